@@ -19,18 +19,19 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stavemill.dataset.folder import Folder
-from stavemill.dataset.works import FINGERPRINT_WIDTH
-from stavemill.pipeline import BuildSettings, state
-from stavemill.pipeline.columns import COLUMNS, RECORD_COLUMNS, schema_of
-from stavemill.pipeline.committing import commit
-from stavemill.pipeline.conversions import encoding_version, load_conversions
-from stavemill.pipeline.inputs import with_ids, with_tier
-from stavemill.pipeline.parquet_files import row_groups
-from stavemill.pipeline.shard_plan import plan_shards
-from stavemill.pipeline.shard_task import CONVERSION_SCHEMA, conversions_file
-from stavemill.pipeline.splits import Placements
-from stavemill.pipeline.versions import code_versions
+from stavemill.common.folder import Folder
+from stavemill.dataset.columns import COLUMNS, RECORD_COLUMNS, schema_of
+from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
+from stavemill.pipeline import BuildSettings
+from stavemill.pipeline.building import state
+from stavemill.pipeline.building.catalog.committing import commit
+from stavemill.pipeline.building.catalog.splits import Placements
+from stavemill.pipeline.building.inputs.table import with_ids, with_tier
+from stavemill.pipeline.building.parquet_files import row_groups
+from stavemill.pipeline.building.shards.cache import encoding_version, load_conversions
+from stavemill.pipeline.building.shards.plan import plan_shards
+from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, conversions_file
+from stavemill.pipeline.building.versions import code_versions
 from stavemill.score import GENRES
 
 SETTINGS = BuildSettings(seed=0)

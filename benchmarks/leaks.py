@@ -20,7 +20,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from benchmarks import copies
-from stavemill.dataset.works import FINGERPRINT_WIDTH, fingerprint, group_works, notes_hash
+from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH, fingerprint, group_works, notes_hash
 from stavemill.formats import SCORE_SUFFIXES, ScoreError, read, read_bytes
 from stavemill.score import Score
 

@@ -17,7 +17,7 @@ import numpy as np
 from stavemill import evaluate
 from stavemill.evaluate.excerpts import opening
 from stavemill.formats import SCORE_SUFFIXES, ScoreError, read
-from stavemill.formats.layout import at_resolution
+from stavemill.formats.bars import at_resolution
 from stavemill.score import Score
 
 METRICS = {

@@ -80,7 +80,7 @@ def plain_script(url: str) -> None:
     import pandas as pd
     import requests
 
-    from stavemill.scraper.records import parse_record
+    from stavemill.scraper.collection.records import parse_record
 
     for file in requests.get(f"{url}/api/records/{PDMX_RECORD}").json()["files"]:
         with requests.get(file["links"]["self"], stream=True) as reply, open(file["key"], "wb") as target:

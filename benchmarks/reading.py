@@ -15,8 +15,8 @@ import lytk
 import muspy
 
 from stavemill.formats import read
-from stavemill.formats.musescore_elements import ELEMENTS, NOTES
-from stavemill.formats.musicxml_elements import elements_at
+from stavemill.formats.musescore.elements import ELEMENTS, NOTES
+from stavemill.formats.musicxml.elements import elements_at
 
 Reader = Callable[[str], object]
 MUSICXML_PEERS: dict[str, Reader] = {

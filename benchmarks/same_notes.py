@@ -5,12 +5,12 @@ from math import log
 import numpy as np
 
 from stavemill.dataset import open_dataset
+from stavemill.model.hardware import pick_device, pick_dtype
 from stavemill.score import PAPER_INSTRUMENTS
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.windows import place_window
 from stavemill.train.batches import Example
-from stavemill.train.hardware import pick_device, pick_dtype
 from stavemill.train.scoring import score_examples
 
 PAPER, COMPACT = get_encoding("paper"), get_encoding("compact")

@@ -9,10 +9,10 @@ import torch
 from benchmarks.stock import gpt2
 from benchmarks.turns import hardware, seconds_for, side_by_side
 from stavemill.generate.sampler import Row, Sampler, Sampling
+from stavemill.model.hardware import pick_device, pick_dtype
+from stavemill.model.transformer import Shape, Transformer
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.encoding import END_OF_SONG
-from stavemill.train.hardware import pick_device, pick_dtype
-from stavemill.train.model import Shape, Transformer
 
 ENCODING = get_encoding("compact")
 SHAPE = Shape(12, 768, 12, dropout=0.0, rotary=False, qk_norm=False, gated_mlp=False)

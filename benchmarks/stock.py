@@ -3,10 +3,10 @@
 import torch
 import torch.nn.functional as F
 
+from stavemill.model.hardware import pick_device, pick_dtype
+from stavemill.model.transformer import NOT_SCORED
 from stavemill.tokenize.windows import WINDOW_TOKENS
 from stavemill.train.batches import pack
-from stavemill.train.hardware import pick_device, pick_dtype
-from stavemill.train.model import NOT_SCORED
 from stavemill.train.optimizers import learning_rate
 from stavemill.train.stepper import CPU_TOKENS
 

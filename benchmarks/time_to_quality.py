@@ -15,8 +15,8 @@ import torch
 from benchmarks.same_notes import SameNotes
 from benchmarks.stock import StockTrainer
 from benchmarks.turns import hardware, seconds_for, side_by_side
+from stavemill.model.hardware import pick_device
 from stavemill.train import run_training
-from stavemill.train.hardware import pick_device
 from stavemill.train.plan import plan_run
 
 SEEDS = (0, 1)

@@ -15,8 +15,8 @@ import torch
 
 from benchmarks.stock import StockTrainer
 from benchmarks.turns import hardware, seconds_for, side_by_side
+from stavemill.model.hardware import pick_device
 from stavemill.train import run_training
-from stavemill.train.hardware import pick_device
 from stavemill.train.plan import plan_run
 
 ON_GPU = torch.cuda.is_available()

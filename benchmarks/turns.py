@@ -63,7 +63,7 @@ def seconds_for(work):
 def hardware():
     import torch
 
-    from stavemill.train.hardware import pick_device, pick_dtype
+    from stavemill.model.hardware import pick_device, pick_dtype
 
     name = (
         torch.cuda.get_device_name()

@@ -24,7 +24,7 @@ import numpy as np
 import symusic
 
 from stavemill import formats
-from stavemill.formats.rhythm import note_values
+from stavemill.formats.engraving.rhythm import note_values
 from stavemill.formats.writing import to_bytes
 from stavemill.pipeline.starter import write_starter_corpus
 from stavemill.score import Score

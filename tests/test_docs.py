@@ -13,10 +13,10 @@ import pytest
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
+from stavemill.commands.main import app as train_app
 from stavemill.pipeline.cli import app as pipeline_app
 from stavemill.scraper.cli import app as scraper_app
-from stavemill.train.cli import app as train_app
-from tests.build.corpora import write_corpus
+from tests.pipeline.building.corpora import write_corpus
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

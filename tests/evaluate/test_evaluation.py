@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.evaluate import Options, evaluate_folder, evaluate_runs, to_json, to_markdown
 from stavemill.evaluate.excerpts import decode_songs
 from stavemill.evaluate.tables import Table, markdown, print_tables
 from stavemill.formats import write
 from stavemill.generate import Generator, Sample
-from stavemill.train.cli import app
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
 QUICK = Options(n_samples=4, n_per_genre=2, max_songs=20)
@@ -118,7 +118,7 @@ def test_real_runs_need_no_scores_and_only_the_training_libraries(runs, dataset,
     )
     absent = ["polars", "dask", "orjson", "symusic", "muspy", "music21", "PIL", "flask", "fsspec", "scipy"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
-    program += "from stavemill.train.cli import main; main()"
+    program += "from stavemill.commands.main import main; main()"
     options = ["-n", "4", "--per-genre", "2", "--max-songs", "20", "--data", tmp_path / "moved", "--json"]
     done = subprocess.run(
         [sys.executable, "-c", program, "evaluate", *runs, *options], capture_output=True, text=True

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stavemill.evaluate.adherence import judge, measure_adherence
 from stavemill.evaluate.conditions import askable, draw_conditions
-from stavemill.evaluate.copying import find_copying
 from stavemill.evaluate.excerpts import decode_songs, pitched_notes
-from stavemill.evaluate.genre_classifier import held_out_accuracy, train_classifier
-from stavemill.evaluate.genre_features import window_features
+from stavemill.evaluate.measures.adherence import judge, measure_adherence
+from stavemill.evaluate.measures.copying import find_copying
+from stavemill.evaluate.measures.genre_classifier import held_out_accuracy, train_classifier
+from stavemill.evaluate.measures.genre_features import window_features
 from stavemill.score import Score, Tempo, Track
 from tests.train.tiny_runs import tune
 

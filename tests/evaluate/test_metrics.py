@@ -15,7 +15,7 @@ from stavemill.evaluate import (
 )
 from stavemill.evaluate.estimates import Estimate, balanced, estimate
 from stavemill.evaluate.excerpts import opening
-from stavemill.evaluate.quality import measure_quality
+from stavemill.evaluate.measures.quality import measure_quality
 from stavemill.formats import read
 from stavemill.score import Meter, Score, Track
 

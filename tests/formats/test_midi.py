@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 
 from stavemill.formats import ScoreError, read_midi, to_midi
-from stavemill.formats.layout import at_resolution
-from stavemill.formats.midi_chunks import MidiFile, overflows
+from stavemill.formats.bars import at_resolution
+from stavemill.formats.midi.chunks import MidiFile, overflows
 from stavemill.score import Key, Meter, Score, Tempo, Track
 from tests.formats.made_scores import full_score, melody, mutations, notes_of, scores
 

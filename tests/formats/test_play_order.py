@@ -3,7 +3,7 @@
 import pytest
 
 from stavemill.formats import ScoreError
-from stavemill.formats.words import meaning_of, pass_numbers
+from stavemill.formats.notation.words import meaning_of, pass_numbers
 from tests.formats.notation_builders import (
     attributes,
     chord,

@@ -1,6 +1,6 @@
 import pytest
 
-from stavemill.formats.programs import guess_sound
+from stavemill.formats.notation.programs import guess_sound
 
 PROGRAMS = {
     "keyboard.piano.grand": 0, "keyboard.piano.electric": 4, "keyboard.organ.percussive": 17,

@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from stavemill.commands.generate import split_names
+from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.formats import read, write
+from stavemill.formats.audio import SOUNDFONT_VARIABLE, can_render_audio, write_audio
 from stavemill.generate import Sample
-from stavemill.generate.audio import SOUNDFONT_VARIABLE, can_render_audio, write_audio
-from stavemill.generate.cli import split_names
 from stavemill.generate.output import choose_formats, save_samples
 from stavemill.score import Score, Tempo
-from stavemill.train.cli import app
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
 needs_fluidsynth = pytest.mark.skipif(not can_render_audio(), reason="needs FluidSynth and a SoundFont")

@@ -9,9 +9,9 @@ from stavemill.generate import Generator, Request
 from stavemill.generate.cache import Cache
 from stavemill.generate.grammar import NOTES, TOKENS, Grammar
 from stavemill.generate.sampler import Row, Sampler, Sampling, choose
+from stavemill.model.attention import window_by_window
 from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.windows import cut_window, place_window
-from stavemill.train.attention import window_by_window
 from tests.tokenize.strategies import note_rows, scores
 from tests.train.tiny_runs import make_dataset, make_run, tune
 

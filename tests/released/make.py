@@ -13,10 +13,11 @@ from pathlib import Path
 
 from stavemill.dataset import layout
 from stavemill.formats import to_midi
+from stavemill.model import runs
 from stavemill.pipeline import BuildSettings, build, publish
-from stavemill.scraper import store
+from stavemill.scraper.collection import store
 from stavemill.scraper.saved_pages import gather_pages
-from stavemill.train import run_training, runs
+from stavemill.train import run_training
 from tests.scraper.musescore import page, page_data, write_files
 from tests.train.tiny_runs import MICRO, tune
 

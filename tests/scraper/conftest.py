@@ -1,6 +1,6 @@
 import pytest
 
-from stavemill.scraper import web
+from stavemill.scraper.http import web
 from tests.scraper.server import Server
 
 

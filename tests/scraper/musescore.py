@@ -7,7 +7,7 @@ import zipfile
 
 import fsspec
 
-from stavemill.scraper.collection import read_metadata
+from stavemill.scraper.collection.metadata import read_metadata
 
 # Every piece of personal data in these fixtures holds this word.
 PRIVATE = "PRIVATE"

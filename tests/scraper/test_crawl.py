@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.scraper.cookies import load_cookies
-from stavemill.scraper.crawl import gather_site
+from stavemill.scraper.crawl.cookies import load_cookies
+from stavemill.scraper.crawl.crawler import gather_site
 from tests.scraper.musescore import PRIVATE, files_in, metadata_of, page, page_data, score_file, scores_of
 from tests.scraper.server import Reply, redirect
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from stavemill.common import StavemillError
+from stavemill.scraper.collection.records import parse_record, stored_page_data
 from stavemill.scraper.page import parse_page
 from stavemill.scraper.pdmx import gather_pdmx
-from stavemill.scraper.records import parse_record, stored_page_data
 from stavemill.scraper.saved_pages import gather_pages
 from stavemill.scraper.score_files import is_whole
 from tests.scraper.musescore import (

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.scraper.archives import REFUSED
+from stavemill.scraper.http.archives import REFUSED
 from stavemill.scraper.pdmx import gather_pdmx
 from tests.scraper.musescore import PRIVATE, files_in, metadata_of, records_of, scores_of, write_files
 from tests.scraper.server import Reply

@@ -7,9 +7,9 @@ import fsspec
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.scraper.collection import RECORD_SCHEMA, read_metadata
-from stavemill.scraper.records import parse_record
-from stavemill.scraper.store import MARKER, open_collection
+from stavemill.scraper.collection.metadata import RECORD_SCHEMA, read_metadata
+from stavemill.scraper.collection.records import parse_record
+from stavemill.scraper.collection.store import MARKER, open_collection
 from tests.scraper.musescore import metadata_of, page_data, records_of, stored_record, write_files, zipped
 
 
@@ -169,7 +169,7 @@ def test_two_scrapers_cannot_write_one_collection(tmp_path):
 
 
 def test_reading_metadata_loads_no_web_library():
-    check = "import sys, stavemill.scraper.collection; sys.exit(bool({'requests', 'bs4'} & set(sys.modules)))"
+    check = "import sys, stavemill.scraper.collection.metadata; sys.exit(bool({'requests', 'bs4'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stavemill.common import StavemillError
-from stavemill.scraper.cells import split_genres
-from stavemill.scraper.tables import read_table
+from stavemill.scraper.collection.cells import split_genres
+from stavemill.scraper.collection.delimited import read_table
 from tests.scraper.musescore import metadata_of, records_of, write_files
 
 CLEAN = (

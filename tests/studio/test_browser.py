@@ -1,7 +1,7 @@
 import pytest
 
 from stavemill.formats import read
-from stavemill.generate.audio import can_render_audio
+from stavemill.formats.audio import can_render_audio
 from stavemill.studio.results import listening_results
 from tests.studio.browser import CHROMIUM, DRIVER, open_chromium, set_width, studio
 from tests.studio.conftest import MARKUP

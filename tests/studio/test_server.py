@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
+from stavemill.commands.main import app as command
 from stavemill.common import StavemillError
 from stavemill.formats import read_bytes
 from stavemill.generate import Generator
@@ -17,7 +18,6 @@ from stavemill.studio.bands import listening_conditions
 from stavemill.studio.playback import timed_notes
 from stavemill.studio.ratings import RatedRun, Ratings
 from stavemill.studio.results import listening_results, table_3
-from stavemill.train.cli import app as command
 from tests.train.tiny_runs import make_run
 
 pytest.importorskip("flask")

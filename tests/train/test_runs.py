@@ -12,14 +12,14 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
+from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
+from stavemill.model.checkpoints import LAST, read_progress, read_weights
+from stavemill.model.settings import read_options
 from stavemill.train import open_run, train_four_models
-from stavemill.train.checkpoints import LAST, read_progress, read_weights
 from stavemill.train.claim import lock_folder
-from stavemill.train.cli import app
 from stavemill.train.scoring import held_out
-from stavemill.train.settings import read_options
 from stavemill.train.stepper import Stepper
 from tests.train.tiny_runs import MICRO, make_dataset, make_run
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from stavemill.common import StavemillError, atomic_write
-from stavemill.dataset.folder import Folder
+from stavemill.common.folder import Folder
 from stavemill.dataset.layout import ARROW_COPIES, read_listed
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stavemill.common import StavemillError
-from stavemill.dataset.folder import Folder
+from stavemill.common.folder import Folder
 
 FORMAT_VERSION = 1
 SUBSETS = ("full", "metadata", "genre")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stavemill.common import StavemillError
-from stavemill.dataset.folder import Folder
+from stavemill.common.folder import Folder
 
 
 def stored_muspy_json(folder: Folder, name: str, row: int) -> bytes:

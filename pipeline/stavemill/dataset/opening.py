@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import ShardArrays, map_shard
-from stavemill.dataset.folder import Folder
 from stavemill.dataset.muspy_files import stored_muspy_json
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from stavemill.formats.bars import check_bar_count
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.layout import check_bar_count
 from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_limit
 from stavemill.score import Key, Meter, Score, Tempo, Track
 from stavemill.score.muspy_form import (

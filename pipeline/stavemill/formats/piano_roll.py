@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from stavemill.common import StavemillError
-from stavemill.formats.layout import bar_edges
+from stavemill.formats.bars import bar_edges
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 

@@ -10,10 +10,10 @@ from stavemill import formats
 from stavemill.formats.containers import unzip_score
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_FILE_BYTES, check_limit
-from stavemill.formats.musescore import collect_musescore
-from stavemill.formats.musicxml import collect_musicxml
-from stavemill.formats.perform import perform
-from stavemill.formats.written import WrittenScore
+from stavemill.formats.musescore.reader import collect_musescore
+from stavemill.formats.musicxml.reader import collect_musicxml
+from stavemill.formats.notation.perform import perform
+from stavemill.formats.notation.written import WrittenScore
 from stavemill.formats.xml_tree import parse_xml
 from stavemill.score import Score
 

@@ -10,7 +10,7 @@ from stavemill.common.cli import new_app, run_app
 from stavemill.scraper import defaults
 
 if TYPE_CHECKING:
-    from stavemill.scraper.store import Summary
+    from stavemill.scraper.collection.store import Summary
 
 app = new_app("Gather MuseScore scores and their metadata into collections, for `pipeline build`.")
 
@@ -90,7 +90,7 @@ def site(
     out: Out = defaults.COLLECTIONS / "site",
 ) -> None:
     """Crawl the site, if MuseScore has given you permission."""
-    from stavemill.scraper.crawl import gather_site
+    from stavemill.scraper.crawl.crawler import gather_site
 
     _report(gather_site(urls, out, have_permission=have_permission, cookies=cookies, delay_seconds=delay))
 

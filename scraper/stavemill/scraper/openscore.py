@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 from stavemill.common import StavemillError
-from stavemill.scraper import defaults, web
-from stavemill.scraper.archives import REFUSED, DamagedArchiveError, open_members
-from stavemill.scraper.download import RemoteFile, download
-from stavemill.scraper.records import Record
-from stavemill.scraper.store import Collection, Summary, exclusive, open_collection
+from stavemill.scraper import defaults
+from stavemill.scraper.collection.records import Record
+from stavemill.scraper.collection.store import Collection, Summary, exclusive, open_collection
+from stavemill.scraper.http import web
+from stavemill.scraper.http.archives import REFUSED, DamagedArchiveError, open_members
+from stavemill.scraper.http.download import RemoteFile, download
 
 _REPOSITORIES = ("Lieder", "StringQuartets")
 _SUFFIXES = (".mxl", ".mscz", ".mscx")  # best first: the .mxl is MuseScore's own reading of the others

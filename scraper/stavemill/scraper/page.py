@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from bs4 import BeautifulSoup
 
-from stavemill.scraper.records import Record, dig, parse_record
+from stavemill.scraper.collection.records import Record, dig, parse_record
 
 MAX_PAGE_BYTES = 64 * 2**20
 _ID_IN_URL = re.compile(r"/scores?/([0-9]{1,20})/?(?:[?#]|$)")

@@ -12,12 +12,13 @@ import requests
 
 from stavemill.common import StavemillError
 from stavemill.score import GENRES, canonical_genre
-from stavemill.scraper import defaults, web
-from stavemill.scraper.archives import REFUSED, open_members
-from stavemill.scraper.cells import split_genres
-from stavemill.scraper.download import RemoteFile, download
-from stavemill.scraper.records import LICENSE_CONFLICT, Record, parse_record, stored_page_data
-from stavemill.scraper.store import Collection, LeftOut, Summary, exclusive, open_collection
+from stavemill.scraper import defaults
+from stavemill.scraper.collection.cells import split_genres
+from stavemill.scraper.collection.records import LICENSE_CONFLICT, Record, parse_record, stored_page_data
+from stavemill.scraper.collection.store import Collection, LeftOut, Summary, exclusive, open_collection
+from stavemill.scraper.http import web
+from stavemill.scraper.http.archives import REFUSED, open_members
+from stavemill.scraper.http.download import RemoteFile, download
 
 TABLE, METADATA, SCORES = "PDMX.csv", "metadata.tar.gz", "mxl.tar.gz"
 _FALLBACK_COLUMNS = [

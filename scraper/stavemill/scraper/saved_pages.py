@@ -10,10 +10,10 @@ from pathlib import Path
 
 from stavemill.common import StavemillError
 from stavemill.scraper import defaults
+from stavemill.scraper.collection.records import Record
+from stavemill.scraper.collection.store import MAX_SCORE_BYTES, LeftOut, Summary, open_collection
 from stavemill.scraper.page import MAX_PAGE_BYTES, parse_page
-from stavemill.scraper.records import Record
 from stavemill.scraper.score_files import SUFFIXES, is_whole, source_id
-from stavemill.scraper.store import MAX_SCORE_BYTES, LeftOut, Summary, open_collection
 
 _SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 _PAGE_SUFFIXES = (".html", ".htm", *_SINGLE_FILE_SUFFIXES)

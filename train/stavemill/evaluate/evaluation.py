@@ -8,20 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.dataset import Dataset, open_dataset
-from stavemill.dataset.folder import Folder
 from stavemill.dataset.layout import built_subsets
-from stavemill.evaluate.adherence import MEASURED_CONTROLS
-from stavemill.evaluate.copying import find_copying
 from stavemill.evaluate.estimates import balanced, estimate
 from stavemill.evaluate.excerpts import decode_songs, draw, opening
-from stavemill.evaluate.genre_classifier import held_out_accuracy, train_classifier
+from stavemill.evaluate.measures.adherence import MEASURED_CONTROLS
+from stavemill.evaluate.measures.copying import find_copying
+from stavemill.evaluate.measures.genre_classifier import held_out_accuracy, train_classifier
+from stavemill.evaluate.measures.quality import measure_quality
 from stavemill.evaluate.one_run import GenreJudge, measure_run, sampling_request
-from stavemill.evaluate.quality import measure_quality
 from stavemill.evaluate.results import ClassifierResult, Copying, Evaluation, GroundTruth, Options
+from stavemill.model.runs import Run, RunPaths, open_runs
+from stavemill.model.settings import control_names
 from stavemill.score import Score
-from stavemill.train.runs import Run, RunPaths, open_runs
-from stavemill.train.settings import control_names
 
 _REAL_SONGS_CHECKED_FOR_COPYING = 200
 

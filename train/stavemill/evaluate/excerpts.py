@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.metrics import round_to_steps
+from stavemill.evaluate.measures.metrics import round_to_steps
 from stavemill.score import Score
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.windows import WINDOW_BEATS

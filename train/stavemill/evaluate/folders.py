@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stavemill import formats
 from stavemill.common import StavemillError
-from stavemill.evaluate.quality import measure_quality
+from stavemill.evaluate.measures.quality import measure_quality
 from stavemill.evaluate.results import FolderResult
 from stavemill.formats.reading import score_readers
 from stavemill.generate.output import RECORD_SUFFIX

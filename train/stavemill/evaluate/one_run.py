@@ -7,17 +7,17 @@ import pyarrow as pa
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
-from stavemill.evaluate.adherence import MEASURED_CONTROLS, measure_adherence
 from stavemill.evaluate.conditions import Condition, askable, draw_conditions
 from stavemill.evaluate.estimates import Estimate, balanced, estimate
 from stavemill.evaluate.excerpts import draw, opening, rows_by_genre
-from stavemill.evaluate.genre_classifier import GenreClassifier
-from stavemill.evaluate.quality import measure_quality
+from stavemill.evaluate.measures.adherence import MEASURED_CONTROLS, measure_adherence
+from stavemill.evaluate.measures.genre_classifier import GenreClassifier
+from stavemill.evaluate.measures.quality import measure_quality
 from stavemill.evaluate.results import Adherence, GenreResult, Options, RunResult
 from stavemill.generate import Generator, Request
+from stavemill.model.runs import Run
 from stavemill.score import Score
 from stavemill.train.batches import Windows
-from stavemill.train.runs import Run
 from stavemill.train.scoring import Losses, held_out, score_examples
 
 _WINDOWS_PER_GENRE = 128

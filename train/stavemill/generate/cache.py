@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stavemill.model.attention import packed_attention
+from stavemill.model.transformer import Transformer
 from stavemill.tokenize.windows import WINDOW_TOKENS
-from stavemill.train.attention import packed_attention
-from stavemill.train.model import Transformer
 
 _PREFILL_ROWS = 32
 

@@ -11,9 +11,9 @@ from stavemill.generate.cache import Cache
 from stavemill.generate.piece import Piece, opening_tokens
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
+from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
+from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize.vocabulary import Controls
-from stavemill.train.hardware import memory_bytes, pick_device, pick_dtype
-from stavemill.train.runs import Run, RunPath, open_run
 
 DEFAULT_GUIDANCE = 2.0
 """Chosen on the validation split: see docs/experiments.md."""

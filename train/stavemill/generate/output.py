@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from stavemill import formats
 from stavemill.common import StavemillError, atomic_write, make_folder
-from stavemill.generate.audio import HOW_TO_GET_AUDIO, can_render_audio, write_audio
+from stavemill.formats.audio import HOW_TO_GET_AUDIO, can_render_audio, write_audio
 
 if TYPE_CHECKING:
     from stavemill.generate import Sample

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from stavemill.generate.cache import Cache
 from stavemill.generate.grammar import ORIGIN, Grammar
+from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.windows import WINDOW_TOKENS
-from stavemill.train.model import Transformer
 
 _SPAN_MULTIPLE = 128
 """A graph reads a fixed span of the cache, so there is one for each multiple of this."""

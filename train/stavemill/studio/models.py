@@ -7,8 +7,8 @@ from typing import Any
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
+from stavemill.model.runs import Run, RunPaths, open_runs
 from stavemill.studio.bands import playable_bands
-from stavemill.train.runs import Run, RunPaths, open_runs
 
 MAX_BEATS = 128
 MAX_VALUES_PER_CONTROL = 16

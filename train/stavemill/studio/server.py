@@ -16,9 +16,10 @@ from flask import Flask, Response, abort, request, send_file
 from werkzeug.exceptions import HTTPException
 
 from stavemill.common import StavemillError
+from stavemill.formats.audio import can_render_audio
 from stavemill.generate import Sample
-from stavemill.generate.audio import can_render_audio
 from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats, record_json
+from stavemill.model.runs import RunPaths
 from stavemill.score import Score
 from stavemill.studio.guard import guard
 from stavemill.studio.listening import SAMPLES_PER_RUN, ListeningTest, criteria_of
@@ -26,7 +27,6 @@ from stavemill.studio.models import bounded_request, load_models
 from stavemill.studio.playback import as_file, timed_notes
 from stavemill.studio.ratings import DEFAULT_PATH, Ratings, StoredSample
 from stavemill.studio.results import listening_results, table_3
-from stavemill.train.runs import RunPaths
 
 MAX_KEPT_PIECES = 200
 _MAX_BODY_BYTES = 16_384

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING
 from stavemill.common.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from stavemill.model.runs import Run as Run
+    from stavemill.model.runs import open_run as open_run
     from stavemill.train.four_models import train_four_models as train_four_models
     from stavemill.train.loop import run_training as run_training
-    from stavemill.train.runs import Run as Run
-    from stavemill.train.runs import open_run as open_run
 
-_MODULE_OF = {"Run": "runs", "open_run": "runs", "run_training": "loop", "train_four_models": "four_models"}
+_MODULE_OF = {
+    "Run": "stavemill.model.runs",
+    "open_run": "stavemill.model.runs",
+    "run_training": ".loop",
+    "train_four_models": ".four_models",
+}
 __all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)

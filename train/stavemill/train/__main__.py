@@ -1,5 +1,5 @@
 """`torchrun -m stavemill.train run ...`"""
 
-from stavemill.train.cli import main
+from stavemill.commands.main import main
 
 main()

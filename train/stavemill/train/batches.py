@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from stavemill.dataset import Dataset
+from stavemill.model.transformer import NOT_SCORED
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import MAX_PREFIX_TOKENS, Vocabulary
 from stavemill.tokenize.windows import TRANSPOSITIONS, WINDOW_TOKENS, cut_window, place_window
 from stavemill.train.labels import Weights, read_labels
-from stavemill.train.model import NOT_SCORED
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from stavemill.common import StavemillError, make_folder
-from stavemill.train.runs import RUN_FILE, RUNS, VOCABULARY_FILE, WORKS_FILE, Run, open_run
+from stavemill.model.runs import RUN_FILE, RUNS, VOCABULARY_FILE, WORKS_FILE, Run, open_run
 
 
 def find_folder(wanted: Run, out: Path | None) -> Run:

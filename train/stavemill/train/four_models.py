@@ -6,10 +6,10 @@ from typing import Any
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.dataset.layout import SUBSETS
-from stavemill.train.hardware import join_team, pick_device
+from stavemill.model.hardware import join_team, pick_device
+from stavemill.model.runs import RUNS, Run
+from stavemill.model.settings import read_options
 from stavemill.train.loop import run_training
-from stavemill.train.runs import RUNS, Run
-from stavemill.train.settings import read_options
 
 FINE_TUNED = {
     "mmt-i": ("metadata", "instrument"),

@@ -15,17 +15,18 @@ import torch
 from rich.console import Console
 
 from stavemill.common import StavemillError
+from stavemill.model.checkpoints import BEST, LAST, Milestone, read_progress
+from stavemill.model.hardware import join_team, pick_device
+from stavemill.model.runs import RUN_FILE, Run
+from stavemill.model.settings import read_options
 from stavemill.train.batches import Example, Windows
-from stavemill.train.checkpoints import BEST, LAST, Progress, read_progress, restore, save_checkpoint
 from stavemill.train.claim import find_folder, lock_folder
-from stavemill.train.hardware import join_team, pick_device
 from stavemill.train.labels import read_labels
 from stavemill.train.monitor import Monitor, monitoring
 from stavemill.train.optimizers import learning_rate
 from stavemill.train.plan import Plan, plan_run
-from stavemill.train.runs import RUN_FILE, Run
+from stavemill.train.resuming import restore, save_checkpoint
 from stavemill.train.scoring import held_out, score_examples
-from stavemill.train.settings import read_options
 from stavemill.train.stepper import Stepper
 
 
@@ -85,7 +86,7 @@ def run_training(
 def _train(
     plan: Plan,
     stepper: Stepper,
-    progress: Progress,
+    progress: Milestone,
     valid: list[Example],
     monitor: Monitor | None,
     stop: threading.Event,
@@ -132,7 +133,7 @@ def _train(
     team.from_leader(None)
 
 
-def _validate(run: Run, stepper: Stepper, progress: Progress, windows: list[Example]) -> dict[str, float]:
+def _validate(run: Run, stepper: Stepper, progress: Milestone, windows: list[Example]) -> dict[str, float]:
     losses = score_examples(stepper.model, stepper.dtype, run.encoding, windows)
     if not isfinite(losses.loss):
         raise FloatingPointError
@@ -154,7 +155,7 @@ def _validation_windows(plan: Plan, console: Console) -> list[Example]:
     return Windows(plan.dataset, songs, plan.run.vocabulary).fixed(plan.run.settings.valid_windows)
 
 
-def _announce(plan: Plan, stepper: Stepper, progress: Progress, console: Console) -> None:
+def _announce(plan: Plan, stepper: Stepper, progress: Milestone, console: Console) -> None:
     run, settings = plan.run, plan.run.settings
     console.out(
         f"{f'Resuming at step {progress.step:,}' if progress.step else 'Training'} in {run.path}: "

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stavemill.train.model import Transformer
-from stavemill.train.settings import Settings
+from stavemill.model.settings import Settings
+from stavemill.model.transformer import Transformer
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)

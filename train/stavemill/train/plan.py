@@ -10,14 +10,14 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset, open_dataset
+from stavemill.model.runs import Run, open_run
+from stavemill.model.transformer import Transformer
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
 from stavemill.train.labels import Weights, common_requests, control_choices, song_weights
-from stavemill.train.model import Transformer
 from stavemill.train.presets import resolve_settings
-from stavemill.train.runs import Run, open_run
 
 
 @dataclass(frozen=True)

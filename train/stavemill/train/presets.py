@@ -9,11 +9,11 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
+from stavemill.model.settings import Settings
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.windows import WINDOW_TOKENS
 from stavemill.train.labels import control_choices
-from stavemill.train.settings import Settings
 
 SIZES = {
     "tiny": {"layers": 3, "width": 128, "heads": 2},

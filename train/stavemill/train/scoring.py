@@ -10,12 +10,11 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset, shares_work
+from stavemill.model.attention import packed_attention
+from stavemill.model.runs import Run
+from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
-from stavemill.train.attention import packed_attention
-from stavemill.train.batches import Example, Windows, in_groups, pack
-from stavemill.train.hardware import pick_device, pick_dtype
-from stavemill.train.model import NOT_SCORED, Transformer
-from stavemill.train.runs import Run
+from stavemill.train.batches import Example, in_groups, pack
 from stavemill.train.stepper import tokens_that_fit
 
 
@@ -68,16 +67,3 @@ def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
     if not len(songs) or (run.manifest_sha256 == dataset.manifest_sha256 and not run.settings.init):
         return songs
     return songs.filter(pa.array(~shares_work(dataset.fingerprints(split), run.trained_works())))
-
-
-def score_split(run: Run, dataset: Dataset, split: str, songs: pa.Table | None = None) -> Losses:
-    """The losses on fixed windows of a split's held-out songs, or of those of them in `songs`."""
-    songs = held_out(run, dataset, split) if songs is None else songs
-    if not len(songs):
-        raise StavemillError(
-            f"The {split} split of {dataset.path} has no song that {run.path} has not trained on."
-        )
-    device = pick_device()
-    dtype = pick_dtype(device)
-    examples = Windows(dataset, songs, run.vocabulary).fixed(run.settings.valid_windows)
-    return score_examples(run.load_model(device, dtype), dtype, run.encoding, examples)

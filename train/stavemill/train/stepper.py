@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from stavemill.model.attention import has_ragged_kernel, packed_attention
+from stavemill.model.hardware import Team, memory_bytes, pick_dtype
+from stavemill.model.settings import Settings
+from stavemill.model.transformer import Transformer
 from stavemill.tokenize.windows import WINDOW_TOKENS
-from stavemill.train.attention import has_ragged_kernel, packed_attention
 from stavemill.train.batches import Example, Pack, in_groups, pack
-from stavemill.train.hardware import Team, memory_bytes, pick_dtype
-from stavemill.train.model import Transformer
 from stavemill.train.optimizers import learning_rate, make_optimizers
-from stavemill.train.settings import Settings
 
 _LENGTH_MULTIPLE = 512
 _FILL_FOR_ROWS = 0.92

@@ -14,7 +14,7 @@ app.add_typer(publish.app)
 
 def main() -> None:
     if sys.argv[1:2] == ["build"]:
-        from stavemill.pipeline.tuning import tune_own_process
+        from stavemill.pipeline.building.workers.tuning import tune_own_process
 
         tune_own_process()
     run_app(app)

@@ -10,7 +10,7 @@ import typer
 from stavemill.common import StavemillError
 
 if TYPE_CHECKING:
-    from stavemill.pipeline.summary import Progress
+    from stavemill.pipeline.building.summary import OnProgress
 
 app = typer.Typer()
 
@@ -68,7 +68,7 @@ def build(
 
 
 @contextmanager
-def _progress_display() -> Iterator["Progress"]:
+def _progress_display() -> Iterator["OnProgress"]:
     """Bars on a terminal. In a log, a line as each stage starts and ends, and now and again between."""
     from rich import progress as bars
     from rich.console import Console

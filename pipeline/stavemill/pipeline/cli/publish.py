@@ -67,9 +67,9 @@ def verify(
     quick: Annotated[bool, Option("--quick/--full", help="Quick checks sizes, and reads no shard.")] = False,
 ) -> None:
     """Find missing, truncated or altered files, and leaks."""
-    from stavemill.pipeline.publishing import verifying
+    from stavemill.pipeline.verifying import checks
 
-    found = verifying.verify(data, subset, quick)
+    found = checks.verify(data, subset, quick)
     if found.problems:
         lines = "".join(f"\n  {problem}" for problem in found.problems[:_LINES_SHOWN])
         raise StavemillError(

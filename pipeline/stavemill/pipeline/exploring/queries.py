@@ -7,8 +7,8 @@ import polars as pl
 import pyarrow.dataset
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.folder import Folder
 from stavemill.dataset.opening import Dataset, open_dataset
 
 TABLES = ("catalog", "songs", "tokens")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from stavemill.common import StavemillError
-from stavemill.dataset.folder import Folder
+from stavemill.common.folder import Folder
 from stavemill.dataset.muspy_files import stored_muspy_json
 from stavemill.dataset.opening import Dataset
 

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.folder import Folder
 from stavemill.dataset.layout import RELEASE
 from stavemill.pipeline.publishing.song_files import SubsetData
 

@@ -1,0 +1,1 @@
+"""The MusicXML writer: from played notes to sheet music."""

@@ -1,0 +1,153 @@
+"""Write a score as MusicXML 3.1, at sounding pitch and with nothing left to repeat."""
+
+import math
+import re
+from html import escape
+
+import numpy as np
+
+from stavemill.formats.bars import at_resolution, exact_resolution, full_bar_ticks
+from stavemill.formats.engraving.measures import Part, silent_part, track_parts
+from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
+from stavemill.formats.engraving.spelling import bar_keys
+from stavemill.score import DRUMS, INSTRUMENTS, Key, Score
+from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+
+_PROLOGUE = (
+    '<?xml version="1.0" encoding="UTF-8"?>\n'
+    '<!DOCTYPE score-partwise PUBLIC "-//Recordare//DTD MusicXML 3.1 Partwise//EN"'
+    ' "http://www.musicxml.org/dtds/partwise.dtd">\n'
+    '<score-partwise version="3.1">\n'
+)
+_FINAL_BARLINE = '<barline location="right"><bar-style>light-heavy</bar-style></barline>\n'
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_MARKED_TEMPO_CHANGE = 0.1
+"""Smaller changes are played but not printed, or a performance would have a mark on every beat."""
+
+
+def to_musicxml(score: Score) -> bytes:
+    """A readable score that reads back to the same notes.
+
+    A time that notation cannot express is written at the nearest one that it can, with the difference in
+    the note's `attack` and `release` attributes.
+    """
+    score = at_resolution(score, math.lcm(exact_resolution(score), BASE_DIVISIONS))
+    bars = lay_bars(score)
+    keys = bar_keys(score, bars.played[:-1])
+    parts = [
+        part for index in np.unique(score.track).tolist() for part in track_parts(score, index, bars, keys)
+    ]
+    parts = parts or [silent_part(bars)]
+    pieces = [_PROLOGUE, _heading(score), "<part-list>\n", *map(_score_part, parts), "</part-list>\n"]
+    tempos = _tempo_elements(score, bars)
+    measures = _measure_tags(bars)
+    for part in parts:
+        pieces.append(f'<part id="{part.id}">\n')
+        attributes = _attribute_elements(part, bars, keys)
+        for bar, notes in enumerate(part.bars):
+            last = _FINAL_BARLINE if bar == len(part.bars) - 1 else ""
+            pieces += (
+                measures[bar],
+                attributes.get(bar, ""),
+                tempos.pop(bar, ""),
+                notes,
+                last,
+                "</measure>\n",
+            )
+        pieces.append("</part>\n")
+    pieces.append("</score-partwise>\n")
+    return "".join(pieces).encode()
+
+
+def _element(tag: str, text: str | None, attributes: str = "") -> str:
+    return f"<{tag}{attributes}>{escape(_NOT_XML.sub('', text), quote=False)}</{tag}>" if text else ""
+
+
+def _heading(score: Score) -> str:
+    work = f"<work>{_element('work-title', score.title)}</work>\n" if score.title else ""
+    credits = _element("creator", score.composer, ' type="composer"') + _element("rights", score.copyright)
+    encoding = "<encoding><software>stavemill</software></encoding>"
+    return f"{work}<identification>{credits}{encoding}</identification>\n"
+
+
+def _score_part(part: Part) -> str:
+    program, is_drum, name = part.track
+    sound = INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if is_drum else program]].replace("-", " ").title()
+    if is_drum:
+        names = {f"{part.id}-I{key}": f"Drum {key}" for key in part.drums}
+        drum = (
+            "<midi-channel>10</midi-channel><midi-program>1</midi-program><midi-unpitched>{}</midi-unpitched>"
+        )
+        midi = [drum.format(key + 1) for key in part.drums]
+    else:
+        names, midi = {f"{part.id}-I1": sound}, [f"<midi-program>{program + 1}</midi-program>"]
+    return "".join(
+        [
+            f'<score-part id="{part.id}">{_element("part-name", name or sound)}',
+            *(
+                f'<score-instrument id="{key}">{_element("instrument-name", text)}</score-instrument>'
+                for key, text in names.items()
+            ),
+            *(
+                f'<midi-instrument id="{key}">{text}</midi-instrument>'
+                for key, text in zip(names, midi, strict=True)
+            ),
+            "</score-part>\n",
+        ]
+    )
+
+
+def _measure_tags(bars: Bars) -> list[str]:
+    """A pickup is bar 0. A bar that is not as long as its meter is marked, so that no program pads it."""
+    lengths = np.diff(bars.written).tolist()
+    full = [full_bar_ticks(meter, bars.divisions) for meter in bars.meters]
+    first_number = 0 if lengths[0] < full[0] else 1
+    return [
+        f'<measure number="{number}"' + (">\n" if length == expected else ' implicit="yes">\n')
+        for number, (length, expected) in enumerate(zip(lengths, full, strict=True), first_number)
+    ]
+
+
+def _attribute_elements(part: Part, bars: Bars, keys: list[Key]) -> dict[int, str]:
+    """The attributes element of each bar that needs one."""
+    elements = {}
+    for bar, (key, meter) in enumerate(zip(keys, bars.meters, strict=True)):
+        changes = ""
+        if not part.track.is_drum and (bar == 0 or key[1:] != keys[bar - 1][1:]):
+            changes += f"<key><fifths>{key.fifths}</fifths>{_element('mode', key.mode)}</key>"
+        if bar == 0 or meter[1:] != bars.meters[bar - 1][1:]:
+            changes += (
+                f"<time><beats>{meter.numerator}</beats><beat-type>{meter.denominator}</beat-type></time>"
+            )
+        if bar == 0:
+            changes = f"<divisions>{bars.divisions}</divisions>{changes}{_clef_elements(part)}"
+        if changes:
+            elements[bar] = f"<attributes>{changes}</attributes>\n"
+    return elements
+
+
+def _clef_elements(part: Part) -> str:
+    elements = [f"<staves>{len(part.clefs)}</staves>"] if len(part.clefs) > 1 else []
+    for number, (sign, line, octave) in enumerate(part.clefs, 1):
+        shift = f"<clef-octave-change>{octave}</clef-octave-change>" if octave else ""
+        elements.append(f'<clef number="{number}"><sign>{sign}</sign><line>{line}</line>{shift}</clef>')
+    return "".join(elements)
+
+
+def _tempo_elements(score: Score, bars: Bars) -> dict[int, str]:
+    """The tempo changes of each bar that has any."""
+    tempos = [tempo for tempo in score.tempos if tempo.tick < bars.played[-1]]
+    places = bars.place(np.array([tempo.tick for tempo in tempos], np.int64))
+    elements: dict[int, str] = {}
+    marked_bar, marked = -1, 0.0
+    for (_, qpm), bar, ticks in zip(tempos, *(place.tolist() for place in places), strict=True):
+        offset = f'<offset sound="yes">{ticks}</offset>' if ticks else ""
+        mark = "<words/>"
+        if bar > marked_bar and abs(qpm - marked) > _MARKED_TEMPO_CHANGE * marked:
+            marked_bar, marked = bar, qpm
+            mark = f"<metronome><beat-unit>quarter</beat-unit><per-minute>{qpm:.0f}</per-minute></metronome>"
+        elements[bar] = elements.get(bar, "") + (
+            f'<direction placement="above"><direction-type>{mark}</direction-type>{offset}'
+            f'<sound tempo="{np.format_float_positional(qpm, trim="-")}"/></direction>\n'
+        )
+    return elements

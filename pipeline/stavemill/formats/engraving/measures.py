@@ -1,0 +1,226 @@
+"""The MusicXML of one track's notes, bar by bar."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from stavemill.formats.bars import full_bar_ticks
+from stavemill.formats.engraving import spelling, staves
+from stavemill.formats.engraving.quantise import Bars, Ints, written_times
+from stavemill.formats.engraving.rhythm import Value, note_values
+from stavemill.formats.engraving.staves import MAX_VOICES, Chord, Clef
+from stavemill.score import Key, Score, Track
+from stavemill.score.score import DEFAULT_VELOCITY
+
+_FORTE_VELOCITY = 90
+_TIES = ("", '<tie type="start"/>', '<tie type="stop"/>', '<tie type="stop"/><tie type="start"/>')
+
+
+@dataclass(frozen=True)
+class Part:
+    id: str
+    track: Track
+    clefs: list[Clef]
+    drums: list[int]
+    bars: list[str]
+    """The notes and rests of each bar."""
+
+
+@dataclass(frozen=True)
+class _Notes:
+    """For each note of a track: when it is played, and the pieces of its element."""
+
+    onset: list[int]
+    end: list[int]
+    pitch: list[int]
+    dynamics: list[str]
+    name: list[str]
+    accidental: list[str]
+    notehead: list[str]
+
+
+def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[Part]:
+    """A track as one part, or as several if it has more unisons at once than a staff has voices."""
+    track, notes = score.tracks[index], score.select(score.track == index)
+    pitch, end = notes.pitch, notes.onset + notes.duration
+    start, stop, is_performed = written_times(bars, notes.onset, end)
+    bar = np.searchsorted(bars.written, start, "right") - 1
+    clefs = staves.choose_clefs(track, pitch)
+    staff = staves.split_hands(bar, pitch) if len(clefs) == 2 else np.zeros_like(pitch)
+
+    voices_by_staff = []
+    for number in range(len(clefs)):
+        own = np.flatnonzero(staff == number)
+        if is_performed:
+            longest_gap = bars.divisions // (1 if track.is_drum else 3)
+            stop[own] = staves.tidy_ends(start[own], stop[own], longest_gap, bars.divisions // 3)
+        voices_by_staff.append(
+            staves.assign_voices(staves.gather_chords(own, start, stop, pitch), is_performed)
+        )
+    written = _Notes(
+        notes.onset.tolist(),
+        end.tolist(),
+        pitch.tolist(),
+        _dynamics(notes.velocity),
+        *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, start, bar, staff, keys)),
+    )
+    drums = np.unique(pitch).tolist() if track.is_drum else []
+    parts = []
+    for first in range(0, max(map(len, voices_by_staff)), MAX_VOICES):
+        part_id = f"P{index + 1}" + (f"x{first // MAX_VOICES}" if first else "")
+        voices = [voices[first : first + MAX_VOICES] for voices in voices_by_staff]
+        parts.append(
+            Part(part_id, track, clefs, drums, _bars(voices, written, bars, part_id if drums else ""))
+        )
+    return parts
+
+
+def silent_part(bars: Bars) -> Part:
+    """MusicXML needs at least one part."""
+    rests = [_bar_rest(bars, bar, "<voice>1</voice>", "") for bar in range(len(bars.meters))]
+    return Part("P1", Track(), [staves.TREBLE], [], rests)
+
+
+def _dynamics(velocity: Ints) -> list[str]:
+    attribute = {v: f' dynamics="{100 * v / _FORTE_VELOCITY:.2f}"' for v in np.unique(velocity).tolist()}
+    if attribute.keys() == {DEFAULT_VELOCITY}:
+        return [""] * len(velocity)
+    return [attribute[v] for v in velocity.tolist()]
+
+
+def _drum_names(pitch: Ints) -> tuple[list[str], list[str], list[str]]:
+    names, heads = zip(*map(spelling.drum_elements, pitch.tolist()), strict=True)
+    return list(names), [""] * len(pitch), list(heads)
+
+
+def _pitch_names(
+    pitch: Ints, start: Ints, bar: Ints, staff: Ints, keys: list[Key]
+) -> tuple[list[str], list[str], list[str]]:
+    fifths, is_minor = np.array([(key.fifths, key.mode == "minor") for key in keys])[bar].T
+    place = spelling.spell(pitch, fifths, is_minor)
+    names = list(map(spelling.pitch_element, pitch.tolist(), place.tolist()))
+    return names, spelling.accidentals(2 * bar + staff, start, pitch, place, fifths), [""] * len(pitch)
+
+
+def _bars(voices_by_staff: list[list[list[Chord]]], notes: _Notes, bars: Bars, kit: str) -> list[str]:
+    edges = bars.written.tolist()
+    lines: list[list[str]] = [[] for _ in bars.meters]
+    for staff, voices in enumerate(voices_by_staff):
+        staff_element = f"<staff>{staff + 1}</staff>" if len(voices_by_staff) > 1 else ""
+        chords_by_bar = [_by_bar(chords, edges) for chords in voices]
+        labels = [f"<voice>{MAX_VOICES * staff + number + 1}</voice>" for number in range(MAX_VOICES)]
+        for bar, (start, stop) in enumerate(pairwise(edges)):
+            sounding = [number for number, by_bar in enumerate(chords_by_bar) if bar in by_bar]
+            if not sounding or sounding[0] > 0:
+                lines[bar].append(_bar_rest(bars, bar, labels[0], staff_element, hidden=bool(sounding)))
+            is_pickup = bar == 0 and stop < full_bar_ticks(bars.meters[0], bars.divisions)
+            for number in sounding:
+                points, sounds = _slices(chords_by_bar[number][bar], start, stop, notes)
+                values = note_values(points, bars.divisions, bars.beat(bar), is_pickup)
+                # One voice's rests are enough to count by.
+                rest = "<note><rest/>" if number == sounding[0] else '<note print-object="no"><rest/>'
+                lines[bar].append(
+                    _voice(start, sounds, values, notes, kit, rest, labels[number], staff_element)
+                )
+    return [
+        f"<backup><duration>{stop - start}</duration></backup>\n".join(line)
+        for line, (start, stop) in zip(lines, pairwise(edges), strict=True)
+    ]
+
+
+def _by_bar(chords: list[Chord], edges: list[int]) -> dict[int, list[Chord]]:
+    by_bar: dict[int, list[Chord]] = {}
+    for chord in chords:
+        for bar in range(bisect_right(edges, chord.start) - 1, bisect_left(edges, chord.stop)):
+            by_bar.setdefault(bar, []).append(chord)
+    return by_bar
+
+
+_Sound = list[tuple[int, Chord]]
+
+
+def _slices(
+    chords: list[Chord], start: int, stop: int, notes: _Notes
+) -> tuple[tuple[int, ...], list[_Sound]]:
+    """The offsets in a bar at which a voice changes, and the notes that sound from each to the next."""
+    spans = [(max(chord.start, start) - start, min(chord.stop, stop) - start) for chord in chords]
+    points = tuple(sorted({0, stop - start}.union(*spans)))
+    sounds: list[_Sound] = [[] for _ in points[1:]]
+    for chord, (low, high) in zip(chords, spans, strict=True):
+        for sound in sounds[bisect_left(points, low) : bisect_left(points, high)]:
+            is_shared = bool(sound)
+            sound += [(note, chord) for note in chord.notes]
+            if is_shared:
+                sound.sort(key=lambda item: notes.pitch[item[0]])
+    return points, sounds
+
+
+def _voice(
+    now: int,
+    sounds: list[_Sound],
+    values: list[list[Value]],
+    notes: _Notes,
+    kit: str,
+    rest: str,
+    voice: str,
+    staff: str,
+) -> str:
+    elements = []
+    for sound, tied_values in zip(sounds, values, strict=True):
+        for value in tied_values:
+            duration, shape, ratio, bracket = _value_elements(value)
+            then = now + value.ticks
+            if not sound:
+                notations = bracket and f"<notations>{bracket}</notations>"
+                elements.append(f"{rest}{duration}{voice}{shape}{ratio}{staff}{notations}</note>\n")
+            in_chord = ""
+            for note, chord in sound:
+                is_first, is_last = now == chord.start, then == chord.stop
+                attributes = notes.dynamics[note]
+                if is_first and notes.onset[note] != now:
+                    attributes += f' attack="{notes.onset[note] - now}"'
+                if is_last and notes.end[note] != then:
+                    attributes += f' release="{notes.end[note] - then}"'
+                ties = _TIES[(not is_last) + 2 * (not is_first)]
+                notations = (
+                    ties or bracket
+                ) and f"<notations>{ties.replace('tie', 'tied')}{bracket}</notations>"
+                drum = kit and f'<instrument id="{kit}-I{notes.pitch[note]}"/>'
+                elements.append(
+                    f"<note{attributes}>{in_chord}{notes.name[note]}{duration}{ties}{drum}{voice}{shape}"
+                    f"{notes.accidental[note] if is_first else ''}{ratio}{notes.notehead[note]}{staff}"
+                    f"{notations}</note>\n"
+                )
+                in_chord, bracket = "<chord/>", ""
+            now = then
+    return "".join(elements)
+
+
+@lru_cache(maxsize=4096)
+def _value_elements(value: Value) -> tuple[str, str, str, str]:
+    ratio = ""
+    if value.tuplet:
+        actual, normal, unit = value.tuplet
+        ratio = (
+            f"<time-modification><actual-notes>{actual}</actual-notes><normal-notes>{normal}</normal-notes>"
+            f"<normal-type>{unit}</normal-type></time-modification>"
+        )
+    bracket = '<tuplet type="start"/>' * value.opens_tuplet + '<tuplet type="stop"/>' * value.closes_tuplet
+    return (
+        f"<duration>{value.ticks}</duration>",
+        f"<type>{value.type}</type>{'<dot/>' * value.dots}",
+        ratio,
+        bracket,
+    )
+
+
+def _bar_rest(bars: Bars, bar: int, voice: str, staff: str, hidden: bool = False) -> str:
+    note = '<note print-object="no">' if hidden else "<note>"
+    length = int(bars.written[bar + 1] - bars.written[bar])
+    if length == 4 * bars.divisions != full_bar_ticks(bars.meters[bar], bars.divisions):
+        # A whole rest stands for a full bar of any meter, which this bar is not.
+        return 2 * f"{note}<rest/><duration>{length // 2}</duration>{voice}<type>half</type>{staff}</note>\n"
+    return f'{note}<rest measure="yes"/><duration>{length}</duration>{voice}{staff}</note>\n'

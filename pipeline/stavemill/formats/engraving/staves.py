@@ -1,0 +1,147 @@
+"""Share a track's notes among staves and voices."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from stavemill.formats.engraving.quantise import Ints
+from stavemill.score import Track
+
+MAX_VOICES = 4
+"""On one staff: all that notation programs have."""
+_KEYBOARDS = {*range(9), *range(16, 22), 46}
+_MIDDLE_C = 60
+_SPLITS = np.arange(53, 68)
+
+
+class Clef(NamedTuple):
+    sign: str
+    line: int
+    octave: int = 0
+
+
+TREBLE, BASS, PERCUSSION = Clef("G", 2), Clef("F", 4), Clef("percussion", 2)
+
+
+@dataclass(slots=True)
+class Chord:
+    start: int
+    stop: int
+    notes: list[int]
+    """Indices into the track's notes."""
+    pitches: list[int]
+
+
+@dataclass(slots=True)
+class _Voice:
+    chords: list[Chord] = field(default_factory=list)
+    free_at: int = 0
+    pitch_free_at: dict[int, int] = field(default_factory=dict)
+
+    def add(self, chord: Chord) -> None:
+        self.chords.append(chord)
+        self.free_at = max(self.free_at, chord.stop)
+        self.pitch_free_at.update(dict.fromkeys(chord.pitches, chord.stop))
+
+    def cut_at(self, tick: int) -> None:
+        last = self.chords[-1]
+        last.stop = self.free_at = tick
+        self.pitch_free_at.update(dict.fromkeys(last.pitches, tick))
+
+    def has_room(self, chord: Chord) -> bool:
+        return all(self.pitch_free_at.get(pitch, 0) <= chord.start for pitch in chord.pitches)
+
+
+def choose_clefs(track: Track, pitch: Ints) -> list[Clef]:
+    """One clef, or the two of a grand staff."""
+    if track.is_drum:
+        return [PERCUSSION]
+    low, middle, high = np.sort(pitch)[[len(pitch) // 20, len(pitch) // 2, -1 - len(pitch) // 20]].tolist()
+    if (track.program in _KEYBOARDS and low < 55 and high > 64) or (low < 48 and high > 76):
+        return [TREBLE, BASS]
+    if track.program == 41 and 50 <= middle <= 74:
+        return [Clef("C", 3)]
+    is_guitar, is_tenor = 24 <= track.program <= 31, 52 <= track.program <= 54 and middle >= 56
+    if (is_guitar and 45 <= middle < 70) or (is_tenor and middle < 63):
+        return [Clef("G", 2, -1)]
+    if middle < _MIDDLE_C:
+        return [Clef("F", 4, -1) if middle < 42 else BASS]
+    return [Clef("G", 2, 1) if middle > 86 else TREBLE]
+
+
+def split_hands(bar: Ints, pitch: Ints) -> Ints:
+    """0 for the upper staff and 1 for the lower. In each bar the hands part at a gap near middle C."""
+    costs = [
+        np.bincount(bar, np.abs(pitch - split + 0.5) < 2) + 0.4 * abs(split - _MIDDLE_C) for split in _SPLITS
+    ]
+    return (pitch < _SPLITS[np.argmin(costs, axis=0)][bar]).astype(np.int64)
+
+
+def gather_chords(notes: Ints, start: Ints, stop: Ints, pitch: Ints) -> list[Chord]:
+    """Join `notes` that start and stop together, in order of time. A unison makes a second chord."""
+    notes = notes[np.lexsort((pitch[notes], -stop[notes], start[notes]))]
+    chords: list[Chord] = []
+    rows = zip(
+        start[notes].tolist(), stop[notes].tolist(), pitch[notes].tolist(), notes.tolist(), strict=True
+    )
+    for times, group in groupby(rows, key=lambda row: row[:2]):
+        first, repeats, previous = len(chords), 0, None
+        for _, _, key, note in group:
+            repeats, previous = repeats + 1 if key == previous else 0, key
+            if first + repeats == len(chords):
+                chords.append(Chord(times[0], times[1], [], []))
+            chords[first + repeats].notes.append(note)
+            chords[first + repeats].pitches.append(key)
+    return chords
+
+
+def tidy_ends(start: Ints, stop: Ints, longest_gap: int, longest_overlap: int) -> Ints:
+    """A performed staff's ends as a copyist would write them: together in a chord, and up to the next one."""
+    starts, chord = np.unique(start, return_inverse=True)
+    stops = np.zeros_like(starts)
+    np.maximum.at(stops, chord, stop)
+    gap = starts[1:] - stops[:-1]
+    stops[:-1] = np.where((-longest_overlap <= gap) & (gap <= longest_gap), starts[1:], stops[:-1])
+    return stops[chord]
+
+
+def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
+    """The chords of each voice, highest first.
+
+    With no voice free, a performed chord cuts the one before it short, and a notated one shares a voice by
+    means of ties. Only a heap of unisons leads to more than `MAX_VOICES`.
+    """
+    usual_voices = 2 if may_shorten else 3
+    result: list[list[Chord]] = [[]]
+    passage: list[_Voice] = []
+    silent_at = 0
+    for chord in chords:
+        if chord.start >= silent_at:
+            _close_passage(passage, result)
+            passage = []
+        voice = next((voice for voice in passage if voice.free_at <= chord.start), None)
+        if voice is None and len(passage) >= usual_voices:
+            if may_shorten:
+                voice = next((v for v in passage[::-1] if v.chords[-1].start < chord.start), None)
+                if voice is not None:
+                    voice.cut_at(chord.start)
+            else:
+                voice = min((v for v in passage if v.has_room(chord)), key=lambda v: v.free_at, default=None)
+        if voice is None:
+            passage.append(voice := _Voice())
+        voice.add(chord)
+        silent_at = max(voice.free_at for voice in passage)
+    _close_passage(passage, result)
+    return result
+
+
+def _close_passage(passage: list[_Voice], voices: list[list[Chord]]) -> None:
+    """Add a run of overlapping chords to `voices`, with its highest line in the first, whose stems go up."""
+    if len(passage) > 1:
+        passage.sort(key=lambda voice: -sum(chord.pitches[-1] for chord in voice.chords) / len(voice.chords))
+    for index, voice in enumerate(passage):
+        if index == len(voices):
+            voices.append([])
+        voices[index] += voice.chords

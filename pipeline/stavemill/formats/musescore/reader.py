@@ -1,0 +1,168 @@
+"""Collect the written bars of a MuseScore document, of versions 1 to 4."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+
+import numpy as np
+
+from stavemill.formats.errors import ScoreError
+from stavemill.formats.limits import MAX_NOTES, MAX_PART_BARS, MAX_PARTS, MAX_STAVES, check_limit
+from stavemill.formats.musescore.marks import Instrument, StaffMarks, read_instrument, unpack_key
+from stavemill.formats.musescore.staff import BarGrid, collect_staff
+from stavemill.formats.notation.values import first_text
+from stavemill.formats.notation.written import EPSILON, WrittenPart, WrittenScore, join_notes
+from stavemill.formats.xml_tree import (
+    Node,
+    bounded,
+    fields_query,
+    nodes_query,
+    number,
+    number_query,
+    rich_text_query,
+    string_query,
+)
+
+_NEWEST_VERSION = 4
+_FIRST_SOUNDING_VERSION = 1.165
+"""Files up to version 1.16 store the written pitch of a transposing instrument."""
+
+
+def _frame_text(style: str) -> str:
+    text = f"Staff[1]/VBox[1]/Text[style='{style}' or style='{style.lower()}' or subtype='{style}']"
+    return f"{text}/text | {text}/html-data/html/body"
+
+
+def _first_text_query(*paths: str) -> Callable[[Node], str | None]:
+    queries = [rich_text_query(path) for path in paths]
+    return lambda node: next((text for query in queries if (text := first_text(query(node)))), None)
+
+
+_title = _first_text_query(
+    "metaTag[@name='movementTitle'] | movement-title",
+    "metaTag[@name='workTitle'] | work-title",
+    _frame_text("Title"),
+)
+_composer = _first_text_query("metaTag[@name='composer']", _frame_text("Composer"))
+_copyright = _first_text_query("metaTag[@name='copyright'] | rights | copyright/html-data/html/body")
+_part_name = _first_text_query(
+    "Instrument/longName[not(html)] | name//body", "trackName", "Instrument/trackName"
+)
+_settings = fields_query("Division", "Style/concertPitch")
+_parts = nodes_query("Part")
+_staves = nodes_query("Staff")
+_instruments = nodes_query("Instrument")
+_staff_setup = fields_query("eid", "linkedTo", "StaffType/@group", "useTablature")
+_listed_lengths = nodes_query("siglist/sig")
+_listed_length = fields_query("@tick", "nom", "denom")
+_listed_keys = nodes_query("keylist/key")
+_listed_key = fields_query("@tick", "@idx")
+_listed_lines = nodes_query("*[self::Volta or self::Ottava][tick2]")
+_listed_line = fields_query("name()", "subtype", "endings", "tick", "tick2", "track")
+_n_voices = number_query("count(Staff[1]/Measure/voice)")
+_version = string_query("normalize-space(@version)")
+
+
+def collect_musescore(root: Node) -> WrittenScore:
+    major, _, minor = _version(root).partition(".")
+    version = number(major, "MuseScore version", 3) + number(minor[:2], "MuseScore version") / 100
+    if version >= _NEWEST_VERSION + 1:
+        raise ScoreError(
+            "unsupported_format", f"the file is from MuseScore {int(version)}. Export it as MusicXML."
+        )
+    # Each player's part is a further <Score> inside this one, and is never visited.
+    node = root.child("Score") or root
+    parts, staves = _parts(node), _staves(node)
+    if not parts or not staves:
+        raise ScoreError("malformed_score", "the MuseScore document has no staves. Save the score again.")
+    check_limit(len(parts), MAX_PARTS, "parts")
+    division, concert_pitch = _settings(node)
+    grid = BarGrid(
+        not _n_voices(node), bounded(division, "number of divisions", 1, 10**6, 480), _old_bar_lengths(node)
+    )
+
+    score = WrittenScore(title=_title(node), composer=_composer(node), copyright=_copyright(node))
+    all_marks: dict[int, StaffMarks] = {}  # by the staff's index in the score
+    staff_ids: set[str] = set()
+    n_staves = n_notes = 0
+    for part_node in parts:
+        setups = _staves(part_node)
+        check_limit(len(setups), MAX_STAVES, "staves in one part")
+        part, instrument = _new_part(part_node, len(setups), score.warnings)
+        arrays = []
+        for staff, (setup, staff_node) in enumerate(zip(setups, staves[n_staves:], strict=False), 1):
+            own_id, linked_to, group, is_tablature = _staff_setup(setup)
+            # Linked staves show the same notes, and may each name the other. The first is played.
+            if linked_to not in staff_ids:
+                marks = StaffMarks(score, part, staff, len(setups), instrument, concert_pitch == "1")
+                all_marks[n_staves + staff - 1] = marks
+                arrays.append(collect_staff(staff_node, grid, marks))
+                _add_old_keys(setup, grid, marks)
+                if group == "tablature" or is_tablature == "1":
+                    part.tablature_staves.add(staff)
+            staff_ids.update({own_id, str(n_staves + staff)} - {""})
+        n_staves += len(setups)
+        n_notes += sum(map(len, arrays))
+        check_limit(n_notes, MAX_NOTES, "notes")
+        check_limit(len(grid.lengths) * len(parts), MAX_PART_BARS, "bars, counting every part")
+        part.notes = join_notes(arrays)
+        if version < 2:
+            part.notes["tie_stop"] = 1  # version 1 marks only where a tie starts
+        if version < _FIRST_SOUNDING_VERSION and concert_pitch != "1":
+            part.notes["pitch"] += instrument.interval[1]
+        score.parts.append(part)
+
+    _add_old_lines(node, grid, all_marks)
+    _set_bar_lengths(score, grid)
+    for marks in all_marks.values():
+        marks.finish()
+    if pitched := [marks for marks in all_marks.values() if not marks.instrument.sound.is_drum]:
+        marks = min(pitched, key=lambda marks: (not marks.keys, marks.instrument.interval[1] % 12 != 0))
+        marks.add_key(0, 0.0, 0)  # no signature is saved for no sharps or flats; an earlier one wins
+        score.keys = marks.keys
+    return score
+
+
+def _new_part(node: Node, n_staves: int, warnings: set[str]) -> tuple[WrittenPart, Instrument]:
+    name = _part_name(node) or ""
+    instrument = read_instrument(next(iter(_instruments(node)), node), name, warnings)
+    return WrittenPart(name, sounds=[instrument.sound] * max(n_staves, 1)), instrument
+
+
+def _set_bar_lengths(score: WrittenScore, grid: BarGrid) -> None:
+    """The file gives each bar's length. In a damaged one, notes may sound on into the next bar."""
+    lengths = np.array(grid.lengths) + EPSILON
+    for part in score.parts:
+        part.bar_lengths = grid.lengths
+        if (part.notes["offset"] + part.notes["duration"] > lengths[part.notes["bar"]]).any():
+            score.warnings.add("overfull_bar")
+
+
+def _old_bar_lengths(node: Node) -> list[tuple[float, float]]:
+    return [
+        (
+            number(tick, "tick"),
+            4 * number(beats, "time signature") / bounded(unit, "time signature", 1, 10**4, 4),
+        )
+        for tick, beats, unit in map(_listed_length, reversed(_listed_lengths(node)))
+    ]
+
+
+def _old_place(tick_text: str, grid: BarGrid) -> tuple[int, float]:
+    tick = max(number(tick_text, "tick"), 0)
+    bar = bisect_right(grid.starts, tick / grid.ticks_per_quarter + EPSILON) - 1
+    return bar, grid.offset_of(tick, bar)
+
+
+def _add_old_keys(setup: Node, grid: BarGrid, marks: StaffMarks) -> None:
+    """Version 1 lists a staff's keys apart from its bars."""
+    if listed := _listed_keys(setup):
+        marks.keys.clear()
+        for tick, packed in map(_listed_key, listed):
+            marks.add_key(*_old_place(tick, grid), unpack_key(packed))
+
+
+def _add_old_lines(node: Node, grid: BarGrid, all_marks: dict[int, StaffMarks]) -> None:
+    """Version 1 lists endings and ottavas after the staves."""
+    for kind, subtype, endings, start, end, track in map(_listed_line, _listed_lines(node)):
+        if marks := all_marks.get(max(int(number(track, "track")), 0) // 4):
+            marks.add_line(kind, subtype, endings, *_old_place(start, grid), *_old_place(end, grid))

@@ -1,0 +1,176 @@
+"""Decode the children of a MusicXML <measure> into small records that can be cached."""
+
+import math
+import zlib
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from stavemill.formats.limits import MAX_STAVES
+from stavemill.formats.notation.values import note_value
+from stavemill.formats.notation.words import pass_numbers
+from stavemill.formats.notation.written import EPSILON, EVERY_PASS, pack_note, pass_mask
+from stavemill.formats.xml_tree import SEPARATOR, Memo, bad_value, bounded, number, split_fields, string_query
+
+NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND = range(10)
+_KIND_OF_NAME = {"direction": DIRECTION, "attributes": ATTRIBUTES, "barline": BARLINE, "sound": SOUND}
+_SILENT_DIRECTIONS = {f"direction-type{line}" for line in ("wedge", "pedal", "dashes", "octave-shift")}
+_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+UNPITCHED = 1
+"""The lowest bit of a packed note's `sound`. The others are `instrument_code`."""
+
+_PLAIN_PITCHES = {
+    f"{step}{alter or ''}/{octave}": 12 * octave + 12 + semitones + alter
+    for step, semitones in _SEMITONES.items()
+    for alter in range(-2, 3)
+    for octave in range(10)
+}
+_PLAIN_PITCHES |= {name.replace("/", "0/"): key for name, key in _PLAIN_PITCHES.items() if name[1] == "/"}
+
+# Each path costs a pass over a note's children. So most elements are known by a short key, whose last two
+# fields only tell whether a note needs the detailed one.
+element_key = string_query(
+    "name()",
+    "name(*), name(direction-type/*), name(sound)",
+    "name(chord)",
+    "pitch/step, pitch/alter, '/', pitch/octave",
+    "duration",
+    "staff",
+    "time-modification/actual-notes",
+    "name(tie), name(notations/tied), name(instrument), notehead, @time-only",
+)
+_DETAILS = (
+    "name(chord), name(rest), name(grace), name(cue), name(unpitched)",
+    "duration",
+    "type",
+    "count(dot)",
+    "time-modification/actual-notes",
+    "time-modification/normal-notes",
+    "pitch/step, unpitched/display-step",
+    "pitch/alter",
+    "pitch/octave, unpitched/display-octave",
+    "voice",
+    "staff",
+    "instrument/@id",
+    "tie/@type, tie[2]/@type, notations/tied/@type, notations/tied[2]/@type",
+    "tie[@type='start']/@time-only",
+    "@time-only",
+    "notehead[.='slash']/../stem",
+)
+detailed_key = string_query(*_DETAILS)
+
+
+class Guess(NamedTuple):
+    warning: str
+    drift: float = 0.0
+    """The file's length less the true one."""
+
+
+Element = tuple[int, float, bytes, Guess | None]
+"""Its kind, how far it moves the position in quarter notes, the packed note, and any guess made."""
+
+
+def instrument_code(instrument_id: str) -> int:
+    """A number for an id that means the same in every file, as the cache needs. It is 0 for no id."""
+    return zlib.crc32(instrument_id.encode()) >> 2 << 1
+
+
+@lru_cache(maxsize=32)
+def elements_at(divisions: float) -> tuple[Memo[Element], Memo[Element]]:
+    """The element for each short and each detailed key, at these divisions to a quarter (0 if unknown)."""
+    return Memo(partial(_decode_short, divisions)), Memo(partial(_decode_detailed, divisions))
+
+
+def _decode_short(divisions: float, key: str) -> Element:
+    name, first_child, chord, pitch, duration, staff, tuplet, details = key.split(SEPARATOR, 7)
+    if name in ("backup", "forward"):
+        length = number(duration, "duration") / (divisions or 1)
+        return MOVE, -length if name == "backup" else length, b"", None
+    if first_child in _SILENT_DIRECTIONS:
+        return IGNORED, 0.0, b"", None
+    if name != "note":
+        return _KIND_OF_NAME.get(name, IGNORED), 0.0, b"", None
+    if first_child == "grace":
+        return IGNORED, 0.0, b"", None
+    may_be_rounded = tuplet and divisions % (number(tuplet, "tuplet") or 1)
+    if (
+        divisions
+        and not (details or may_be_rounded)
+        and (length := number(duration, "duration") / divisions) > EPSILON
+    ):
+        if first_child == "rest" and not chord:
+            return REST, length, b"", None
+        if first_child in ("pitch", "chord") and pitch in _PLAIN_PITCHES:
+            packed = pack_note(length, _PLAIN_PITCHES[pitch], _staff(staff))
+            return CHORD_NOTE if chord else NOTE, length, packed, None
+    return DETAILED, 0.0, b"", None
+
+
+@lru_cache(maxsize=MAX_STAVES)
+def _staff(text: str) -> int:
+    return bounded(text, "staff number", 0, MAX_STAVES) or 1
+
+
+def _decode_detailed(divisions: float, key: str) -> Element:
+    (flags, duration, value, dots, actual, normal, step, alter, octave,
+     voice, staff, instrument, ties, tie_passes, passes, slash_stem,
+    ) = split_fields(key, len(_DETAILS))  # fmt: skip
+    if "grace" in flags:
+        return IGNORED, 0.0, b"", None
+
+    length, guess = _length(divisions, duration, value, dots, actual, normal)
+    in_chord = "chord" in flags
+    if slash_stem == "none":
+        guess = Guess("slash_notes")
+    if "rest" in flags or "cue" in flags or slash_stem == "none" or length < EPSILON:
+        return IGNORED if in_chord else REST, length, b"", guess
+
+    is_unpitched = "unpitched" in flags
+    if is_unpitched and not step:
+        step, octave = "C", "5"
+    pitch = _PLAIN_PITCHES.get(f"{step}{alter}/{octave}")
+    if pitch is None:
+        pitch = _unusual_pitch(step, alter, octave)
+        guess = Guess("microtones") if number(alter, "alteration") % 1 and not guess else guess
+    tie_start = "start" in ties or "continue" in ties
+    packed = pack_note(
+        length,
+        pitch,
+        _staff(staff),
+        zlib.crc32(voice.encode()) >> 1,
+        instrument_code(instrument) | is_unpitched,
+        tie_start and (pass_mask(pass_numbers(tie_passes)) if tie_passes else EVERY_PASS),
+        "stop" in ties or "continue" in ties,
+        pass_mask(pass_numbers(passes)) if passes else EVERY_PASS,
+    )
+    return CHORD_NOTE if in_chord else NOTE, length, packed, guess
+
+
+def _unusual_pitch(step: str, alter: str, octave: str) -> int:
+    if step.upper() not in _SEMITONES or not octave:
+        raise bad_value(step + octave, "pitch")
+    semitones = number(alter, "alteration")
+    # A quarter tone goes to the side of the natural note.
+    whole_semitones = int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
+    return 12 * bounded(octave, "octave", -99, 99) + 12 + _SEMITONES[step.upper()] + whole_semitones
+
+
+@lru_cache(maxsize=4096)
+def _length(
+    divisions: float, duration: str, value: str, dots: str, actual: str, normal: str
+) -> tuple[float, Guess | None]:
+    """The length that <duration> gives, unless that is only the printed value rounded."""
+    printed = note_value(value, int(number(dots, "number of dots")))
+    if (n_actual := number(actual, "tuplet")) >= 1:
+        printed *= max(number(normal, "tuplet", 1), 0) / n_actual
+    stated = number(duration, "duration") / (divisions or 1)
+    if stated < 0:
+        raise bad_value(duration, "duration")
+    if not duration or not divisions:
+        return printed or stated, Guess("missing_duration")
+    # Only a value that the divisions cannot express has been rounded.
+    in_divisions = printed * divisions
+    is_inexpressible = abs(in_divisions - round(in_divisions)) > EPSILON
+    is_close = EPSILON < abs(stated - printed) * divisions < 2
+    if is_inexpressible and is_close and (actual or divisions >= 24):
+        return printed, Guess("rounded_tuplet", stated - printed)
+    return stated, None

@@ -1,0 +1,1 @@
+"""From written bars to played notes, for every reader of notation."""

@@ -1,0 +1,179 @@
+"""From written bars to what is played: line up the parts, unroll the repeats and join the ties."""
+
+from bisect import bisect_left, bisect_right
+from fractions import Fraction
+from itertools import pairwise
+from math import lcm
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_QUARTERS, check_limit
+from stavemill.formats.notation.parts import sounding_notes
+from stavemill.formats.notation.ties import Ints, join_ties
+from stavemill.formats.notation.unroll import PlayOrder, play_order
+from stavemill.formats.notation.written import EPSILON, EVERY_PASS, Change, Notes, WrittenScore
+from stavemill.score import Key, Meter, Score, Tempo
+
+MAX_RESOLUTION = 10_000_000
+_INEXACT_RESOLUTION = 2**6 * 3**2 * 5 * 7 * 11 * 13
+
+
+def perform(written: WrittenScore) -> Score:
+    """The score as a performer plays it, at the smallest resolution that makes every time exact."""
+    warnings = written.warnings
+    lengths = _line_up(written)
+    order = play_order(written, len(lengths))
+    bars = np.array(order.bars, np.int64)
+    check_limit(max(lengths.sum(), lengths[bars].sum()), MAX_QUARTERS, "quarter notes")
+    notes, tracks = sounding_notes(written, np.concatenate([[0], lengths.cumsum()]))
+    is_adjusted = notes["attack"].any() or notes["release"].any()
+    columns = ("offset", "duration", "attack", "release") if is_adjusted else ("offset", "duration")
+    times = np.concatenate([lengths, *(notes[column] for column in columns)])
+    check_limit(np.abs(times).max(initial=0), MAX_QUARTERS, "quarter notes")
+    marks = [change.offset for change in written.tempos + written.keys]
+    resolution = _resolution(np.concatenate([times, marks]), warnings)
+
+    def ticks(quarters: NDArray[np.float64]) -> Ints:
+        return np.rint(quarters * resolution).astype(np.int64)
+
+    barlines = np.concatenate([[0], np.maximum(ticks(lengths), 1)[bars].cumsum()])
+    notes, played_bar = _unroll(notes, bars, order, len(lengths))
+    bar_start = barlines[played_bar]
+    onset = bar_start + ticks(notes["offset"])
+    end = np.maximum(bar_start + ticks(notes["offset"] + notes["duration"]), onset + 1)
+    struck, last = join_ties(notes, onset, end, played_bar, warnings)
+    end = np.maximum(end, end[last])
+    if is_adjusted:
+        onset = np.maximum(onset + ticks(notes["attack"]), 0)
+        end = np.maximum(end + ticks(notes["release"])[last], onset + 1)
+
+    track = notes["sound"][struck]
+    is_used = np.bincount(track, minlength=len(tracks)) > 0
+    timeline = _Timeline(order.bars, barlines.tolist(), resolution)
+    return Score.from_notes(
+        resolution,
+        onset[struck],
+        (end - onset)[struck],
+        notes["pitch"][struck],
+        (is_used.cumsum() - 1)[track],
+        [track for track, used in zip(tracks, is_used.tolist(), strict=True) if used],
+        notes["velocity"][struck],
+        barlines=barlines[:-1],
+        meters=tuple(Meter(tick, *meter) for tick, meter in timeline.play(written.meters)),
+        keys=tuple(Key(tick, *key) for tick, key in timeline.play(written.keys)),
+        tempos=tuple(Tempo(tick, tempo) for tick, tempo in timeline.play(written.tempos)),
+        title=written.title,
+        composer=written.composer,
+        copyright=written.copyright,
+        warnings=tuple(sorted(warnings)),
+    )
+
+
+def _line_up(written: WrittenScore) -> NDArray[np.float64]:
+    """Each bar's length: that of its longest part, or that of the meter if it is empty."""
+    n_bars = max((len(part.bar_lengths) for part in written.parts), default=0)
+    check_limit(n_bars, MAX_BARS, "bars")
+    filled = np.zeros(n_bars)
+    for part in written.parts:
+        own = filled[: len(part.bar_lengths)]
+        np.maximum(own, part.bar_lengths, out=own)
+        if len(own) < n_bars:
+            written.warnings.add("missing_bars")
+
+    nominal = np.full(n_bars, 4.0)
+    meters = _first_at_each_place(written.meters)
+    for meter, stop in zip(meters, [*(meter.bar for meter in meters[1:]), n_bars], strict=False):
+        nominal[meter.bar : stop] = 4 * meter.value[0] / meter.value[1]
+    for bar, length in written.stated_lengths.items():
+        nominal[bar] = length
+    if meters and (filled > nominal + EPSILON).any():
+        written.warnings.add("overfull_bar")
+
+    lengths = np.where(filled < EPSILON, nominal, filled)
+    for bar, rest in written.rest_lengths.items():
+        if filled[bar] >= EPSILON:
+            if bar:  # beside a pickup, the rest may be that of a full bar
+                lengths[bar] = max(lengths[bar], min(rest, nominal[bar]))
+        elif rest != 4:  # a whole rest fills a bar of any meter
+            lengths[bar] = rest
+    return lengths
+
+
+def _resolution(quarters: NDArray[np.float64], warnings: set[str]) -> int:
+    resolution = 1
+    fractions = quarters - np.floor(quarters)
+    fractions.sort()  # np.unique takes several times as long
+    for value in fractions[1:][fractions[1:] != fractions[:-1]].tolist() + fractions[:1].tolist():
+        scaled = value * resolution
+        if abs(scaled - round(scaled)) > 1e-10 * resolution:
+            denominator = next(
+                (d for d in (2, 3, 4, 6, 8, 12, 16, 24) if abs(value * d - round(value * d)) < 1e-10), 0
+            )
+            resolution = lcm(resolution, denominator or Fraction(value).limit_denominator(10**5).denominator)
+            if resolution > MAX_RESOLUTION or abs(value - round(value * resolution) / resolution) > 1e-10:
+                warnings.add("rounded_times")
+                return _INEXACT_RESOLUTION
+    return resolution
+
+
+def _unroll(notes: Notes, bars: Ints, order: PlayOrder, n_bars: int) -> tuple[Notes, Ints]:
+    """A copy of each note for every time that it is played, and the index of that played bar."""
+    if order.bars == list(range(n_bars)):
+        check_limit(len(notes), MAX_NOTES, "notes")
+        played_bar = notes["bar"].astype(np.int64)
+    else:
+        per_bar = np.bincount(notes["bar"], minlength=n_bars)
+        counts = per_bar[bars]
+        check_limit(int(counts.sum()), MAX_NOTES, "notes")
+        played_bar = np.repeat(np.arange(len(bars)), counts)
+        shift = per_bar.cumsum()[bars] - counts.cumsum()
+        notes = notes.take(
+            notes["bar"].argsort(kind="stable")[np.arange(len(played_bar)) + shift[played_bar]]
+        )
+
+    if (notes["passes"] != EVERY_PASS).any() or (notes["tie_start"] > 0).any():
+        this_pass = (1 << np.minimum(order.passes, 31))[played_bar]
+        notes["tie_start"] = (notes["tie_start"] & this_pass) != 0
+        sounds = (notes["passes"] & this_pass) != 0
+        return notes[sounds], played_bar[sounds]
+    return notes, played_bar
+
+
+def _first_at_each_place(changes: list[Change]) -> list[Change]:
+    """In order of time. Parts repeat one another's marks, and the top part's counts."""
+    by_place = {(change.bar, round(change.offset, 6)): change for change in reversed(changes)}
+    return [by_place[place] for place in sorted(by_place)]
+
+
+class _Timeline:
+    """Places written changes in played time. A jump restores the value in force where it lands."""
+
+    def __init__(self, bars: list[int], barlines: list[int], resolution: int) -> None:
+        self.bars, self.barlines, self.resolution = bars, barlines, resolution
+        jumps = [index + 1 for index, (bar, following) in enumerate(pairwise(bars)) if following != bar + 1]
+        self.runs = list(pairwise([0, *jumps, len(bars)])) if bars else []
+
+    def play(self, changes: list[Change]) -> list[tuple[int, Any]]:
+        """Each tick at which the value changes, and the new value."""
+        changes = _first_at_each_place(changes)
+        change_bars = [change.bar for change in changes]
+        played: dict[int, Any] = {}
+        n_played = 0
+        for start, stop in self.runs:
+            low = bisect_left(change_bars, self.bars[start])
+            if low:
+                played[self.barlines[start]] = changes[low - 1].value
+            high = bisect_right(change_bars, self.bars[stop - 1])
+            n_played += high - low
+            check_limit(n_played, 10 * MAX_BARS, "changes of tempo, key or meter")
+            for bar, offset, value, _ in changes[low:high]:
+                index = start + bar - self.bars[start]
+                tick = self.barlines[index] + round(max(offset, 0) * self.resolution)
+                played[min(tick, self.barlines[index + 1])] = value
+        kept: list[tuple[int, Any]] = []
+        for tick, value in played.items():
+            if not kept or kept[-1][1] != value:
+                kept.append((tick, value))
+        return kept

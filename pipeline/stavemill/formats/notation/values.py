@@ -1,0 +1,45 @@
+"""What both notation readers do with titles, keys and note values."""
+
+from stavemill.formats.notation.written import Change
+
+_PLACEHOLDERS = {
+    "untitled score",
+    "untitled",
+    "title",
+    "composer",
+    "composer / arranger",
+    "music21",
+    "music21 fragment",
+}
+_MODES = {"major", "minor", "dorian", "phrygian", "lydian", "mixolydian", "aeolian", "ionian", "locrian"}
+_QUARTERS = {
+    "maxima": 32.0,
+    "long": 16.0,
+    "breve": 8.0,
+    "whole": 4.0,
+    "half": 2.0,
+    "quarter": 1.0,
+    "eighth": 0.5,
+}
+_QUARTERS |= {f"{2**n}{'nd' if n == 5 else 'th'}": 4 / 2**n for n in range(4, 11)}
+
+
+def first_text(*candidates: str) -> str | None:
+    """The first that is not empty or an editor's placeholder, on one line."""
+    lines = (" ".join(text.split()) for text in candidates)
+    return next((line for line in lines if line and line.lower() not in _PLACEHOLDERS), None)
+
+
+def note_value(name: str, n_dots: int) -> float:
+    """The quarter notes in a value such as "eighth", or 0 for an unknown name."""
+    return _QUARTERS.get(name, 0.0) * (2 - 0.5**n_dots)
+
+
+def sounding_key(bar: int, offset: float, fifths: int, mode: str, diatonic: int, chromatic: int) -> Change:
+    """A written key signature, moved by its instrument's transposition."""
+    if diatonic or chromatic:
+        shift = 7 * chromatic - 12 * diatonic
+        fifths += shift if abs(shift) <= 7 else (shift + 6) % 12 - 6
+    if abs(fifths) > 7:
+        fifths = (fifths + 6) % 12 - 6
+    return Change(bar, offset, (fifths, mode if mode in _MODES else None))

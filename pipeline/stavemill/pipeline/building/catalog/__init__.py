@@ -1,0 +1,1 @@
+"""Giving each score its status, work and split, and recording them."""

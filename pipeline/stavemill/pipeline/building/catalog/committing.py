@@ -1,0 +1,136 @@
+"""The last stage of a build: catalog, splits and manifests. Until it ends, the previous dataset stands."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from stavemill.common import StavemillError
+from stavemill.common.folder import Content, Folder
+from stavemill.dataset import layout
+from stavemill.dataset.arrow_copy import arrow_copy_name
+from stavemill.pipeline.building import state
+from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
+from stavemill.pipeline.building.catalog.manifests import (
+    count_reasons,
+    is_song,
+    listed_files,
+    subset_rows,
+    write_subset,
+)
+from stavemill.pipeline.building.catalog.splits import Placements
+from stavemill.pipeline.building.settings import BuildSettings
+from stavemill.pipeline.building.shards.cache import Conversions
+from stavemill.pipeline.building.summary import describe_reasons
+
+
+@dataclass(frozen=True)
+class Committed:
+    catalog: pl.DataFrame
+    manifests: dict[str, dict[str, Any]]
+    """Those that this build wrote."""
+    manifest_sha256: str
+    used_files: set[str]
+    notes: list[str]
+
+
+def commit(
+    inputs: pl.DataFrame,
+    conversions: Conversions,
+    placements: Placements,
+    wanted: pl.Expr,
+    settings: BuildSettings,
+    out: Folder,
+    check_lock: Callable[[], None],
+    input_notes: Sequence[str] = (),
+) -> Committed:
+    """Turn converted scores into the dataset."""
+    fingerprints = conversions.rows.select("sha256", "fingerprint")
+    current, keep = conversions.current(settings), settings.recorded()["keep"]
+    catalog, placements = make_catalog(inputs, current, fingerprints, placements, wanted, keep)
+    subsets = layout.SUBSETS[layout.SUBSETS.index(settings.subset) :]
+    songs = catalog.select("tier", "status").filter(is_song)
+    filled = [name for name in subsets if len(subset_rows(songs, name))]
+    if settings.subset not in filled:
+        raise StavemillError(" ".join([_explain_nothing_usable(catalog, settings, out), *input_notes]))
+
+    marker, earlier = state.claim(out), _earlier_manifests(out)
+    still_placed = earlier if out.exists(layout.PLACEMENTS) else {}
+    kept, notes = _manifests_to_keep(still_placed, marker["asked_for"], subsets, settings)
+    manifests = {
+        name: write_subset(out, name, catalog, fingerprints, conversions.shards, settings)
+        for name in reversed(filled)
+        if name not in kept
+    }
+    standing = kept | manifests
+    asked_for = [name for name in standing if name in (settings.subset, *marker["asked_for"])]
+    files: dict[str, Content] = {
+        state.CONVERSIONS: conversions.to_file(pl.concat([inputs["sha256"], placements.rows["sha256"]])),
+        layout.PLACEMENTS: placements.to_file(),
+        layout.CATALOG: catalog_file(catalog),
+        **{
+            layout.manifest_path(name): layout.versioned_json(manifest)
+            for name, manifest in manifests.items()
+        },
+        layout.MARKER: layout.versioned_json({"subset": settings.subset, "asked_for": sorted(asked_for)}),
+    }
+    check_lock()
+    out.write_all(files)
+    for name in sorted(earlier.keys() - standing.keys()):
+        out.remove(layout.manifest_path(name))
+        cause = "it has no songs now" if name in subsets else "the scores have been split afresh"
+        notes.append(f"Removed the {name} subset: {cause}.")
+
+    used = set(catalog["muspy_file"].drop_nulls().unique())
+    for manifest in standing.values():
+        used |= {entry["path"] for entry in listed_files(manifest)}
+        used |= {arrow_copy_name(shard["sha256"]) for shard in manifest["shards"]}
+    sha256 = hashlib.sha256(layout.versioned_json(manifests[settings.subset])).hexdigest()
+    return Committed(catalog, dict(reversed(manifests.items())), sha256, used, [*input_notes, *notes])
+
+
+def _earlier_manifests(out: Folder) -> dict[str, dict[str, Any]]:
+    manifests = {}
+    for subset in layout.built_subsets(out):
+        name = layout.manifest_path(subset)
+        try:
+            manifests[subset] = layout.parse_manifest(out.read(name), name)
+        except StavemillError:  # It is damaged, and a build is how to replace it.
+            continue
+    return manifests
+
+
+def _manifests_to_keep(
+    earlier: dict[str, dict[str, Any]],
+    asked_for: list[str],
+    subsets: tuple[str, ...],
+    settings: BuildSettings,
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Wider subsets stay, and so do narrower ones that were built on purpose with other settings.
+
+    None stays that has another seed: its test songs could be in the new subsets' training split.
+    """
+    kept, notes = {}, []
+    for name, manifest in earlier.items():
+        has_own_settings = name in asked_for and manifest["settings"] != settings.recorded()
+        is_same_split = manifest["settings"]["seed"] == settings.seed
+        if is_same_split and name != settings.subset and (name not in subsets or has_own_settings):
+            kept[name] = manifest
+            notes.append(f"The {name} subset stays as it was built. To update it, use --subset {name}.")
+    return kept, notes
+
+
+def _explain_nothing_usable(catalog: pl.DataFrame, settings: BuildSettings, out: Folder) -> str:
+    reasons = count_reasons(catalog)
+    message = f"No score is usable in the {settings.subset} subset"
+    message += f" ({describe_reasons(reasons)})." if reasons else "."
+    if subset_rows(catalog, settings.subset).is_empty():
+        message += " It needs a metadata.csv with the columns path and genres. Or use --subset full."
+    elif reasons.keys() & {"nearly_empty", "unfinished", "exercise"}:
+        message += " --keep all turns the quality filters off."
+    if layout.built_subsets(out):
+        return f"{message} The dataset in {out} stays as it was."
+    out.write(layout.CATALOG, catalog_file(catalog))
+    return f"{message} {out}/{layout.CATALOG} gives each score's reason."

@@ -1,0 +1,97 @@
+"""Which of the readable scores are used: the quality filters, `--where`, and one of each exact copy."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from stavemill.common import StavemillError
+from stavemill.dataset.columns import COLUMNS, schema_of
+
+FEWEST_NOTES = 16
+
+_EXERCISE_TITLE = r"(?i)\b(exercises?|scales|(major|minor|chromatic) scale|warm[- ]?ups?|arpeggios|drills?)\b"
+_is_nearly_empty = (pl.col("n_notes") < FEWEST_NOTES) | (pl.col("n_empty_bars") > 0.9 * pl.col("n_bars"))
+# An editor opens a new score with 32 empty bars, and an abandoned one still has many of them.
+_is_unfinished = pl.col("n_empty_bars_at_end") >= pl.max_horizontal(8, pl.col("n_bars") / 3)
+_figure_needed = (
+    pl.when(pl.col("title").str.contains(_EXERCISE_TITLE)).then(0.7)
+    .when(pl.col("even_rhythm") >= 0.85).then(0.85)
+    .otherwise(0.95)
+)  # fmt: skip
+_is_exercise = pl.col("repeated_figure") >= _figure_needed
+QUALITY_FLAG = (
+    pl.when(_is_nearly_empty).then(pl.lit("nearly_empty"))
+    .when(_is_unfinished).then(pl.lit("unfinished"))
+    .when(_is_exercise).then(pl.lit("exercise"))
+)  # fmt: skip
+
+
+def leave_out(scores: pl.DataFrame, condition: pl.Expr, reason: str | pl.Expr) -> pl.DataFrame:
+    """Give a reason to the scores that meet `condition` and have none yet."""
+    reason = pl.lit(reason) if isinstance(reason, str) else reason
+    return scores.with_columns(reason=pl.coalesce("reason", pl.when(condition).then(reason)))
+
+
+def filter_quality(scores: pl.DataFrame, keep: Collection[str]) -> pl.DataFrame:
+    scores = scores.with_columns(quality_flag=QUALITY_FLAG)
+    scores = leave_out(scores, pl.col("n_dropped_notes") == pl.col("n_notes"), "no_encodable_notes")
+    is_kept = pl.col("quality_flag").is_in(pl.Series(list(keep), dtype=pl.String).implode())
+    return leave_out(scores, ~is_kept, pl.col("quality_flag"))
+
+
+def parse_where(where: str | None) -> pl.Expr:
+    """The condition as an expression, tried out on a blank row so that a slip shows before any work."""
+    if where is None:
+        return pl.lit(True)
+    try:
+        condition = pl.sql_expr(where)
+        unknown = sorted(set(condition.meta.root_names()) - COLUMNS.keys())
+        if unknown:
+            raise StavemillError(
+                f"--where names {unknown[0]!r}, which is no column. Text goes in single quotes, as in "
+                f"\"license = 'cc-zero'\". The columns are: {', '.join(COLUMNS)}."
+            )
+        blank = pl.DataFrame(schema_of(COLUMNS).empty_table()).clear(1)
+        # A null list would pass any comparison.
+        blank.with_columns(pl.selectors.list().fill_null([""])).filter(condition)
+    except pl.exceptions.PolarsError as error:
+        raise _where_error(error) from error
+    return condition
+
+
+def _where_error(error: Exception) -> StavemillError:
+    return StavemillError(
+        f"--where is not a condition that can be used: {str(error).splitlines()[0]}. "
+        "Examples: \"rating >= 4 AND composer ILIKE '%bach%'\", \"ARRAY_CONTAINS(genres, 'folk')\"."
+    )
+
+
+def best_metadata_first(scores: pl.DataFrame, *ties: str | pl.Expr) -> pl.DataFrame:
+    """Sort by the narrowest subset, then the fullest record, then the best known score, then `ties`."""
+    fields = pl.col("title", "composer", "license", "rating", "url").is_not_null()
+    merits = (
+        pl.col("tier"),
+        pl.sum_horizontal(fields) + (pl.col("tags").list.len() > 0),
+        pl.col("genres").list.len(),
+        pl.col("rating"),
+        pl.col("n_views"),
+    )
+    descending = [True] * len(merits) + [False] * len(ties)
+    return scores.sort(*merits, *ties, descending=descending, nulls_last=True, maintain_order=True)
+
+
+def select(scores: pl.DataFrame, wanted: pl.Expr) -> pl.DataFrame:
+    """Leave out what is not `wanted`, and then all but the first of each exact copy.
+
+    In that order, a copy with the wanted licence stands in for a better described one without it.
+    """
+    try:
+        scores = leave_out(scores, ~wanted.fill_null(False), "where")
+    except pl.exceptions.PolarsError as error:
+        raise _where_error(error) from error
+    used = scores.filter(pl.col("reason").is_null()).select("notes_hash", first="id")
+    first = used.unique("notes_hash", keep="first")
+    scores = scores.join(first, "notes_hash", "left", maintain_order="left")
+    is_copy = pl.col("reason").is_null() & (pl.col("first") != pl.col("id"))
+    scores = scores.with_columns(duplicate_of=pl.when(is_copy).then("first"))
+    return leave_out(scores, is_copy, "duplicate").drop("first")

@@ -1,0 +1,88 @@
+"""A subset's split list, fingerprints and manifest. They depend on that subset's scores and nothing else."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import IO, Any
+
+import polars as pl
+import pyarrow as pa
+
+from stavemill.common.folder import Folder
+from stavemill.dataset.columns import LISTING_COLUMNS, schema_of
+from stavemill.dataset.layout import SPLITS, SUBSETS
+from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
+from stavemill.pipeline.building.parquet_files import parquet_file, row_groups, write_named_by_hash
+from stavemill.pipeline.building.settings import BuildSettings
+from stavemill.tokenize import get_encoding
+
+is_song = pl.col("status") == "ok"
+
+
+def subset_rows(catalog: pl.DataFrame, subset: str) -> pl.DataFrame:
+    return catalog.filter(pl.col("tier") >= SUBSETS.index(subset))
+
+
+def write_subset(
+    out: Folder,
+    subset: str,
+    catalog: pl.DataFrame,
+    fingerprints: pl.DataFrame,
+    shards: Mapping[str, dict[str, Any]],
+    settings: BuildSettings,
+) -> dict[str, Any]:
+    """Write the subset's tables. Returns the manifest that lists them, which the caller commits."""
+    rows = subset_rows(catalog, subset).sort("id")
+    in_shards = rows.drop_nulls("shard_file").group_by("shard_file").agg(pl.max("tier"), pl.min("sha256"))
+    shard_files = in_shards.sort("tier", "sha256", descending=[True, False])["shard_file"]
+    numbers = {path: number for number, path in enumerate(shard_files)}
+    rows = rows.with_columns(
+        shard=pl.col("shard_file").replace_strict(numbers, default=None), row="shard_row"
+    )
+    listing = (group.cast(schema_of(LISTING_COLUMNS)) for group in row_groups(rows.select(*LISTING_COLUMNS)))
+    songs = rows.select("sha256", "status").filter(is_song)
+    prints = songs.join(fingerprints, "sha256", "left", maintain_order="left").select("fingerprint")
+    return {
+        "subset": subset,
+        "settings": settings.recorded(),
+        "counts": _count(rows),
+        "songs": write_named_by_hash(out, f"subsets/{subset}", parquet_file(listing)),
+        "fingerprints": write_named_by_hash(out, "subsets/fingerprints", _fingerprints_file(prints)),
+        "shards": [shards[path] for path in shard_files],
+        "software": {"stavemill": version("stavemill"), "pyarrow": pa.__version__},
+        "vocabulary": list(get_encoding(settings.encoding).vocabulary),
+    }
+
+
+def listed_files(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [manifest["songs"], manifest["fingerprints"], *manifest["shards"]]
+
+
+def count_reasons(rows: pl.DataFrame) -> dict[str, int]:
+    """The commonest first."""
+    counts = rows["reason"].drop_nulls().value_counts()
+    return dict(counts.sort("count", "reason", descending=[True, False]).rows())
+
+
+def _count(rows: pl.DataFrame) -> dict[str, Any]:
+    songs = rows.select("status", "split", "work", "n_tokens", "n_notes", "n_dropped_notes").filter(is_song)
+
+    def totals(songs: pl.DataFrame) -> dict[str, int]:
+        return {
+            "songs": len(songs),
+            "works": songs["work"].n_unique(),
+            "tokens": int(songs["n_tokens"].sum()),
+        }
+
+    return {
+        "scores": len(rows),
+        **totals(songs),
+        "notes": int((songs["n_notes"] - songs["n_dropped_notes"]).sum()),
+        "splits": {split: totals(songs.filter(split=split)) for split in SPLITS},
+        "left_out": count_reasons(rows),
+    }
+
+
+def _fingerprints_file(fingerprints: pl.DataFrame) -> IO[bytes]:
+    schema = pa.schema({"fingerprint": pa.binary(FINGERPRINT_WIDTH)})
+    groups = (group.cast(schema) for group in row_groups(fingerprints))
+    return parquet_file(groups, compression="none", use_dictionary=False, write_statistics=False)

@@ -1,0 +1,105 @@
+"""Building what a published manifest describes, from one's own copy of the scores.
+
+The manifest's split list takes the place of the local metadata and of the splitter. Scores are matched by
+their bytes, so their names and folders do not matter.
+"""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
+from stavemill.dataset import layout
+from stavemill.dataset.columns import RECORD_COLUMNS
+from stavemill.pipeline.building.catalog.curation import best_metadata_first
+from stavemill.pipeline.building.catalog.splits import PLACEMENT_COLUMNS, Placements
+from stavemill.pipeline.building.inputs.sources import Source, describe_locations
+from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS, with_tier
+from stavemill.pipeline.building.parquet_files import ID_DIGITS
+from stavemill.pipeline.building.settings import BuildSettings, Location
+from stavemill.pipeline.building.summary import Comparison
+
+
+@dataclass(frozen=True)
+class Published:
+    manifest: dict[str, Any]
+    listing: pl.DataFrame
+
+    @classmethod
+    def load(cls, location: Location) -> "Published":
+        given = Folder(location)
+        if given.kind() != "file":
+            raise StavemillError(f"{given} is not a file. --manifest names one such as manifests/full.json.")
+        parent, name = posixpath.split(given.root)
+        data = Folder(parent).read(name)
+        manifest = layout.parse_manifest(data, str(given))
+        path = manifest["songs"]["path"]
+        homes = [home for home in map(Folder, (parent, posixpath.dirname(parent))) if home.exists(path)]
+        if not homes:
+            raise StavemillError(f"The split list of {given} is missing. Put it at {parent}/{path}.")
+        listing = pq.ParquetFile(pa.BufferReader(layout.read_listed(homes[0], manifest["songs"]))).read()
+        return cls(manifest, pl.DataFrame(listing))
+
+    def settings(self, given: BuildSettings) -> BuildSettings:
+        recorded = {name: self.manifest["settings"][name] for name in given.recorded()}
+        return replace(given, subset=self.manifest["subset"], **recorded)
+
+    def wanted(self) -> pl.Expr:
+        """What `--where` chose, read from the list: it may have asked about columns that are not there."""
+        return ~pl.col("id").is_in(self.listing.filter(reason="where")["id"].implode())
+
+    def placements(self, out: Folder) -> Placements:
+        rows = self.listing.drop_nulls("notes_hash").select(PLACEMENT_COLUMNS).unique("sha256")
+        published = Placements(self.manifest["settings"]["seed"], rows)
+        if (own := Placements.load(out)) is None:
+            return published
+        smaller, larger = sorted((own, published), key=lambda placements: len(placements.rows))
+        odd = smaller.rows.join(larger.rows, ["sha256", "work", "split"], "anti", nulls_equal=True)
+        if own.seed != published.seed or len(odd):
+            raise StavemillError(f"{out} holds a dataset with other splits. Rebuild into a new --out.")
+        return larger
+
+    def inputs(self, local: pl.DataFrame, sources: Sequence[Source]) -> pl.DataFrame:
+        """The listed scores, each with the place of a local copy, and then the local scores not listed."""
+        places = local.drop_nulls("sha256").unique("sha256", keep="first")
+        places = places.select("sha256", "source", "tune", *PLACE_COLUMNS)
+        columns = ("id", "path", "sha256", "format", "has_metadata", *RECORD_COLUMNS)
+        was_rejected = pl.when(pl.col("status") == "rejected").then("reason")
+        listed = self.listing.select(pl.selectors.by_name(columns, require_all=False), was_rejected)
+        listed = listed.join(places, "sha256", "left", maintain_order="left")
+        if listed["root"].is_null().all():
+            raise StavemillError(
+                f"None of the manifest's scores is in {describe_locations([each.location for each in sources])}. "
+                "Name the folder that holds your copy of them, with the very same files."
+            )
+        others = local.filter(~pl.col("id").str.head(ID_DIGITS).is_in(listed["id"].implode()))
+
+        file_name = pl.col("path").str.extract("([^/]*)$")
+        has_namesake = file_name.is_in(others.select(file_name).to_series().implode())
+        lack = pl.when(has_namesake).then(pl.lit("differs")).otherwise(pl.lit("missing"))
+        listed = listed.with_columns(
+            reason=pl.coalesce("reason", pl.when(pl.col("root").is_null()).then(lack))
+        )
+        others = others.with_columns(reason=pl.lit("not_in_manifest"), tier=pl.lit(-1, pl.Int8))
+        return best_metadata_first(pl.concat([with_tier(listed), others], how="diagonal"), "id")
+
+    def compare(self, catalog: pl.DataFrame, rebuilt: dict[str, Any]) -> Comparison:
+        def count_equal(field: str) -> int:
+            own = {shard[field] for shard in rebuilt["shards"]}
+            return sum(shard[field] in own for shard in self.manifest["shards"])
+
+        return Comparison(
+            missing=sorted(catalog.filter(reason="missing")["path"]),
+            differing=sorted(catalog.filter(reason="differs")["path"]),
+            n_shards=len(self.manifest["shards"]),
+            n_identical_shards=count_equal("sha256"),
+            n_shards_with_same_tokens=count_equal("content_sha256"),
+            is_same_manifest=rebuilt.items() <= self.manifest.items(),
+            published_with=self.manifest["software"],
+        )

@@ -1,0 +1,1 @@
+"""Reading and encoding scores, and reusing what earlier builds made."""

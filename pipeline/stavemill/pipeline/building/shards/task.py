@@ -1,0 +1,205 @@
+"""The task that makes one token shard, reading only those of its scores that no earlier build has read."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from stavemill import formats
+from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
+from stavemill.dataset.arrow_copy import ShardArrays
+from stavemill.dataset.muspy_files import stored_muspy_json
+from stavemill.dataset.works.grouping import fingerprint, notes_hash
+from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
+from stavemill.pipeline.building.parquet_files import parquet_file
+from stavemill.pipeline.building.shards.facts import FACT_TYPES, describe
+from stavemill.pipeline.building.shards.files import Arrays, MuspyFile, write_shard
+from stavemill.pipeline.building.workers.isolation import Failure, Guard
+from stavemill.score import INSTRUMENTS, Score
+from stavemill.tokenize import get_encoding
+
+CONVERSION_SCHEMA = pa.schema(
+    {
+        "sha256": pa.string(),
+        "reading_version": pa.string(),
+        "reason": pa.string(),
+        "detail": pa.string(),
+        "timeout_seconds": pa.float64(),
+        **FACT_TYPES,
+        "notes_hash": pa.string(),
+        "fingerprint": pa.binary(),
+        "muspy_file": pa.string(),
+        "muspy_row": pa.int64(),
+        "encoding_version": pa.string(),
+        "n_tokens": pa.int64(),
+        "n_dropped_notes": pa.int64(),
+        "encoded_instruments": pa.list_(pa.string()),
+        "shard_file": pa.string(),
+        "shard_row": pa.int64(),
+    }
+)
+"""What is known of one file's content. A row with a `reason` was rejected, and has nothing after it."""
+
+_MOST_DETAIL = 500
+_SCORES_AT_ONCE = 32
+"""Running a stage over several scores keeps its code in the processor's cache, and saves a tenth."""
+
+
+class ShardScore(NamedTuple):
+    sha256: str
+    path: str
+    place: Place
+    tune: int | None
+    earlier: dict[str, Any] | None
+    """Its conversion, if that still holds. `shard_file` is None there if the tokens do not."""
+
+
+@dataclass(frozen=True)
+class ShardJob:
+    out: str
+    encoding: str
+    reading_version: str
+    encoding_version: str
+    receipt: str
+    """The file that records the job's conversions. It is written last, and marks the job as done."""
+    members: list[ShardScore]
+
+
+@dataclass
+class _Item:
+    """A member on its way through the stages."""
+
+    index: int
+    member: ShardScore
+    row: dict[str, Any]
+    data: bytes = b""
+    score: Score = field(init=False)
+    arrays: Arrays | None = None
+    muspy_json: bytes | None = None
+
+
+def make_shard(job: ShardJob, guard: Guard) -> int:
+    """Write the job's MusPy file, shard and receipt. Returns the number of members."""
+    check_visible(job.out)
+    out = Folder(job.out)
+    earlier_shard = lru_cache(maxsize=4)(lambda name: ShardArrays.of(out.table(name)))
+    stored = MuspyFile()
+    rows: list[dict[str, Any]] = []
+    songs: list[tuple[dict[str, Any], Arrays]] = []
+    for start in range(0, len(job.members), _SCORES_AT_ONCE):
+        members = enumerate(job.members[start : start + _SCORES_AT_ONCE], start)
+        items = [_Item(index, each, dict(each.earlier or _new_row(job, each))) for index, each in members]
+        _convert([item for item in items if not _is_settled(item.row)], job, guard)
+        for item in items:
+            rows.append(item.row)
+            if not item.row.get("reason"):
+                arrays = item.arrays or earlier_shard(item.row["shard_file"]).song(item.row["shard_row"])
+                songs.append((item.row, arrays))
+                if item.muspy_json:
+                    stored.add(item.row, item.muspy_json)
+    stored.write(out)
+    shards = [write_shard(out, songs)] if songs else []
+    out.write(job.receipt, conversions_file([pa.Table.from_pylist(rows, CONVERSION_SCHEMA)], shards))
+    return len(job.members)
+
+
+def conversions_file(conversions: Iterable[pa.Table], shards: list[dict[str, Any]]) -> IO[bytes]:
+    """Conversions as Parquet, with the manifest entries of their shards in the footer."""
+    notes = {"shards": json.dumps(shards)}
+    return parquet_file(conversions, notes, compression="lz4", write_statistics=False, use_dictionary=False)
+
+
+def _new_row(job: ShardJob, member: ShardScore) -> dict[str, Any]:
+    return {"sha256": member.sha256, "reading_version": job.reading_version}
+
+
+def _is_settled(row: dict[str, Any]) -> bool:
+    return bool(row.get("reason") or row.get("shard_file"))
+
+
+def _convert(items: list[_Item], job: ShardJob, guard: Guard) -> None:
+    """Take the items through each stage together. One that fails is given its reason, and drops out."""
+
+    def reject(item: _Item, failure: Failure) -> None:
+        item.row = _new_row(job, item.member) | failure._asdict() | {"timeout_seconds": guard.timeout_seconds}
+
+    for item in items:
+        if item.index in guard.failures:
+            reject(item, guard.failures[item.index])
+        else:
+            # Fetching is not guarded: a slow or broken store is no fault of the score.
+            item.data = _fetch(item.member, job)
+    for stage in (_read, _describe, _fingerprint, partial(_encode, job), _serialise):
+        for item in items:
+            if not item.row.get("reason"):
+                try:
+                    with guard.watching(item.index):
+                        stage(item)
+                except Exception as error:
+                    reject(item, _explain(error))
+
+
+def _fetch(member: ShardScore, job: ShardJob) -> bytes:
+    if member.earlier:
+        return stored_muspy_json(Folder(job.out), member.earlier["muspy_file"], member.earlier["muspy_row"])
+    data = member.place.read()
+    if member.tune:
+        data = b"".join(tunes_of(data)[member.tune - 1 : member.tune])
+    if hashlib.sha256(data).hexdigest() != member.sha256:
+        raise StavemillError(f"{member.path} changed while the build was running. Run the build again.")
+    return data
+
+
+def _read(item: _Item) -> None:
+    read = formats.read_muspy_json if item.member.earlier else formats.read_bytes
+    item.score = read(item.data, item.member.path.removesuffix(f"#{item.member.tune}"))
+    if not len(item.score):
+        raise formats.ScoreError("no_notes", "it has no notes to play.")
+
+
+def _describe(item: _Item) -> None:
+    if not item.member.earlier:
+        item.row |= describe(item.score)
+
+
+def _fingerprint(item: _Item) -> None:
+    if not item.member.earlier:
+        item.row |= {"notes_hash": notes_hash(item.score), "fingerprint": fingerprint(item.score).tobytes()}
+
+
+def _encode(job: ShardJob, item: _Item) -> None:
+    song = get_encoding(job.encoding).encode(item.score)
+    item.arrays = song.tokens, song.signatures
+    item.row |= {
+        "encoding_version": job.encoding_version,
+        "n_tokens": len(song.tokens),
+        "n_dropped_notes": song.n_dropped_notes,
+        "encoded_instruments": [
+            name for name in item.row["instruments"] if name in _instruments(job.encoding)
+        ],
+    }
+
+
+def _serialise(item: _Item) -> None:
+    if not item.member.earlier:
+        item.muspy_json = formats.to_muspy_json(item.score)
+
+
+@cache
+def _instruments(encoding: str) -> set[str]:
+    return {INSTRUMENTS[index] for index in get_encoding(encoding).instrument_of_token}
+
+
+def _explain(error: Exception) -> Failure:
+    if isinstance(error, ImportError):
+        raise StavemillError(f"A worker's installation is incomplete: {error}. Install stavemill again.")
+    if isinstance(error, formats.ScoreError):
+        reason, detail = error.reason, error.detail
+    else:
+        reason, detail = "internal_error", f"{type(error).__name__}: {error}"
+    return Failure(reason, detail[:_MOST_DETAIL].encode(errors="replace").decode())

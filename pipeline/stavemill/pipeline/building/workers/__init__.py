@@ -1,0 +1,1 @@
+"""The processes in which a build's tasks run."""

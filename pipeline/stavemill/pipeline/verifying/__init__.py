@@ -1,0 +1,1 @@
+"""Checking a dataset or a release."""

@@ -1,0 +1,167 @@
+"""Checking that a dataset or a published folder is whole, unaltered and free of leaks."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stavemill.common.folder import Folder
+from stavemill.dataset import layout
+from stavemill.dataset.arrow_copy import arrow_copy_name
+from stavemill.dataset.opening import Dataset, open_dataset
+from stavemill.pipeline.exploring.statistics import songs_frame
+from stavemill.pipeline.publishing.release import FileEntry, recorded_files
+from stavemill.pipeline.verifying.leaks import fresh_leaks, recorded_leaks
+from stavemill.pipeline.verifying.manifest_schema import check_manifest
+
+_PLACEMENT = ["id", "work", "notes_hash", "split"]
+_IN_A_SHARD = ["row", "sha256", "n_tokens"]
+
+
+@dataclass(frozen=True)
+class Verification:
+    subsets: tuple[str, ...]
+    n_files: int
+    n_songs: int
+    problems: tuple[str, ...]
+    """One sentence each. Empty if every check passed."""
+
+
+def verify(
+    data: str | os.PathLike[str] = "dataset", subset: str | None = None, quick: bool = False
+) -> Verification:
+    """Check every built subset, or one. `data` may also be a folder that `publish` wrote.
+
+    The quick mode checks each file's size, and the recorded works for leaks. The full mode also hashes each
+    file, compares the shards with the split lists, and groups the songs into works again.
+    """
+    folder = Folder(data)
+    if not layout.built_subsets(folder) or subset not in (None, *layout.built_subsets(folder)):
+        if folder.exists(layout.RELEASE):
+            return _verify_release(folder, quick)
+        open_dataset(data, subset)  # Raises, with the remedy.
+    datasets = [
+        _checked(folder, layout.manifest_path(each))
+        for each in ([subset] if subset else layout.built_subsets(folder))
+    ]
+    tables = {
+        each.manifest[field]["path"]: each.manifest[field]
+        for each in datasets
+        for field in ("songs", "fingerprints")
+    }
+    shards = {shard["path"]: shard for each in datasets for shard in each.manifest["shards"]}
+    # The leak checks read the split lists, so those are always hashed.
+    lists = {each.manifest["songs"]["path"] for each in datasets}
+    faults = {
+        name: _fault(folder, entry, quick and name not in lists) for name, entry in (tables | shards).items()
+    }
+    problems = list(filter(None, faults.values()))
+
+    readable = [each for each in datasets if not faults[each.manifest["songs"]["path"]]]
+    placed = [songs_frame(each, _PLACEMENT) for each in readable]
+    for dataset, songs in zip(readable, placed, strict=True):
+        problems += _miscounts(dataset, songs)
+    try:
+        catalog = pl.DataFrame(folder.table(layout.CATALOG, [*_PLACEMENT, "status", "muspy_file"]))
+        placed.append(catalog.filter(pl.col("status") == "ok").select(_PLACEMENT))
+        stored = catalog["muspy_file"].drop_nulls().unique().sort().to_list()
+    except (OSError, pa.ArrowException):
+        problems.append(f"{layout.CATALOG} is missing or damaged.")
+        stored = []
+    problems += recorded_leaks(placed)
+    # A copy for training may go without the MusPy files, but not without some of them.
+    stored = stored if any(map(folder.exists, stored)) else []
+    problems += filter(None, (_stored_fault(folder, name, quick) for name in stored))
+
+    if not quick:
+        sound = [name for name in shards if not faults[name]]
+        problems += _shard_faults(folder, readable, [shards[name] for name in sound])
+        problems += fresh_leaks(
+            [each for each in readable if not faults[each.manifest["fingerprints"]["path"]]]
+        )
+    n_songs = datasets[0].manifest["counts"]["songs"]
+    return Verification(
+        tuple(each.subset for each in datasets), len(faults) + len(stored), n_songs, tuple(problems)
+    )
+
+
+def _verify_release(folder: Folder, quick: bool) -> Verification:
+    files = recorded_files(folder)
+    faults = {
+        entry["path"]: _fault(folder, entry, quick and entry["path"].startswith("data/")) for entry in files
+    }
+    subsets = [subset for subset in layout.SUBSETS if f"{subset}.json" in faults]
+    datasets = [_checked(folder, f"{subset}.json") for subset in subsets if not faults[f"{subset}.json"]]
+    placed = [
+        songs_frame(each, _PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
+    ]
+    problems = (*filter(None, faults.values()), *recorded_leaks(placed))
+    return Verification(tuple(subsets), len(files), placed[0].height if placed else 0, problems)
+
+
+def _checked(folder: Folder, manifest_name: str) -> Dataset:
+    check_manifest(manifest := folder.read(manifest_name), folder.location(manifest_name))
+    return Dataset(folder, manifest)
+
+
+def _fault(folder: Folder, entry: FileEntry, size_only: bool) -> str | None:
+    name = entry["path"]
+    if folder.kind(name) != "file":
+        return f"{name} is missing."
+    size = folder.size(name)
+    if size != entry["bytes"]:
+        change = "truncated" if size < entry["bytes"] else "altered"
+        return f"{name} is {change}: it has {size:,} bytes and should have {entry['bytes']:,}."
+    if not size_only and folder.sha256(name) != entry["sha256"]:
+        return f"{name} is altered: its SHA-256 is not the recorded one."
+    return None
+
+
+def _stored_fault(folder: Folder, name: str, quick: bool) -> str | None:
+    if not folder.exists(name):
+        return f"{name} is missing."
+    if not quick and not layout.is_whole(folder, name):
+        return f"{name} is altered: its SHA-256 is not the one in its name."
+    return None
+
+
+def _miscounts(dataset: Dataset, songs: pl.DataFrame) -> Iterator[str]:
+    for split in layout.SPLITS:
+        found, stated = (songs["split"] == split).sum(), dataset.manifest["counts"]["splits"][split]["songs"]
+        if found != stated:
+            yield f"{dataset.subset} lists {found:,} songs in {split}, and its manifest counts {stated:,}."
+
+
+def _shard_faults(folder: Folder, datasets: Sequence[Dataset], shards: Sequence[FileEntry]) -> Iterator[str]:
+    expected: dict[str, list[tuple[Dataset, pl.DataFrame]]] = {}
+    for dataset in datasets:
+        for _, songs in songs_frame(dataset, ["shard", *_IN_A_SHARD]).group_by("shard"):
+            expected.setdefault(dataset.manifest["shards"][songs["shard"][0]]["path"], []).append(
+                (dataset, songs)
+            )
+    for entry in shards:
+        shard = pq.ParquetFile(pa.BufferReader(folder.read(entry["path"]))).read()
+        held = pl.DataFrame(shard).select(
+            "sha256", n_tokens=pl.col("tokens").list.len(), top=pl.col("tokens").list.max()
+        )
+        for dataset, songs in expected.get(entry["path"], []):
+            found = held.with_row_index("row").select(_IN_A_SHARD).rows()
+            if not set(songs.select(_IN_A_SHARD).rows()) <= set(found):
+                yield f"{entry['path']} does not hold the songs that {dataset.subset} lists in it."
+            elif (held["top"] >= len(dataset.vocabulary)).any():
+                yield f"{entry['path']} has tokens outside the vocabulary of {dataset.subset}."
+        copy = arrow_copy_name(entry["sha256"])
+        if folder.exists(copy) and not _is_faithful(folder.read(copy), shard):
+            yield f"{copy} differs from its shard. Delete it, and it will be made again."
+
+
+def _is_faithful(arrow_copy: bytes, shard: pa.Table) -> bool:
+    try:
+        copied = pa.ipc.open_file(arrow_copy).read_all()
+        copied.validate(full=True)
+    except (OSError, pa.ArrowException):
+        return False
+    return copied.equals(shard.select(["tokens", "signatures"]))

@@ -1,0 +1,125 @@
+"""Turns a spreadsheet's text into the record's types. A cell that is unclear is an error."""
+
+import re
+from collections.abc import Callable
+
+import polars as pl
+
+from stavemill.common import StavemillError
+from stavemill.score import GENRES, canonical_genre
+from stavemill.scraper.collection.records import LIST_FIELDS
+
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "-", "\\N"]
+_COMMA_GENRE = re.compile(r"r\s*&\s*b\s*[,;]\s*funk\s*(&|and)\s*soul", re.IGNORECASE)
+_DIFFICULTIES = {"beginner": 1, "easy": 1, "intermediate": 2, "medium": 2, "advanced": 3, "hard": 3}
+_CLEAR_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
+_TIME = pl.Datetime("ms", "UTC")
+
+
+def split_names(cell: str) -> list[str]:
+    """The names in a cell, which may also be a list as Python or JSON writes it."""
+    if cell.startswith("[") and cell.endswith("]"):
+        cell = re.sub(r"""['"]\s*,?\s*['"]|^\[['"]?|['"]?\]$""", ";", cell)
+    return list(dict.fromkeys(name for part in re.split(r"[,;|\n]", cell) if (name := part.strip())))
+
+
+def split_genres(cell: str) -> list[str]:
+    """The canonical genres in a cell. `-` and `/` separate only MuseScore's own, as in PDMX."""
+    genres = []
+    for name in split_names(_COMMA_GENRE.sub("rbfunksoul", cell)):
+        parts = [canonical_genre(part) for part in re.split("[-/]", name)]
+        genres += parts if set(parts) <= set(GENRES) else [canonical_genre(name)]
+    return list(dict.fromkeys(genres))
+
+
+def typed(table: pl.DataFrame, name: str) -> pl.DataFrame:
+    """`table`, as `read_table` gives it, with each column in its type of the record."""
+    text = pl.exclude("line", "path")
+    table = table.with_columns(
+        text.str.replace_all(r"[\x00\t\xa0]", " ").str.normalize("NFC").str.strip_chars()
+    )
+    table = table.with_columns(pl.when(~text.is_in(_MISSING)).then(text))
+    for column in table.columns:
+        if column not in _CONVERTERS:
+            continue
+        convert, example = _CONVERTERS[column]
+        # Cells repeat, so each distinct one is converted once.
+        cells = table[column].drop_nulls().unique().rename("cell")
+        plain = cells if column in LIST_FIELDS else cells.str.normalize("NFKC")  # full-width digits
+        values = pl.DataFrame([cells, convert(plain).rename(column)])
+        table = table.rename({column: "cell"}).join(values, on="cell", how="left", maintain_order="left")
+        unclear = table.filter(pl.col("cell").is_not_null() & pl.col(column).is_null())
+        if unclear.height:
+            raise StavemillError(
+                f"{name} line {unclear['line'][0]}: {unclear['cell'][0]!r} is unclear as {column}. "
+                f"Write it like {example}, or leave the cell empty."
+            )
+        table = table.drop("cell")
+    return table
+
+
+def _genres(cells: pl.Series) -> pl.Series:
+    return pl.Series([split_genres(cell) for cell in cells], dtype=pl.List(pl.String))
+
+
+def _tags(cells: pl.Series) -> pl.Series:
+    return pl.Series([split_names(cell) for cell in cells], dtype=pl.List(pl.String))
+
+
+def _decimals(cells: pl.Series) -> pl.Series:
+    numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return pl.select(pl.when(numbers.is_finite() & (numbers >= 0)).then(numbers)).to_series()
+
+
+def _ratings(cells: pl.Series) -> pl.Series:
+    return _decimals(cells.str.replace(r"\s*/\s*5$", ""))
+
+
+def _counts(cells: pl.Series) -> pl.Series:
+    # A count is whole, so 1.234 and 1,234 can only be grouped digits.
+    whole = cells.str.replace(r"[.,]0{1,2}$", "")
+    grouped = whole.str.contains(r"^[1-9]\d{0,2}([.,\s'’]\d{2,3})*[.,\s'’]\d{3}$")
+    numbers = _decimals(whole.str.replace_all(r"\D", "").zip_with(grouped, whole))
+    return pl.select(pl.when(numbers == numbers.floor()).then(numbers.cast(pl.Int64, strict=False)))[:, 0]
+
+
+def _difficulties(cells: pl.Series) -> pl.Series:
+    return _counts(cells.str.to_lowercase().replace(_DIFFICULTIES))
+
+
+def _times(cells: pl.Series) -> pl.Series:
+    """Dates as UTC times. 01/02/2024 is read only if the column's other dates settle the order."""
+    text = (
+        cells.str.replace(r"^(\d{4})$", "${1}-01-01")
+        .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
+        .str.replace(r"(\d)T(\d)", "${1} ${2}")
+        .str.replace(r"^(\d{1,2})[-.](\d{1,2})[-.](\d{4})", "${1}/${2}/${3}")
+    )
+    unix_seconds = text.str.extract(r"^(\d{9,10})$").cast(pl.Int64)
+    times = (unix_seconds * 1000).cast(_TIME)
+    times = _fill_times(times, text, _CLEAR_DAYS)
+    day_first, month_first = (_fill_times(times, text, (day,)) for day in ("%d/%m/%Y", "%m/%d/%Y"))
+    if day_first.null_count() != month_first.null_count():
+        return min(day_first, month_first, key=pl.Series.null_count)
+    return pl.select(pl.when(day_first == month_first).then(day_first)).to_series()
+
+
+def _fill_times(times: pl.Series, text: pl.Series, days: tuple[str, ...]) -> pl.Series:
+    for layout in (day + clock for day in days for clock in _CLOCKS):
+        if not times.has_nulls():
+            break
+        parsed = text.str.to_datetime(layout, time_unit="ms", time_zone="UTC", strict=False)
+        # %Y also takes a two-digit year, whose century and place are unknown.
+        times = times.zip_with(times.is_not_null() | (parsed.dt.year() < 1000).fill_null(True), parsed)
+    return times
+
+
+_CONVERTERS: dict[str, tuple[Callable[[pl.Series], pl.Series], str]] = {
+    "genres": (_genres, "jazz; blues"),
+    "tags": (_tags, "waltz; duet"),
+    "rating": (_ratings, "4.5"),
+    "difficulty": (_difficulties, "2"),
+    **dict.fromkeys(("n_ratings", "n_views", "n_favorites"), (_counts, "1200")),
+    **dict.fromkeys(("created", "updated", "gathered_at"), (_times, "2024-12-31")),
+}

@@ -1,0 +1,1 @@
+from tests.train.conftest import data, paper_data  # noqa: F401

@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+import torch
+
+from stavemill.model.attention import window_by_window
+from stavemill.model.hardware import Team, pick_device, pick_dtype
+from stavemill.model.settings import read_options
+from stavemill.model.transformer import NOT_SCORED, Dropout, Linear
+from stavemill.train.batches import pack
+from stavemill.train.optimizers import Muon, learning_rate
+from stavemill.train.plan import plan_run
+from stavemill.train.stepper import Stepper
+from tests.train.tiny_runs import MICRO, make_run
+
+CPU = torch.device("cpu")
+
+
+def plan_for(data, **settings):
+    return plan_run(read_options(None, {"data": data, **settings}), CPU)
+
+
+def outputs(model, examples, scored=True, **layout):
+    (inputs, positions, targets), bounds = pack(examples, **layout)
+    attend = window_by_window(bounds.diff().tolist())
+    with torch.no_grad():
+        return model.eval()(inputs, positions, attend, torch.float32, targets if scored else None)
+
+
+def test_the_paper_size_and_recipe_have_the_papers_values(paper_data):
+    run = plan_for(paper_data, size="paper", recipe="paper").run
+    assert run.n_parameters == pytest.approx(87.15e6, rel=0.01)
+    settings = run.settings
+    assert (settings.steps, settings.batch_size, settings.valid_every, settings.controls) == (
+        10**6,
+        32,
+        10**4,
+        (),
+    )
+    rates = [learning_rate(settings, step) for step in (2_500, 5_000, 52_500, 100_000, 900_000)]
+    assert rates == pytest.approx([2.5e-4, 5e-4, 2.75e-4, 5e-5, 5e-5])
+    short = plan_for(paper_data, recipe="paper", steps=10_000).run.settings
+    assert (short.warmup_steps, short.decay_end) == (50, 1_000)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_packed_and_unpacked_losses_are_equal(data, recipe):
+    plan = plan_for(data, recipe=recipe, gated_mlp=recipe == "fast", **{**MICRO, "layers": 2})
+    examples = plan.batches().at(1)
+    alone = torch.cat([outputs(plan.model, [example]) for example in examples])
+    packed = outputs(plan.model, examples, multiple=128)
+    torch.testing.assert_close(packed[: len(alone)], alone)
+    assert not packed[len(alone) :].any()
+
+
+def test_full_rows_have_the_same_losses(data):
+    plan = plan_for(data, **MICRO)
+    examples = plan.batches().at(1)
+    in_rows = outputs(plan.model, examples, in_rows=True)
+    assert len(in_rows) == 4 * 1024
+    torch.testing.assert_close(in_rows.sum(), outputs(plan.model, examples).sum())
+
+
+def test_targets_are_the_next_token_of_the_music_and_never_the_prefix(data):
+    (prefix, music), *_ = plan_for(data, drop_controls=False).batches().at(1)
+    inputs, positions, targets = pack(
+        plan_for(data, drop_controls=False).batches().at(1)[:1]
+    ).columns.tolist()
+    assert inputs == [*prefix, *music[:-1]] and positions == list(range(len(inputs)))
+    assert targets == [NOT_SCORED] * (len(prefix) - 1) + music.tolist()
+
+
+def test_fine_tuning_starts_with_the_old_tokens_logits(paper_data, tmp_path):
+    base = make_run(paper_data, tmp_path / "base", recipe="paper")
+    tuned = plan_for(paper_data, init=base.path, subset="genre")
+    assert (tuned.run.settings.learning_rate, tuned.run.settings.batch_size) == (1e-4, 16)
+    old = len(base.vocabulary.tokens)
+    assert tuned.run.vocabulary.tokens[old:] == [
+        "start-of-notes", "start-of-tags", "tag_folk", "tag_jazz",
+        "start-of-program", "program_piano", "program_violin",
+    ]  # fmt: skip
+    examples = plan_for(paper_data, recipe="paper").batches().at(1)[:3]
+    before = outputs(base.load_model(CPU, torch.float32), examples, scored=False)
+    torch.testing.assert_close(outputs(tuned.model, examples, scored=False)[:, :old], before)
+    assert tuned.model.embedding.weight[old:].std() > 0.01 and tuned.model.head.weight[old:].std() > 0.01
+
+
+def gradients(data, device=CPU, **settings):
+    plan = plan_for(data, **{**MICRO, "width": 128, "clip": 1000, "dropout": 0, **settings})
+    stepper = Stepper(plan.model, plan.run.settings, device, Team())
+    stepper.step(1, plan.batches().at(1))
+    return stepper.gradients.cpu()
+
+
+def test_accumulation_gives_the_whole_batchs_gradient(data):
+    torch.testing.assert_close(gradients(data, micro_batch_tokens=1), gradients(data))
+
+
+@pytest.mark.parametrize(("precision", "compile"), [("fp16", False), ("bf16", False), ("auto", True)])
+def test_mixed_precision_gives_the_full_precision_gradient(data, precision, compile):
+    device = pick_device()
+    if compile and device.type != "cuda":
+        pytest.skip("compiled layers and graph replay are the CUDA path")
+    exact = gradients(data)
+    mixed = gradients(data, device, precision=precision, compile=compile)
+    assert (mixed - exact).norm() < 0.03 * exact.norm()
+
+
+def test_a_card_without_bf16_gets_fp16(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    assert pick_dtype(torch.device("cuda")) == torch.float16
+
+
+def test_dropout_drops_at_its_rate_with_no_pattern():
+    torch.manual_seed(0)
+    kept = Dropout(0.1)(torch.ones(2000, 500), torch.randint(-(2**31), 2**31, (2500,), dtype=torch.int32))
+    assert kept.mean() == pytest.approx(1, abs=0.002) and (kept == 0).float().mean() == pytest.approx(
+        0.1, abs=0.002
+    )
+    between_columns = torch.corrcoef(kept.T) - torch.eye(500)
+    assert between_columns.std() == pytest.approx(2000**-0.5, rel=0.05) and between_columns.abs().max() < 0.15
+
+
+@pytest.mark.parametrize("rows", [1, 50, 65])
+def test_a_wide_layer_gives_the_plain_product_for_any_number_of_rows(rows):
+    layer, x = Linear(512, 1536), torch.randn(rows, 512)
+    torch.testing.assert_close(layer(x), x @ layer.weight.T)
+
+
+def test_muon_agrees_with_torchs():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in ((16, 48), (16, 48), (48, 16))]
+    ours, theirs = ([matrix.clone().requires_grad_() for matrix in start] for _ in range(2))
+    optimizers = (
+        Muon(ours, 0.1, 0.1, torch.float32),
+        torch.optim.Muon(theirs, 0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    for _ in range(3):
+        for own, other in zip(ours, theirs, strict=True):
+            own.grad = torch.randn_like(own)
+            other.grad = own.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for own, other, first in zip(ours, theirs, start, strict=True):
+        assert (own - other).norm() < 0.05 * (other - first).norm()
+
+
+def test_dropped_controls_cover_all_none_and_some(data):
+    plan = plan_for(data, controls="genre,instrument", batch_size=200)
+    names = plan.run.vocabulary.tokens
+    kinds = {
+        tuple(names[t] for t in each.prefix if "start-of" in names[t])[1:-1] for each in plan.batches().at(1)
+    }
+    assert kinds == {(), ("start-of-tags",), ("start-of-program",), ("start-of-tags", "start-of-program")}
+
+
+def test_a_batch_follows_from_the_seed_and_the_step(data):
+    def tokens(step, seed=0):
+        return pack(plan_for(data, seed=seed).batches().at(step)).columns.numpy()
+
+    assert np.array_equal(tokens(5), tokens(5))
+    assert not np.array_equal(tokens(5), tokens(6)) and not np.array_equal(tokens(5), tokens(5, seed=1))

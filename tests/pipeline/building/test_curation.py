@@ -1,0 +1,116 @@
+"""Which scores are left out, and what the catalog says about their music."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from stavemill.common import StavemillError
+from stavemill.dataset import open_dataset
+from stavemill.pipeline.building.shards.facts import describe
+from stavemill.score import Key, Meter, Score, Tempo
+from tests.pipeline.building.corpora import (
+    by_path,
+    catalog,
+    melody,
+    piece,
+    quick_build,
+    save,
+    tune,
+    write_metadata,
+)
+
+SCALE = np.array([octave * 12 + step for octave in range(4, 8) for step in (0, 2, 4, 5, 7, 9, 11)])
+FLAGGED = {
+    "scale.json": (piece(np.tile([*SCALE[:15], *SCALE[13:0:-1]], 2), 6), "exercise"),
+    "drill.json": (piece(SCALE[np.add.outer(range(14), [0, 2, 3, 4, 5, 4, 3, 2]).ravel()], 3), "exercise"),
+    "dotted.json": (piece(np.add.outer(range(50, 62), [0, 4, 7]).ravel(), [9, 3, 12] * 12), "exercise"),
+    "abandoned.json": (piece(*melody(1, 24), n_bars=32), "unfinished"),
+    "few.json": (piece(*melody(2, 5)), "nearly_empty"),
+    "even.json": (piece(melody(3)[0], 6), None),
+    "last_bar_empty.json": (piece(melody(4)[0], 12, n_bars=17), None),
+}
+
+
+def test_quality_filters_leave_out_only_what_they_flag(tmp_path, out):
+    for name, (score, _) in FLAGGED.items():
+        save(score, tmp_path / "scores" / name)
+    flags = {name: flag for name, (_, flag) in FLAGGED.items()}
+    quick_build(tmp_path / "scores", out)
+    assert by_path(out, "reason") == flags
+    assert quick_build(tmp_path / "scores", out, keep=["exercise"]).n_used == 5
+    summary = quick_build(tmp_path / "scores", out, keep=["all"])
+    assert (summary.n_used, summary.n_read, by_path(out, "quality_flag")) == (7, 0, flags)
+
+
+def test_facts():
+    score = Score.from_notes(
+        1, [0, 1, 12], [1, 5, 2], [60, 64, 60],
+        barlines=np.array([0, 4, 7, 10, 13, 16, 19]),
+        meters=(Meter(0, 4, 4), Meter(4, 3, 4)),
+        keys=(Key(0, 2, "major"), Key(2, -2, "minor")),
+        tempos=(Tempo(2, 60.0), Tempo(12, 30.0)),
+    )  # fmt: skip
+    expected = {"key": "G minor", "time_signature": "3/4", "tempo": 60, "seconds": 1 + 10 + 4, "n_beats": 14}
+    expected |= {"n_bars": 7, "n_empty_bars": 3, "n_empty_bars_at_end": 2, "n_pitches": 2}
+    assert expected.items() <= describe(score).items()
+
+
+def test_exact_copies_are_used_once_with_the_best_metadata(tmp_path, out):
+    folder = tmp_path / "scores"
+    for name in ("a.mid", "b.json", "c.musicxml"):
+        save(tune(1), folder / name)
+    shutil.copy(folder / "a.mid", folder / "d.mid")
+    rows = [{"path": "b.json", "title": "Air", "license": "cc-zero"}, {"path": "d.mid", "genres": "folk"}]
+    write_metadata(folder, rows)
+
+    assert quick_build(folder, out).n_read == 3
+    ids = by_path(out, "id")
+    assert by_path(out, "duplicate_of") == dict.fromkeys(ids, ids["d.mid"]) | {"d.mid": None}
+    assert len(set(ids.values())) == 4
+    assert open_dataset(out).songs("train")["genres"].to_pylist() == [["folk"]]
+
+    quick_build(folder, out, where="license = 'cc-zero'")
+    assert by_path(out, "reason") == dict.fromkeys(ids, "where") | {"b.json": None}
+
+
+@pytest.mark.parametrize(
+    ("where", "n_songs"),
+    [
+        ("license = 'cc-zero'", 32),
+        ("ARRAY_CONTAINS(genres, 'folk') AND n_notes > 10", 10),
+        ("title ILIKE 'tune 1%' OR rating > 4", 8),
+        ("split <> 'test' AND status = 'ok'", 57),
+    ],
+)
+def test_where_selects_and_is_recorded(shared_scores, reference, out, where, n_songs):
+    quick_build(shared_scores, out)
+    summary = quick_build(shared_scores, out, where=where)
+    assert (summary.n_used, summary.n_read) == (n_songs, 0)
+    assert catalog(out)["reason"].to_list().count("where") == 60 - n_songs
+    assert open_dataset(out).manifest["settings"]["where"] == where
+    assert by_path(out, "split") == by_path(reference, "split")
+
+
+def test_the_holdouts_of_a_narrow_selection_are_filled(shared_scores, out):
+    summary = quick_build(shared_scores, out, where="license = 'all-rights-reserved'")
+    assert [split["songs"] for split in summary.counts["full"]["splits"].values()] == [6, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "licence = 'x'",
+        'license = "cc-zero"',
+        "rating >",
+        "title",
+        "rating > 4; rating < 2",
+        "",
+        "title > 4",
+        "genres = 'folk'",
+    ],
+)
+def test_a_bad_condition_is_refused_before_any_work(shared_scores, out, where):
+    with pytest.raises(StavemillError, match="--where"):
+        quick_build(shared_scores, out, where=where)
+    assert not (out / "shards").exists()

@@ -1,0 +1,150 @@
+"""A work lies in one split, and stays there."""
+
+import hashlib
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stavemill.dataset import open_dataset
+from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
+from stavemill.pipeline.building.catalog.splits import Placements, place
+from tests.pipeline.building.corpora import (
+    by_path,
+    catalog,
+    melody,
+    piece,
+    quick_build,
+    save,
+    tune,
+    write_metadata,
+)
+
+
+def synthetic(copies_of_work, first_work=0):
+    """Scores and their fingerprints, for works given as lists of their copies' tiers."""
+    rows = []
+    for work, tiers in enumerate(copies_of_work, first_work):
+        print_ = np.random.default_rng(work).bytes(FINGERPRINT_WIDTH)
+        for copy, tier in enumerate(tiers):
+            name = hashlib.sha256(f"{work} {copy}".encode()).hexdigest()
+            rows.append((name, name[::-1], tier, True, print_, work))
+    return pl.DataFrame(
+        rows, ["sha256", "notes_hash", "tier", "is_song", "fingerprint", "truth"], orient="row"
+    )
+
+
+def placed(frame, earlier):
+    return place(frame.drop("fingerprint", "truth"), frame.select("sha256", "fingerprint"), earlier)
+
+
+works = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=40)
+
+
+@settings(max_examples=40)
+@given(works, works, st.integers(0, 99))
+def test_works_stay_whole_holdouts_are_filled_and_growth_moves_nothing(first, later, seed):
+    frame = synthetic(first)
+    before = placed(frame, Placements.empty(seed))
+    assert before.rows.sort("sha256").equals(
+        placed(frame.reverse(), Placements.empty(seed)).rows.sort("sha256")
+    )
+    rows = frame.join(before.rows, "sha256")
+    for tier in range(3):
+        subset = rows.filter(pl.col("tier") >= tier)
+        assert subset["split"].n_unique() == min(3, subset["truth"].n_unique())
+
+    grown = synthetic([[*tiers, 1] for tiers in first] + later)
+    after = placed(grown, before).rows
+    assert set(before.rows.rows()) <= set(after.rows())
+    per_work = grown.join(after, "sha256").group_by("truth").agg(pl.col("work", "split").n_unique())
+    assert per_work["work"].max() == per_work["split"].max() == 1 and after["split"].null_count() == 0
+
+
+def test_each_subset_stays_near_90_5_5_as_it_grows():
+    rng = np.random.default_rng(0)
+    all_works = [rng.choice(3, rng.geometric(0.6), p=[0.4, 0.5, 0.1]).tolist() for _ in range(3000)]
+    placements = Placements.empty(0)
+    for n_works in (1000, 1001, 1500, 3000):
+        frame = synthetic(all_works[:n_works])
+        placements = placed(frame, placements)
+        for tier in range(3):
+            splits = frame.filter(pl.col("tier") >= tier).join(placements.rows, "sha256")["split"]
+            assert [(splits == name).mean() for name in ("valid", "test")] == pytest.approx(
+                [0.05] * 2, abs=0.005
+            )
+
+
+def test_splits_do_not_depend_on_names_or_order(shared_scores, tmp_path):
+    splits = []
+    for order in (1, -1):
+        for number, seed in enumerate(range(40)[::order]):
+            save(tune(seed), tmp_path / f"scores{order}/{number}.mid")
+        quick_build(tmp_path / f"scores{order}", tmp_path / f"out{order}")
+        splits.append(dict(catalog(tmp_path / f"out{order}").select("notes_hash", "split").rows()))
+    assert splits[0] == splits[1]
+
+
+def test_another_seed_splits_again_and_leaves_no_subset_of_the_old_one(shared_scores, reference, out):
+    quick_build(shared_scores, out)
+    summary = quick_build(shared_scores, out, subset="metadata", seed=1)
+    assert summary.n_read == 0 and by_path(out, "split") != by_path(reference, "split")
+    assert sorted(file.stem for file in (out / "manifests").iterdir()) == ["genre", "metadata"]
+    splits = by_path(out, "split")
+    quick_build(shared_scores, out)
+    assert by_path(out, "split") == splits and open_dataset(out).manifest["settings"]["seed"] == 1
+
+
+def test_without_its_placements_a_folder_keeps_no_subset_that_could_leak(shared_scores, out):
+    quick_build(shared_scores, out)
+    (out / "placements.parquet").unlink()
+    quick_build(shared_scores, out, subset="genre")
+    assert [file.name for file in (out / "manifests").iterdir()] == ["genre.json"]
+
+
+def seeds_in(out, split):
+    return [int(path.split("tune")[1][:3]) for path, each in by_path(out, "split").items() if each == split]
+
+
+def test_a_later_copy_joins_its_work_even_after_the_original_has_gone(scores, out):
+    quick_build(scores, out)
+    seed = seeds_in(out, "test")[0]
+    (original,) = scores.rglob(f"tune{seed:03}.*")
+    work = by_path(out, "work")[original.relative_to(scores).as_posix()]
+    original.unlink()
+    quick_build(scores, out)
+    save(tune(seed, transposed=3, program=56), scores / "other name.mid")
+    quick_build(scores, out)
+    assert catalog(out).filter(path="other name.mid").select("work", "split").row(0) == (work, "test")
+
+
+def test_a_narrow_build_that_lost_its_state_still_knows_the_wider_works(scores, out):
+    quick_build(scores, out)
+    bare = catalog(out).filter(split="test", has_metadata=False).row(0, named=True)
+    shutil.rmtree(out / "build-state")
+    seed = int(bare["path"].partition("tune")[2][:3])
+    save(tune(seed, transposed=3), scores / "new/copy.mid")
+    write_metadata(scores / "new", [{"path": "copy.mid", "genres": "folk"}])
+    quick_build(scores, out, subset="genre")
+    assert catalog(out).filter(path="new/copy.mid").select("work", "split").row(0) == (bare["work"], "test")
+
+
+def test_a_new_score_that_joins_two_splits_is_set_aside(scores, tmp_path, out):
+    quick_build(scores, out)
+    before = by_path(out, "split")
+    seeds = seeds_in(out, "train")[0], seeds_in(out, "test")[0]
+    save(piece(*np.concatenate([melody(seed) for seed in seeds], axis=1)), scores / "medley.mid")
+
+    quick_build(scores, out)
+    assert by_path(out, "split") == before | {"medley.mid": None}
+    assert catalog(out).filter(path="medley.mid").select("status", "reason").row(0) == (
+        "excluded",
+        "joins_splits",
+    )
+
+    quick_build(scores, tmp_path / "fresh")
+    works = by_path(tmp_path / "fresh", "work")
+    assert list(works.values()).count(works["medley.mid"]) == 3

@@ -1,0 +1,1 @@
+"""The `train` command, which alone knows training, sampling, evaluation and the studio."""

@@ -1,0 +1,132 @@
+"""A genre classifier fitted to real training scores, to judge generated ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from stavemill.dataset import Dataset
+from stavemill.evaluate.estimates import Estimate, estimate
+from stavemill.evaluate.excerpts import decode_songs, draw, pitched_notes, rows_by_genre
+from stavemill.evaluate.measures.genre_features import window_features
+from stavemill.score import Score
+from stavemill.tokenize.grid import STEPS_PER_BEAT
+from stavemill.tokenize.windows import WINDOW_BEATS
+
+MIN_TRAINING_SONGS = 10
+_MAX_TRAINING_SONGS = 6000
+_MAX_HELD_OUT_SONGS_PER_GENRE = 100
+_WINDOWS_PER_GENRE = 1200
+_MAX_WINDOWS_PER_SONG = 8
+_HELD_OUT_WINDOWS_PER_SONG = 4
+# Small and brief: a wider network, or longer training, learns the rare genres by heart.
+_HIDDEN_WIDTH = 64
+_FEATURE_DROPOUT = 0.5
+_STEPS = 300
+_BATCH = 128
+
+
+@dataclass(frozen=True)
+class GenreClassifier:
+    genres: tuple[str, ...]
+    mean: torch.Tensor
+    spread: torch.Tensor
+    network: torch.nn.Module
+
+    def predict_windows(self, windows: Sequence[NDArray[np.int64]]) -> list[str | None]:
+        """The genre of each window of `pitched_notes`, or None where it has no note."""
+        sounding = [window_features(window) for window in windows if window.size]
+        features = torch.from_numpy(np.array(sounding, np.float32).reshape(-1, len(self.mean)))
+        with torch.no_grad():
+            best = iter(self.network((features - self.mean) / self.spread).argmax(1).tolist())
+        return [self.genres[next(best)] if window.size else None for window in windows]
+
+    def predict(self, scores: Iterable[Score]) -> list[str | None]:
+        return self.predict_windows([pitched_notes(score) for score in scores])
+
+
+def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[NDArray[np.int64]]:
+    """Up to `count` different 64-beat windows of `pitched_notes`, each starting on a beat with a note."""
+    notes = pitched_notes(score)
+    if not notes.size:
+        return []
+    beats = notes[0] // STEPS_PER_BEAT
+    # A window may run half past the end: samples often stop early too.
+    starts = np.unique(beats[beats <= max(beats[-1] - WINDOW_BEATS // 2, beats[0])])
+    chosen = rng.choice(starts, min(count, len(starts)), replace=False)
+    return [notes[:, slice(*np.searchsorted(beats, [start, start + WINDOW_BEATS]))] for start in chosen]
+
+
+def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0) -> GenreClassifier:
+    """Fit a small network to each genre's feature vectors. Every genre is drawn equally often."""
+    sizes = torch.tensor([len(vectors) for vectors in windows.values()])
+    features = torch.from_numpy(np.concatenate([np.stack(vectors) for vectors in windows.values()]))
+    labels = torch.repeat_interleave(sizes)
+    mean, spread = features.mean(0), features.std(0) + 0.02
+    features = (features - mean) / spread
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        network = torch.nn.Sequential(
+            torch.nn.Dropout(_FEATURE_DROPOUT),
+            torch.nn.Linear(features.shape[1], _HIDDEN_WIDTH),
+            torch.nn.GELU(),
+            torch.nn.Dropout(0.3),
+            torch.nn.Linear(_HIDDEN_WIDTH, len(windows)),
+        )
+        optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=_STEPS)
+        batches = torch.multinomial(1 / sizes[labels], _STEPS * _BATCH, replacement=True)
+        for rows in batches.view(_STEPS, _BATCH):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(network(features[rows]), labels[rows]).backward()
+            optimizer.step()
+            schedule.step()
+    return GenreClassifier(tuple(windows), mean, spread, network.eval())
+
+
+def train_classifier(dataset: Dataset, split: str) -> GenreClassifier | None:
+    """A classifier of the genres with enough training songs and a song in `split`; None if under two."""
+    songs = dataset.songs("train")
+    held_out = rows_by_genre(dataset.songs(split))
+    rows_of = {
+        genre: rows
+        for genre, rows in rows_by_genre(songs).items()
+        if len(rows) >= MIN_TRAINING_SONGS and genre in held_out
+    }
+    # A fixed seed: every evaluation on a dataset has the same judge.
+    rng = np.random.default_rng(0)
+    windows = {}
+    for genre, rows in rows_of.items():
+        chosen = draw(songs.take(rows), min(_WINDOWS_PER_GENRE, _MAX_TRAINING_SONGS // len(rows_of)), rng)
+        count = min(_MAX_WINDOWS_PER_SONG, -(-_WINDOWS_PER_GENRE // len(chosen)))
+        vectors = [
+            window_features(window)
+            for score in decode_songs(dataset, chosen)
+            for window in random_windows(score, count, rng)
+        ]
+        if vectors:
+            windows[genre] = vectors
+    return fit_classifier(windows) if len(windows) > 1 else None
+
+
+def held_out_accuracy(classifier: GenreClassifier, dataset: Dataset, split: str) -> dict[str, Estimate]:
+    """For each genre, the share of real windows that get it. Intervals are over songs, not windows."""
+    songs = dataset.songs(split)
+    rows_of = rows_by_genre(songs)
+    rng = np.random.default_rng(0)
+
+    def share_right(score: Score, genre: str) -> float:
+        predicted = classifier.predict_windows(random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng))
+        return predicted.count(genre) / len(predicted) if predicted else np.nan
+
+    return {
+        genre: estimate(
+            share_right(score, genre)
+            for score in decode_songs(
+                dataset, draw(songs.take(rows_of[genre]), _MAX_HELD_OUT_SONGS_PER_GENRE, rng)
+            )
+        )
+        for genre in classifier.genres
+    }

@@ -1,0 +1,1 @@
+"""The transformer and its stored runs: all that sampling needs of training."""

@@ -1,0 +1,170 @@
+"""Every training setting, with its limits. `presets.py` fills in those that the user leaves out."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stavemill.common import StavemillError
+from stavemill.dataset.layout import SUBSETS
+from stavemill.model.transformer import Shape
+from stavemill.tokenize.controls import CONTROLS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/training.md describes each."""
+
+    data: str
+    subset: str
+    size: str
+    recipe: str
+    controls: tuple[str, ...]
+    init: str
+    seed: int
+    steps: int
+
+    layers: int
+    width: int
+    heads: int
+    dropout: float
+    rotary: bool
+    qk_norm: bool
+    gated_mlp: bool
+
+    batch_size: int
+    drop_controls: bool
+    balance: float
+    length_weight: float
+
+    optimizer: str
+    learning_rate: float
+    adam_beta2: float
+    weight_decay: float
+    clip: float
+    warmup_steps: int
+    decay_start: int
+    decay_end: int
+    final_rate: float
+
+    valid_every: int
+    valid_windows: int
+    log_every: int
+    checkpoint_seconds: float
+    device: str
+    precision: str
+    compile: bool
+    micro_batch_tokens: int
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise StavemillError(
+                f"width ({self.width}) must be a multiple of twice the heads ({self.heads})."
+            )
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(**{field.name: getattr(self, field.name) for field in fields(Shape)})
+
+    def differences(self, other: "Settings") -> list[str]:
+        """The settings that make `other` another experiment, and not this one on other hardware."""
+        theirs = asdict(other)
+        return [
+            f"{name} is {value!r}, not {theirs[name]!r}"
+            for name, value in asdict(self).items()
+            if value != theirs[name] and name not in _FREE_TO_CHANGE
+        ]
+
+
+_FREE_TO_CHANGE = {
+    "data",
+    "log_every",
+    "checkpoint_seconds",
+    "device",
+    "precision",
+    "compile",
+    "micro_batch_tokens",
+}
+_TYPES = {field.name: field.type for field in fields(Settings)}
+_CHOICES = {
+    "subset": SUBSETS,
+    "size": ("tiny", "small", "paper"),
+    "recipe": ("paper", "fast"),
+    "optimizer": ("adamw", "muon"),
+    "precision": ("auto", "fp32", "bf16", "fp16"),
+}
+_COUNTS = ("steps", "layers", "width", "heads", "batch_size", "valid_every", "valid_windows", "log_every")
+_FRACTIONS = ("balance", "length_weight", "final_rate")
+_LARGEST = 2**63 - 1
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(_COUNTS, (1, _LARGEST)),
+    **dict.fromkeys(_FRACTIONS, (0, 1)),
+    "dropout": (0, 0.9),
+    "adam_beta2": (0, 0.99999),
+    "clip": (1e-6, _LARGEST),
+}
+_TYPE_IN_WORDS: dict[object, str] = {
+    int: "a whole number without quotes",
+    float: "a number without quotes",
+    bool: "true or false without quotes",
+    str: "text in quotes",
+}
+
+
+def read_options(config: Path | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked settings of a TOML file, overridden by those of `given` that are not None."""
+    options = {}
+    if config is not None:
+        try:
+            stored = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+            options = dict(_checked(name, value) for name, value in stored.items())
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise StavemillError(
+                f"{config} is not TOML in UTF-8: {error}. Write lines like: steps = 500"
+            ) from None
+        except StavemillError as error:
+            raise StavemillError(f"{config}: {error}") from None
+    return options | dict(_checked(name, value) for name, value in given.items() if value is not None)
+
+
+def _checked(name: str, value: Any) -> tuple[str, Any]:
+    name = name.lower().replace("-", "_")
+    if name not in _TYPES:
+        close = get_close_matches(name, _TYPES) or _TYPES
+        raise StavemillError(f"There is no setting called {name!r}. Did you mean: {', '.join(close)}?")
+    if name == "controls":
+        return name, control_names(value)
+    wanted = _TYPES[name]
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if wanted is float and type(value) is int:
+        value = float(value)
+    if wanted is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is not wanted:
+        raise StavemillError(f"{name} must be {_TYPE_IN_WORDS[wanted]}, not {value!r}.")
+    if name in _CHOICES and (value := str(value).lower()) not in _CHOICES[name]:
+        raise StavemillError(f"{name} cannot be {value!r}. Choose from: {', '.join(_CHOICES[name])}.")
+    low, high = _RANGES.get(name, (0, _LARGEST))
+    if wanted in (int, float) and not low <= value <= high:
+        bound = f"at most {high:,}" if value > high else f"at least {low}"
+        raise StavemillError(f"{name} must be {bound}, not {value}.")
+    return name, value
+
+
+def control_names(value: Any) -> tuple[str, ...]:
+    """The controls that a list or a text names, in the order of the prefix."""
+    typed = value if isinstance(value, list | tuple) else str(value).split(",")
+    names = {str(name).strip().lower().replace("-", "_") for name in typed} - {"none", ""}
+    if unknown := names - CONTROLS.keys():
+        raise StavemillError(
+            f"There is no control called {min(unknown)!r}. Choose from: none, {', '.join(CONTROLS)}."
+        )
+    return tuple(name for name in CONTROLS if name in names)
