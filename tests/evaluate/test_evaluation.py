@@ -11,7 +11,6 @@ from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.evaluate import Options, evaluate_folder, evaluate_runs, to_json, to_markdown
 from stavemill.evaluate.excerpts import decode_songs
-from stavemill.evaluate.tables import Table, markdown, print_tables
 from stavemill.formats import write
 from stavemill.generate import Generator, Sample
 from tests.train.tiny_runs import make_dataset, make_run, tune
@@ -183,18 +182,3 @@ def test_a_folder_without_scores_is_refused(tmp_path):
     (tmp_path / "a.mid").touch()
     with pytest.raises(StavemillError, match=r"no score that can be read\. a\.mid: empty_file"):
         evaluate_folder(tmp_path)
-
-
-def test_names_stay_text_in_tables(capsys):
-    table = Table("Title", ["Model", "Loss"], [["[red]a|<b>", "1"]])
-    assert markdown([table]).splitlines()[-1] == r"| \[red\]a\|\<b\> | 1 |"
-    print_tables([table])
-    assert "[red]a|<b>" in capsys.readouterr().out
-
-
-def test_a_wide_table_is_split_and_no_figure_is_wrapped(capsys):
-    figures = [f"{number}.00 ± 0.01" for number in range(100, 130)]
-    print_tables([Table("Title", ["Model", *["Figure"] * 30], [["name", *figures]])])
-    printed = capsys.readouterr().out
-    assert all(figure in printed for figure in figures)
-    assert printed.count("name") > 1

@@ -38,8 +38,8 @@ def evaluate(
     from dataclasses import replace
 
     from stavemill import evaluate as measure
+    from stavemill.common.tables import print_tables
     from stavemill.evaluate.report import to_tables
-    from stavemill.evaluate.tables import print_tables
 
     if as_json and as_markdown:
         raise StavemillError("Choose one of --json and --markdown.")

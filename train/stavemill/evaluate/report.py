@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from stavemill.common.tables import Table, markdown
 from stavemill.evaluate.estimates import Estimate, format_estimate
 from stavemill.evaluate.results import Adherence, Copying, Evaluation, GroundTruth, Quality, RunResult
-from stavemill.evaluate.tables import Table, markdown
 
 _MEASURES = {
     "instrument_precision": "Instrument precision",
