@@ -3,14 +3,15 @@ import pytest
 from stavemill.formats import read
 from stavemill.formats.audio import can_render_audio
 from stavemill.studio.results import listening_results
-from tests.studio.browser import CHROMIUM, DRIVER, open_chromium, set_width, studio
+from tests.browser import fits, needs_browser, open_chromium, set_width
 from tests.studio.conftest import MARKUP
+from tests.studio.served import studio
 
 pytest.importorskip("flask")
 pytest.importorskip("selenium")
 from selenium.webdriver.support.ui import WebDriverWait
 
-pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs Chromium and chromedriver")
+pytestmark = needs_browser
 
 # Keeps whatever the page hands to the loudspeakers.
 TAP = """
@@ -71,10 +72,6 @@ def make_and_play(page):
     until(page, lambda: float(find(page, ".piece [type=range]").get_property("value")) > 0.05)
     assert page.execute_script(LOUDNESS) > 0.002
     press(page, ".piece .play")
-
-
-def fits(page):
-    return page.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.mark.parametrize("width", [1280, 360])

@@ -48,7 +48,7 @@ def _print_results(path: Path, as_json: bool, as_markdown: bool) -> None:
     import json
     from dataclasses import asdict
 
-    from stavemill.evaluate.tables import markdown, print_tables
+    from stavemill.common.tables import markdown, print_tables
     from stavemill.studio.results import listening_results, table_3
 
     opinions = listening_results(path)

@@ -37,8 +37,11 @@ def guard(app: Flask, host: str) -> None:
                 403, "The studio does not answer to this name. Open the address that `train studio` printed."
             )
         own_origin = request.host_url.rstrip("/")
-        is_foreign = request.headers.get("Origin", own_origin) != own_origin
-        is_foreign |= request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
+        origin, site = (
+            request.headers.get("Origin", own_origin),
+            request.headers.get("Sec-Fetch-Site", "none"),
+        )
+        is_foreign = origin != own_origin or site not in ("same-origin", "none")
         # A link from elsewhere may open the page, which by itself does nothing.
         is_link = request.path == "/" and request.headers.get("Sec-Fetch-Mode") == "navigate"
         if is_foreign and not is_link:

@@ -13,6 +13,8 @@ from stavemill.studio.models import Model
 from stavemill.studio.ratings import CRITERIA, RatedRun, Ratings, StoredSample
 
 SAMPLES_PER_RUN = 5
+SAMPLE_BEATS = 64
+"""The length of the paper's samples, whatever a run's context."""
 
 
 class ListeningTest:
@@ -31,7 +33,9 @@ class ListeningTest:
         run = model.run
         conditions = listening_conditions(model.generator.choices, SAMPLES_PER_RUN)
         # One length for all, and no mask: with it, no run could play an instrument that was not asked for.
-        samples = model.generator.generate_each(conditions, Request(seed=0, beats=64, mask_instruments=False))
+        samples = model.generator.generate_each(
+            conditions, Request(seed=0, beats=SAMPLE_BEATS, mask_instruments=False)
+        )
         controls = tuple(run.settings.controls)
         self.ratings.add_run(
             RatedRun(model.id, run.name, controls, run.encoding.name, run.n_parameters, run.n_training_songs),

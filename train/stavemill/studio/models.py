@@ -48,9 +48,8 @@ def bounded_request(asked: Mapping[str, Any]) -> Request:
     for name, number in numbers.items():
         kind, lowest, highest = _LIMITS[name]
         if type(number) not in (int, kind) or not lowest <= number <= highest:
-            raise StavemillError(
-                f"{name} must be a {'whole ' * (kind is int)}number from {lowest} to {highest}."
-            )
+            noun = "whole number" if kind is int else "number"
+            raise StavemillError(f"{name} must be a {noun} from {lowest} to {highest}.")
     controls = asked.get("controls", {})
     if not isinstance(controls, dict) or not all(map(_is_names, controls.values())):
         raise StavemillError(f"Choose at most {MAX_VALUES_PER_CONTROL} of each kind, as a list of names.")

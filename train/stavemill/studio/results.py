@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from stavemill.common import StavemillError
+from stavemill.common.tables import Table
 from stavemill.evaluate.estimates import Estimate, estimate, format_estimate
 from stavemill.evaluate.report import MODEL_HEADER, model_cells
-from stavemill.evaluate.tables import Table
 from stavemill.studio.ratings import CRITERIA, DEFAULT_PATH, RatedRun, Ratings
 
 
@@ -50,11 +50,9 @@ def _mean_opinion(ratings: list[dict[str, Any]], criterion: str) -> Estimate:
     pooled = estimate(mark for marks in by_listener.values() for mark in marks)
     # One person's ratings are not independent: where listeners disagree, their spread sets the interval.
     between = estimate(map(fmean, by_listener.values())).margin
-    return (
-        replace(pooled, margin=max(pooled.margin, between))
-        if pooled.margin is not None and between
-        else pooled
-    )
+    if pooled.margin is None or between is None:
+        return pooled
+    return replace(pooled, margin=max(pooled.margin, between))
 
 
 def table_3(results: list[Opinions]) -> Table:

@@ -1,14 +1,17 @@
-"""The system's Chromium, kept off the network, and a real `train studio` for it to visit."""
+"""The system's Chromium, kept off the network."""
 
 import os
-import re
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
+from importlib.util import find_spec
+
+import pytest
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 DRIVER = shutil.which("chromedriver")
+
+needs_browser = pytest.mark.skipif(
+    not (CHROMIUM and DRIVER and find_spec("selenium")), reason="needs Chromium, chromedriver and selenium"
+)
 
 
 def open_chromium(downloads):
@@ -40,13 +43,6 @@ def set_width(browser, width, height=900):
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
 
 
-@contextmanager
-def studio(runs, ratings, fluidsynth):
-    """Yields the address that the command prints."""
-    command = [sys.executable, "-m", "stavemill.train", "studio", *runs, "--port", "0", "--ratings", ratings]
-    environment = os.environ if fluidsynth else {**os.environ, "PATH": ""}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
-        finally:
-            process.kill()
+def fits(browser):
+    """Whether the page has no sideways scroll."""
+    return browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
