@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from stavemill.formats import ScoreError, limits, read, read_bytes
-from tests.formats.notation_builders import chord, measure, mscx, musicxml, note, zipped
-from tests.formats.test_musescore import CASES as MUSESCORE_CASES
-from tests.formats.test_musicxml import CASES as MUSICXML_CASES
+from tests.formats.musescore.test_reader import CASES as MUSESCORE_CASES
+from tests.formats.musicxml.test_reader import CASES as MUSICXML_CASES
+from tests.formats.notation.builders import chord, measure, mscx, musicxml, note, zipped
 
 CASES = Path(__file__).parent / "cases"
 GOOD = musicxml([note("C4")] * 4)

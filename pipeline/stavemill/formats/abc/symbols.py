@@ -86,7 +86,8 @@ def quarters_per_minute(value: str) -> float | None:
     )
     if not found:
         return None
-    mark = _field("Q", " ".join((found[1] or "").rstrip("=").split()) + "=" * bool(found[1]) + found[2])
+    beat = " ".join(found[1].rstrip("=").split()) + "=" if found[1] else ""
+    mark = _field("Q", beat + found[2])
     return float(mark.getMetronomeMarkObject().getQuarterBPM())  # type: ignore[union-attr, arg-type]
 
 

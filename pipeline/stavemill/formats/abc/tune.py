@@ -5,26 +5,26 @@ from copy import deepcopy
 
 from music21.exceptions21 import Music21Exception
 
-from stavemill.formats.abc import symbols as symbols
-from stavemill.formats.abc.voice import LENGTH, NOTE, Settings, Voice
+from stavemill.formats.abc import symbols
+from stavemill.formats.abc.voice import LENGTH_PATTERN, NOTE_PATTERN, Voice, VoiceFields
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_BARS, check_limit
 from stavemill.formats.notation.values import first_text
 from stavemill.formats.notation.words import apply_meaning, meaning_of
 from stavemill.formats.notation.written import Change, WrittenScore
 
-MAX_VOICES = 100
+MAX_ABC_VOICES = 100
 _FIELD = re.compile(r"([A-Za-z+]):(?![|:])(.*)")
 _COMMENT = re.compile(r"(?<!\\)%.*")
 _PASSES = r"\d(?:[,-]\d)*"
 # Whatever is not matched changes no note: slurs, spacing and one-letter decorations.
 _SYMBOL = re.compile(
-    rf"""(?P<note>{NOTE.pattern})
+    rf"""(?P<note>{NOTE_PATTERN.pattern})
     | \[(?P<field>[A-Za-z]:[^\[\]]*)\]
     | (?P<bar>(?:\[?\|\]?|:)+)(?:\ ?\[?(?P<passes>{_PASSES}))?
     | \[(?P<ending>{_PASSES})
-    | \[(?P<chord>[^\[\]|]*)\](?P<chord_length>{LENGTH})
-    | [zx](?P<rest>{LENGTH})
+    | \[(?P<chord>[^\[\]|]*)\](?P<chord_length>{LENGTH_PATTERN})
+    | [zx](?P<rest>{LENGTH_PATTERN})
     | [ZX](?P<bar_rests>\d{{0,4}})
     | (?P<tuplet>\([2-9](?::[1-9]?){{0,2}})
     | (?P<broken>>{{1,3}}|<{{1,3}})
@@ -54,7 +54,7 @@ def collect_tune(text: str) -> WrittenScore:
 class _Tune:
     def __init__(self) -> None:
         self.score = WrittenScore()
-        self.header = Settings()
+        self.header = VoiceFields()
         self.in_body = False
         self.after_blank = False
         self.voices: dict[str, Voice] = {}
@@ -64,12 +64,12 @@ class _Tune:
     def voice(self) -> Voice:
         name = self.voice_id or next(iter(self.voices), "1")
         if name not in self.voices:
-            check_limit(len(self.voices) + 1, MAX_VOICES, "ABC voices")
+            check_limit(len(self.voices) + 1, MAX_ABC_VOICES, "ABC voices")
             self.voices[name] = Voice(self.score, deepcopy(self.header))
         return self.voices[name]
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> VoiceFields:
         return self.voice.settings if self.in_body or self.voice_id else self.header
 
     def read_line(self, line: str) -> None:
@@ -133,7 +133,7 @@ class _Tune:
         elif tag == "P" and len(value) > 1 and not self.in_body:
             score.warnings.add("part_order_ignored")
 
-    def _read_key(self, value: str, shared: list[Settings]) -> None:
+    def _read_key(self, value: str, shared: list[VoiceFields]) -> None:
         key = symbols.key_signature(value)
         if key:
             self._change(self.score.keys, (key.fifths, key.mode))
@@ -167,7 +167,7 @@ class _Tune:
             elif kind in ("bar", "passes", "ending"):
                 voice.barline(symbol["bar"] or "|", symbol["passes"] or symbol["ending"] or "")
             elif kind == "chord_length":
-                if notes := NOTE.findall(_CHORD_TRIMMINGS.sub("", symbol["chord"])):
+                if notes := NOTE_PATTERN.findall(_CHORD_TRIMMINGS.sub("", symbol["chord"])):
                     voice.play(notes, symbol[kind])
             elif kind == "rest":
                 voice.play([], symbol[kind])
@@ -189,7 +189,7 @@ class _Tune:
                 apply_meaning(self.score.signs[voice.bar], meaning)
 
 
-def _read_shifts(value: str, settings: Settings) -> None:
+def _read_shifts(value: str, settings: VoiceFields) -> None:
     for name, amount, clef_octave in _SHIFT.findall(_VOICE_NAME.sub("", value)):
         if name:
             settings.shifts[name] = int(amount) * (12 if name == "octave" else 1)

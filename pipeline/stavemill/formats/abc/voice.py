@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from stavemill.formats.abc import symbols as symbols
+from stavemill.formats.abc import symbols
 from stavemill.formats.limits import MAX_BARS, check_limit
 from stavemill.formats.notation.programs import sound_or_piano
 from stavemill.formats.notation.words import pass_numbers
@@ -17,8 +17,8 @@ from stavemill.formats.notation.written import (
     place_notes,
 )
 
-LENGTH = r"\d{0,3}(?:/\d{1,3}|/{1,6})?"
-NOTE = re.compile(rf"(\^\^?|__?|=)?([A-Ga-g][,']{{0,9}})({LENGTH})(-?)")
+LENGTH_PATTERN = r"\d{0,3}(?:/\d{1,3}|/{1,6})?"
+NOTE_PATTERN = re.compile(rf"(\^\^?|__?|=)?([A-Ga-g][,']{{0,9}})({LENGTH_PATTERN})(-?)")
 _DOUBLE_BARS = ("||", "|]", "[|")
 
 
@@ -34,7 +34,7 @@ class _Note:
 
 
 @dataclass
-class Settings:
+class VoiceFields:
     """What fields set. A voice starts with those of the tune's header."""
 
     unit_quarters: float | None = None
@@ -47,7 +47,7 @@ class Settings:
 
 
 class Voice:
-    def __init__(self, score: WrittenScore, settings: Settings) -> None:
+    def __init__(self, score: WrittenScore, settings: VoiceFields) -> None:
         self.score, self.settings = score, settings
         self.name = ""
         self.offset = 0.0
@@ -149,7 +149,10 @@ class Voice:
         notes, settings = self._notes, self.settings
         packed = [
             pack_note(
-                note.quarters, note.pitch, tie_start=EVERY_PASS * note.starts_tie, tie_stop=note.stops_tie
+                note.quarters,
+                note.pitch,
+                tie_start=EVERY_PASS if note.starts_tie else 0,
+                tie_stop=note.stops_tie,
             )
             for note in notes
         ]

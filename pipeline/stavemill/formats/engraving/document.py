@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from stavemill.formats.bars import at_resolution, exact_resolution, full_bar_ticks
-from stavemill.formats.engraving.measures import Part, silent_part, track_parts
+from stavemill.formats.engraving.measures import EngravedPart, silent_part, track_parts
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
 from stavemill.score import DRUMS, INSTRUMENTS, Key, Score
@@ -70,7 +70,7 @@ def _heading(score: Score) -> str:
     return f"{work}<identification>{credits}{encoding}</identification>\n"
 
 
-def _score_part(part: Part) -> str:
+def _score_part(part: EngravedPart) -> str:
     program, is_drum, name = part.track
     sound = INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if is_drum else program]].replace("-", " ").title()
     if is_drum:
@@ -108,7 +108,7 @@ def _measure_tags(bars: Bars) -> list[str]:
     ]
 
 
-def _attribute_elements(part: Part, bars: Bars, keys: list[Key]) -> dict[int, str]:
+def _attribute_elements(part: EngravedPart, bars: Bars, keys: list[Key]) -> dict[int, str]:
     """The attributes element of each bar that needs one."""
     elements = {}
     for bar, (key, meter) in enumerate(zip(keys, bars.meters, strict=True)):
@@ -126,7 +126,7 @@ def _attribute_elements(part: Part, bars: Bars, keys: list[Key]) -> dict[int, st
     return elements
 
 
-def _clef_elements(part: Part) -> str:
+def _clef_elements(part: EngravedPart) -> str:
     elements = [f"<staves>{len(part.clefs)}</staves>"] if len(part.clefs) > 1 else []
     for number, (sign, line, octave) in enumerate(part.clefs, 1):
         shift = f"<clef-octave-change>{octave}</clef-octave-change>" if octave else ""

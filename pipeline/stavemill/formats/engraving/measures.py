@@ -11,16 +11,15 @@ from stavemill.formats.bars import full_bar_ticks
 from stavemill.formats.engraving import spelling, staves
 from stavemill.formats.engraving.quantise import Bars, Ints, written_times
 from stavemill.formats.engraving.rhythm import Value, note_values
-from stavemill.formats.engraving.staves import MAX_VOICES, Chord, Clef
+from stavemill.formats.engraving.staves import VOICES_PER_STAFF, Chord, Clef
 from stavemill.score import Key, Score, Track
 from stavemill.score.score import DEFAULT_VELOCITY
 
 _FORTE_VELOCITY = 90
-_TIES = ("", '<tie type="start"/>', '<tie type="stop"/>', '<tie type="stop"/><tie type="start"/>')
 
 
 @dataclass(frozen=True)
-class Part:
+class EngravedPart:
     id: str
     track: Track
     clefs: list[Clef]
@@ -30,7 +29,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class _Notes:
+class _NoteElements:
     """For each note of a track: when it is played, and the pieces of its element."""
 
     onset: list[int]
@@ -42,7 +41,7 @@ class _Notes:
     notehead: list[str]
 
 
-def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[Part]:
+def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
     """A track as one part, or as several if it has more unisons at once than a staff has voices."""
     track, notes = score.tracks[index], score.select(score.track == index)
     pitch, end = notes.pitch, notes.onset + notes.duration
@@ -60,7 +59,7 @@ def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[P
         voices_by_staff.append(
             staves.assign_voices(staves.gather_chords(own, start, stop, pitch), is_performed)
         )
-    written = _Notes(
+    written = _NoteElements(
         notes.onset.tolist(),
         end.tolist(),
         pitch.tolist(),
@@ -69,19 +68,19 @@ def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[P
     )
     drums = np.unique(pitch).tolist() if track.is_drum else []
     parts = []
-    for first in range(0, max(map(len, voices_by_staff)), MAX_VOICES):
-        part_id = f"P{index + 1}" + (f"x{first // MAX_VOICES}" if first else "")
-        voices = [voices[first : first + MAX_VOICES] for voices in voices_by_staff]
+    for first in range(0, max(map(len, voices_by_staff)), VOICES_PER_STAFF):
+        part_id = f"P{index + 1}" + (f"x{first // VOICES_PER_STAFF}" if first else "")
+        voices = [voices[first : first + VOICES_PER_STAFF] for voices in voices_by_staff]
         parts.append(
-            Part(part_id, track, clefs, drums, _bars(voices, written, bars, part_id if drums else ""))
+            EngravedPart(part_id, track, clefs, drums, _bars(voices, written, bars, part_id if drums else ""))
         )
     return parts
 
 
-def silent_part(bars: Bars) -> Part:
+def silent_part(bars: Bars) -> EngravedPart:
     """MusicXML needs at least one part."""
     rests = [_bar_rest(bars, bar, "<voice>1</voice>", "") for bar in range(len(bars.meters))]
-    return Part("P1", Track(), [staves.TREBLE], [], rests)
+    return EngravedPart("P1", Track(), [staves.TREBLE], [], rests)
 
 
 def _dynamics(velocity: Ints) -> list[str]:
@@ -105,13 +104,15 @@ def _pitch_names(
     return names, spelling.accidentals(2 * bar + staff, start, pitch, place, fifths), [""] * len(pitch)
 
 
-def _bars(voices_by_staff: list[list[list[Chord]]], notes: _Notes, bars: Bars, kit: str) -> list[str]:
+def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: Bars, kit: str) -> list[str]:
     edges = bars.written.tolist()
     lines: list[list[str]] = [[] for _ in bars.meters]
     for staff, voices in enumerate(voices_by_staff):
         staff_element = f"<staff>{staff + 1}</staff>" if len(voices_by_staff) > 1 else ""
         chords_by_bar = [_by_bar(chords, edges) for chords in voices]
-        labels = [f"<voice>{MAX_VOICES * staff + number + 1}</voice>" for number in range(MAX_VOICES)]
+        labels = [
+            f"<voice>{VOICES_PER_STAFF * staff + number + 1}</voice>" for number in range(VOICES_PER_STAFF)
+        ]
         for bar, (start, stop) in enumerate(pairwise(edges)):
             sounding = [number for number, by_bar in enumerate(chords_by_bar) if bar in by_bar]
             if not sounding or sounding[0] > 0:
@@ -139,16 +140,16 @@ def _by_bar(chords: list[Chord], edges: list[int]) -> dict[int, list[Chord]]:
     return by_bar
 
 
-_Sound = list[tuple[int, Chord]]
+_Sounding = list[tuple[int, Chord]]
 
 
 def _slices(
-    chords: list[Chord], start: int, stop: int, notes: _Notes
-) -> tuple[tuple[int, ...], list[_Sound]]:
+    chords: list[Chord], start: int, stop: int, notes: _NoteElements
+) -> tuple[tuple[int, ...], list[_Sounding]]:
     """The offsets in a bar at which a voice changes, and the notes that sound from each to the next."""
     spans = [(max(chord.start, start) - start, min(chord.stop, stop) - start) for chord in chords]
     points = tuple(sorted({0, stop - start}.union(*spans)))
-    sounds: list[_Sound] = [[] for _ in points[1:]]
+    sounds: list[_Sounding] = [[] for _ in points[1:]]
     for chord, (low, high) in zip(chords, spans, strict=True):
         for sound in sounds[bisect_left(points, low) : bisect_left(points, high)]:
             is_shared = bool(sound)
@@ -160,9 +161,9 @@ def _slices(
 
 def _voice(
     now: int,
-    sounds: list[_Sound],
+    sounds: list[_Sounding],
     values: list[list[Value]],
-    notes: _Notes,
+    notes: _NoteElements,
     kit: str,
     rest: str,
     voice: str,
@@ -174,7 +175,7 @@ def _voice(
             duration, shape, ratio, bracket = _value_elements(value)
             then = now + value.ticks
             if not sound:
-                notations = bracket and f"<notations>{bracket}</notations>"
+                notations = _notations(bracket)
                 elements.append(f"{rest}{duration}{voice}{shape}{ratio}{staff}{notations}</note>\n")
             in_chord = ""
             for note, chord in sound:
@@ -184,11 +185,9 @@ def _voice(
                     attributes += f' attack="{notes.onset[note] - now}"'
                 if is_last and notes.end[note] != then:
                     attributes += f' release="{notes.end[note] - then}"'
-                ties = _TIES[(not is_last) + 2 * (not is_first)]
-                notations = (
-                    ties or bracket
-                ) and f"<notations>{ties.replace('tie', 'tied')}{bracket}</notations>"
-                drum = kit and f'<instrument id="{kit}-I{notes.pitch[note]}"/>'
+                ties = ("" if is_first else '<tie type="stop"/>') + ("" if is_last else '<tie type="start"/>')
+                notations = _notations(ties.replace("tie", "tied") + bracket)
+                drum = f'<instrument id="{kit}-I{notes.pitch[note]}"/>' if kit else ""
                 elements.append(
                     f"<note{attributes}>{in_chord}{notes.name[note]}{duration}{ties}{drum}{voice}{shape}"
                     f"{notes.accidental[note] if is_first else ''}{ratio}{notes.notehead[note]}{staff}"
@@ -197,6 +196,10 @@ def _voice(
                 in_chord, bracket = "<chord/>", ""
             now = then
     return "".join(elements)
+
+
+def _notations(content: str) -> str:
+    return f"<notations>{content}</notations>" if content else ""
 
 
 @lru_cache(maxsize=4096)
@@ -208,7 +211,8 @@ def _value_elements(value: Value) -> tuple[str, str, str, str]:
             f"<time-modification><actual-notes>{actual}</actual-notes><normal-notes>{normal}</normal-notes>"
             f"<normal-type>{unit}</normal-type></time-modification>"
         )
-    bracket = '<tuplet type="start"/>' * value.opens_tuplet + '<tuplet type="stop"/>' * value.closes_tuplet
+    bracket = '<tuplet type="start"/>' if value.opens_tuplet else ""
+    bracket += '<tuplet type="stop"/>' if value.closes_tuplet else ""
     return (
         f"<duration>{value.ticks}</duration>",
         f"<type>{value.type}</type>{'<dot/>' * value.dots}",

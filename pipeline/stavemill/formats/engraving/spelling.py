@@ -42,7 +42,7 @@ def bar_keys(score: Score, starts: Ints) -> list[Key]:
 def spell(pitch: Ints, fifths: Ints, is_minor: Ints) -> Ints:
     """Each pitch's place on the line of fifths, where C is 0: the one of twelve places around the key."""
     # From the flat third to the sharp fifth; a minor key needs one more sharp for its raised fourth.
-    flattest = fifths - 3 + is_minor
+    flattest = fifths - np.where(is_minor, 2, 3)
     return flattest + (7 * pitch - flattest) % 12
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from stavemill.formats.engraving.quantise import Ints
 from stavemill.score import Track
 
-MAX_VOICES = 4
+VOICES_PER_STAFF = 4
 """On one staff: all that notation programs have."""
 _KEYBOARDS = {*range(9), *range(16, 22), 46}
 _MIDDLE_C = 60
@@ -35,7 +35,7 @@ class Chord:
 
 
 @dataclass(slots=True)
-class _Voice:
+class _ChordLine:
     chords: list[Chord] = field(default_factory=list)
     free_at: int = 0
     pitch_free_at: dict[int, int] = field(default_factory=dict)
@@ -111,11 +111,11 @@ def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
     """The chords of each voice, highest first.
 
     With no voice free, a performed chord cuts the one before it short, and a notated one shares a voice by
-    means of ties. Only a heap of unisons leads to more than `MAX_VOICES`.
+    means of ties. Only a heap of unisons leads to more than `VOICES_PER_STAFF`.
     """
     usual_voices = 2 if may_shorten else 3
     result: list[list[Chord]] = [[]]
-    passage: list[_Voice] = []
+    passage: list[_ChordLine] = []
     silent_at = 0
     for chord in chords:
         if chord.start >= silent_at:
@@ -130,14 +130,14 @@ def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
             else:
                 voice = min((v for v in passage if v.has_room(chord)), key=lambda v: v.free_at, default=None)
         if voice is None:
-            passage.append(voice := _Voice())
+            passage.append(voice := _ChordLine())
         voice.add(chord)
         silent_at = max(voice.free_at for voice in passage)
     _close_passage(passage, result)
     return result
 
 
-def _close_passage(passage: list[_Voice], voices: list[list[Chord]]) -> None:
+def _close_passage(passage: list[_ChordLine], voices: list[list[Chord]]) -> None:
     """Add a run of overlapping chords to `voices`, with its highest line in the first, whose stems go up."""
     if len(passage) > 1:
         passage.sort(key=lambda voice: -sum(chord.pitches[-1] for chord in voice.chords) / len(voice.chords))

@@ -25,7 +25,7 @@ old_element_key = string_query(*_OLD_FIELDS)
 
 Addressing = tuple[float, int, str, float | None]
 """An old chord's length in ticks if it is given, its track, its tuplet's id, and its tick if it is given."""
-Element = tuple[int, float, int, Addressing | None, str]
+StaffElement = tuple[int, float, int, Addressing | None, str]
 """Its kind, its printed length in quarter notes, its number of notes, its addressing and its name."""
 
 
@@ -38,7 +38,7 @@ def quarters(fraction: str) -> float:
     return 4 * number(numerator, "fraction") / divisor
 
 
-def _decode_element(key: str) -> Element:
+def _decode_element(key: str) -> StaffElement:
     fields = split_fields(key, len(_OLD_FIELDS))
     name, value, dots, duration, n_notes, grace, *old_fields = fields
     if name not in ("Chord", "Rest"):

@@ -212,7 +212,8 @@ class StaffMarks:
         if (end_bar, end_offset) <= (bar, offset):
             return
         if kind == "Volta":
-            self.score.endings.append(Ending(bar, end_bar - (end_offset < EPSILON), pass_numbers(endings)))
+            last = end_bar - 1 if end_offset < EPSILON else end_bar
+            self.score.endings.append(Ending(bar, last, pass_numbers(endings)))
         elif kind == "Ottava":
             semitones = _OTTAVA_SEMITONES.get(_OTTAVA_NUMBERS.get(subtype, subtype), 0)
             self._ottavas += [(bar, offset, semitones), (end_bar, end_offset, 0)]

@@ -8,7 +8,7 @@ import numpy as np
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PART_BARS, MAX_PARTS, MAX_STAVES, check_limit
 from stavemill.formats.musescore.marks import Instrument, StaffMarks, read_instrument, unpack_key
-from stavemill.formats.musescore.staff import BarGrid, collect_staff
+from stavemill.formats.musescore.staff import SharedBars, collect_staff
 from stavemill.formats.notation.values import first_text
 from stavemill.formats.notation.written import EPSILON, WrittenPart, WrittenScore, join_notes
 from stavemill.formats.xml_tree import (
@@ -76,7 +76,7 @@ def collect_musescore(root: Node) -> WrittenScore:
         raise ScoreError("malformed_score", "the MuseScore document has no staves. Save the score again.")
     check_limit(len(parts), MAX_PARTS, "parts")
     division, concert_pitch = _settings(node)
-    grid = BarGrid(
+    shared = SharedBars(
         not _n_voices(node), bounded(division, "number of divisions", 1, 10**6, 480), _old_bar_lengths(node)
     )
 
@@ -95,15 +95,15 @@ def collect_musescore(root: Node) -> WrittenScore:
             if linked_to not in staff_ids:
                 marks = StaffMarks(score, part, staff, len(setups), instrument, concert_pitch == "1")
                 all_marks[n_staves + staff - 1] = marks
-                arrays.append(collect_staff(staff_node, grid, marks))
-                _add_old_keys(setup, grid, marks)
+                arrays.append(collect_staff(staff_node, shared, marks))
+                _add_old_keys(setup, shared, marks)
                 if group == "tablature" or is_tablature == "1":
                     part.tablature_staves.add(staff)
             staff_ids.update({own_id, str(n_staves + staff)} - {""})
         n_staves += len(setups)
         n_notes += sum(map(len, arrays))
         check_limit(n_notes, MAX_NOTES, "notes")
-        check_limit(len(grid.lengths) * len(parts), MAX_PART_BARS, "bars, counting every part")
+        check_limit(len(shared.lengths) * len(parts), MAX_PART_BARS, "bars, counting every part")
         part.notes = join_notes(arrays)
         if version < 2:
             part.notes["tie_stop"] = 1  # version 1 marks only where a tie starts
@@ -111,8 +111,8 @@ def collect_musescore(root: Node) -> WrittenScore:
             part.notes["pitch"] += instrument.interval[1]
         score.parts.append(part)
 
-    _add_old_lines(node, grid, all_marks)
-    _set_bar_lengths(score, grid)
+    _add_old_lines(node, shared, all_marks)
+    _set_bar_lengths(score, shared)
     for marks in all_marks.values():
         marks.finish()
     if pitched := [marks for marks in all_marks.values() if not marks.instrument.sound.is_drum]:
@@ -128,11 +128,11 @@ def _new_part(node: Node, n_staves: int, warnings: set[str]) -> tuple[WrittenPar
     return WrittenPart(name, sounds=[instrument.sound] * max(n_staves, 1)), instrument
 
 
-def _set_bar_lengths(score: WrittenScore, grid: BarGrid) -> None:
+def _set_bar_lengths(score: WrittenScore, shared: SharedBars) -> None:
     """The file gives each bar's length. In a damaged one, notes may sound on into the next bar."""
-    lengths = np.array(grid.lengths) + EPSILON
+    lengths = np.array(shared.lengths) + EPSILON
     for part in score.parts:
-        part.bar_lengths = grid.lengths
+        part.bar_lengths = shared.lengths
         if (part.notes["offset"] + part.notes["duration"] > lengths[part.notes["bar"]]).any():
             score.warnings.add("overfull_bar")
 
@@ -147,22 +147,22 @@ def _old_bar_lengths(node: Node) -> list[tuple[float, float]]:
     ]
 
 
-def _old_place(tick_text: str, grid: BarGrid) -> tuple[int, float]:
+def _old_place(tick_text: str, shared: SharedBars) -> tuple[int, float]:
     tick = max(number(tick_text, "tick"), 0)
-    bar = bisect_right(grid.starts, tick / grid.ticks_per_quarter + EPSILON) - 1
-    return bar, grid.offset_of(tick, bar)
+    bar = bisect_right(shared.starts, tick / shared.ticks_per_quarter + EPSILON) - 1
+    return bar, shared.offset_of(tick, bar)
 
 
-def _add_old_keys(setup: Node, grid: BarGrid, marks: StaffMarks) -> None:
+def _add_old_keys(setup: Node, shared: SharedBars, marks: StaffMarks) -> None:
     """Version 1 lists a staff's keys apart from its bars."""
     if listed := _listed_keys(setup):
         marks.keys.clear()
         for tick, packed in map(_listed_key, listed):
-            marks.add_key(*_old_place(tick, grid), unpack_key(packed))
+            marks.add_key(*_old_place(tick, shared), unpack_key(packed))
 
 
-def _add_old_lines(node: Node, grid: BarGrid, all_marks: dict[int, StaffMarks]) -> None:
+def _add_old_lines(node: Node, shared: SharedBars, all_marks: dict[int, StaffMarks]) -> None:
     """Version 1 lists endings and ottavas after the staves."""
     for kind, subtype, endings, start, end, track in map(_listed_line, _listed_lines(node)):
         if marks := all_marks.get(max(int(number(track, "track")), 0) // 4):
-            marks.add_line(kind, subtype, endings, *_old_place(start, grid), *_old_place(end, grid))
+            marks.add_line(kind, subtype, endings, *_old_place(start, shared), *_old_place(end, shared))

@@ -54,7 +54,7 @@ _meter = fields_query(
 
 
 @dataclass
-class BarGrid:
+class SharedBars:
     """The bars that all staves share. The first staff lays them out."""
 
     is_old: bool
@@ -86,12 +86,12 @@ class BarGrid:
         return next((near for near in simplest if abs(near - offset) * self.ticks_per_quarter < 1), offset)
 
 
-def collect_staff(node: Node, grid: BarGrid, marks: StaffMarks) -> Notes:
+def collect_staff(node: Node, shared: SharedBars, marks: StaffMarks) -> Notes:
     """The staff's notes. This loop runs for every chord and rest, so it calls little."""
     score = marks.score
-    contents = (_old_contents if grid.is_old else _contents)(node)
+    contents = (_old_contents if shared.is_old else _contents)(node)
     check_limit(len(contents), MAX_NOTES, "chords, rests and marks")
-    keys = map(old_element_key if grid.is_old else element_key, contents)
+    keys = map(old_element_key if shared.is_old else element_key, contents)
     chords: list[float] = []  # five numbers for each: notes, bar, offset, length, voice
     bar, voice = -1, 0
     position = 0.0
@@ -108,10 +108,10 @@ def collect_staff(node: Node, grid: BarGrid, marks: StaffMarks) -> Notes:
                 voice %= 4
                 scale = stretch * old_tuplets.get(tuplet, 1.0)
                 if tick is not None:
-                    position = grid.offset_of(tick, bar)
+                    position = shared.offset_of(tick, bar)
                 if ticks:
-                    length, scale = ticks / grid.ticks_per_quarter, 1.0
-            length = grid.lengths[bar] if length == FILLS_BAR else length * scale
+                    length, scale = ticks / shared.ticks_per_quarter, 1.0
+            length = shared.lengths[bar] if length == FILLS_BAR else length * scale
             if n_notes:
                 chords += (n_notes, bar, position, length, voice)
             position += length
@@ -122,15 +122,15 @@ def collect_staff(node: Node, grid: BarGrid, marks: StaffMarks) -> Notes:
         elif kind == BAR:
             bar += 1
             position, voice = 0.0, 0
-            is_new_bar = bar == len(grid.lengths)
-            if is_new_bar and (stated := grid.add_bar(quarters(_stated_length(element)))):
+            is_new_bar = bar == len(shared.lengths)
+            if is_new_bar and (stated := shared.add_bar(quarters(_stated_length(element)))):
                 score.stated_lengths[bar] = stated
         elif kind == END_TUPLET:
             scale = outer_scales.pop() if outer_scales else stretch
         elif name == "Tuplet":
             normal, actual, tuplet, outer = _tuplet(element)
             ratio = bounded(normal, "tuplet", 1, 10**4, 1) / bounded(actual, "tuplet", 1, 10**4, 1)
-            if grid.is_old:
+            if shared.is_old:
                 old_tuplets[tuplet or "unnamed"] = _sane_scale(ratio * old_tuplets.get(outer, 1.0))
             else:
                 outer_scales.append(scale)
@@ -138,15 +138,15 @@ def collect_staff(node: Node, grid: BarGrid, marks: StaffMarks) -> Notes:
         elif name == "location":
             position += quarters(_location(element))
         elif name == "tick":
-            position = grid.offset_of(number(_own_text(element), "tick"), bar)
+            position = shared.offset_of(number(_own_text(element), "tick"), bar)
         elif name == "TimeSig":
             # One at the end of a bar only announces the next bar's.
             if position < EPSILON:
-                scale = stretch = _collect_meter(element, bar, grid, marks, is_new_bar)
+                scale = stretch = _collect_meter(element, bar, shared, marks, is_new_bar)
         else:
             marks.collect(name, element, bar, position)
 
-    note_nodes = (_old_notes if grid.is_old else _notes)(node)
+    note_nodes = (_old_notes if shared.is_old else _notes)(node)
     check_limit(len(note_nodes), MAX_NOTES, "notes")
     return _spread_over_notes(chords, [NOTES[key] for key in map(note_key, note_nodes)], marks.staff)
 
@@ -157,7 +157,7 @@ def _sane_scale(scale: float) -> float:
     return scale
 
 
-def _collect_meter(node: Node, bar: int, grid: BarGrid, marks: StaffMarks, is_new_bar: bool) -> float:
+def _collect_meter(node: Node, bar: int, shared: SharedBars, marks: StaffMarks, is_new_bar: bool) -> float:
     """Apply a time signature, and return what it multiplies the staff's note values by."""
     *beats, beat_type, stretch_numerator, stretch_denominator = _meter(node)
     numerator = sum(bounded(text, "time signature", 0, 1024) for text in beats)
@@ -166,8 +166,8 @@ def _collect_meter(node: Node, bar: int, grid: BarGrid, marks: StaffMarks, is_ne
     factor = stretch / bounded(stretch_numerator, "time signature", 1, 10**4, 1)
     if numerator and denominator:
         if is_new_bar:
-            grid.meter_length = 4 * numerator / denominator * factor
-            grid.lengths[bar] = marks.score.stated_lengths.get(bar, grid.meter_length)
+            shared.meter_length = 4 * numerator / denominator * factor
+            shared.lengths[bar] = marks.score.stated_lengths.get(bar, shared.meter_length)
         if factor == 1:
             marks.score.meters.append(Change(bar, 0.0, (numerator, denominator)))
     return factor

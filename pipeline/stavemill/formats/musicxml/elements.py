@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stavemill.formats.limits import MAX_STAVES
 from stavemill.formats.notation.values import note_value
 from stavemill.formats.notation.words import pass_numbers
-from stavemill.formats.notation.written import EPSILON, EVERY_PASS, pack_note, pass_mask
+from stavemill.formats.notation.written import EPSILON, pack_note, pass_mask
 from stavemill.formats.xml_tree import SEPARATOR, Memo, bad_value, bounded, number, split_fields, string_query
 
 NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND = range(10)
@@ -137,10 +137,10 @@ def _decode_detailed(divisions: float, key: str) -> Element:
         pitch,
         _staff(staff),
         zlib.crc32(voice.encode()) >> 1,
-        instrument_code(instrument) | is_unpitched,
-        tie_start and (pass_mask(pass_numbers(tie_passes)) if tie_passes else EVERY_PASS),
+        instrument_code(instrument) | (UNPITCHED if is_unpitched else 0),
+        pass_mask(pass_numbers(tie_passes)) if tie_start else 0,
         "stop" in ties or "continue" in ties,
-        pass_mask(pass_numbers(passes)) if passes else EVERY_PASS,
+        pass_mask(pass_numbers(passes)),
     )
     return CHORD_NOTE if in_chord else NOTE, length, packed, guess
 

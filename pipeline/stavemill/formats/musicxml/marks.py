@@ -211,8 +211,8 @@ class PartMarks:
             node
         )
         # A bar line on the left also ends the bar before, and one on the right starts the bar after.
-        ends = bar - (side == "left")
-        starts = bar + (side == "right" or (not side and offset > 0))
+        ends = bar - 1 if side == "left" else bar
+        starts = bar + 1 if side == "right" or (not side and offset > 0) else bar
         if repeat == "forward":
             self.score.signs[starts].start_repeat = True
         elif repeat == "backward":
@@ -236,7 +236,7 @@ class PartMarks:
             self._stop_bar_repeat(staff, len(lengths))
         for bar, offset, kind, label in self._landings:
             # A sign after the last note of a bar stands over the next bar line.
-            signs = self.score.signs[bar + (offset > 0 and offset >= lengths[bar])]
+            signs = self.score.signs[bar + 1 if offset > 0 and offset >= lengths[bar] else bar]
             (signs.segnos if kind == "segno" else signs.codas).add(label)
 
 

@@ -18,7 +18,7 @@ _midi = fields_query("@id", "midi-channel", "midi-program", "midi-unpitched")
 
 
 @dataclass
-class _Instrument:
+class _ListedInstrument:
     names: tuple[str, ...]
     channel: str = ""
     program: int | None = None
@@ -86,24 +86,24 @@ def assign_sounds(
                 part.sound_changes.append(Change(bar, offset, part.sounds.index(sound), slot))
 
 
-def _instruments(score_part: Node | None, part_name: str) -> dict[int, _Instrument]:
+def _instruments(score_part: Node | None, part_name: str) -> dict[int, _ListedInstrument]:
     instruments = {}
     if score_part is not None:
         for instrument_id, *names in map(_names, _score_instruments(score_part)):
-            instruments[instrument_code(instrument_id)] = _Instrument((*names, part_name))
+            instruments[instrument_code(instrument_id)] = _ListedInstrument((*names, part_name))
         midi = list(map(_midi, _midi_instruments(score_part)))
         for instrument_id, channel, program, key in midi:
             code = instrument_code(instrument_id)
             if len(instruments) == len(midi) == 1:  # they belong together, even if their ids differ
                 code = next(iter(instruments))
-            instrument = instruments.setdefault(code, _Instrument((part_name,)))
+            instrument = instruments.setdefault(code, _ListedInstrument((part_name,)))
             instrument.channel = channel
             instrument.program = _from_one(program, "program")
             instrument.drum_key = _from_one(key, "drum key")
-    return instruments or {0: _Instrument((part_name,))}
+    return instruments or {0: _ListedInstrument((part_name,))}
 
 
-def _sound(instrument: _Instrument, is_unpitched: bool, warnings: set[str]) -> Sound:
+def _sound(instrument: _ListedInstrument, is_unpitched: bool, warnings: set[str]) -> Sound:
     if instrument.drum_key is not None and (is_unpitched or instrument.channel == _DRUM_CHANNEL):
         return _DRUM_KIT
     if instrument.channel == _DRUM_CHANNEL:

@@ -60,9 +60,8 @@ def _apply_changes(part: WrittenPart, notes: Notes, bar_starts: NDArray[np.float
         # Rounded, so that changes at one time stay in the order given.
         starts = (bar_starts.take(bars, mode="clip") + offsets).round(8)
         order = starts.argsort(kind="stable")
-        # Before the first change, the index -1 picks the default.
-        return np.array([*(values[index] for index in order.tolist()), default])[
-            starts[order].searchsorted(at) - 1
+        return np.array([default, *(values[index] for index in order.tolist())])[
+            starts[order].searchsorted(at)
         ]
 
     if part.dynamics:

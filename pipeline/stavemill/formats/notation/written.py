@@ -20,7 +20,7 @@ EPSILON = 1e-7
 EVERY_PASS = -1
 ALL_STAVES = 0
 
-NOTE = np.dtype(
+NOTE_RECORD = np.dtype(
     [
         ("offset", "<f8"),
         ("duration", "<f8"),
@@ -52,12 +52,12 @@ def pack_note(
     tie_stop: bool = False,
     passes: int = EVERY_PASS,
 ) -> bytes:
-    """One `NOTE` without its place. Readers pack each distinct note once, and reuse the bytes."""
+    """One `NOTE_RECORD` without its place. Readers pack each distinct note once, and reuse the bytes."""
     return _pack(duration, DEFAULT_VELOCITY, pitch, staff, voice, sound, tie_start, tie_stop, passes)
 
 
 def place_notes(packed: Sequence[bytes], bars: ArrayLike, offsets: ArrayLike) -> Notes:
-    notes = np.frombuffer(bytearray().join(packed), NOTE)
+    notes = np.frombuffer(bytearray().join(packed), NOTE_RECORD)
     notes["bar"] = bars
     notes["offset"] = offsets
     return notes
@@ -65,7 +65,7 @@ def place_notes(packed: Sequence[bytes], bars: ArrayLike, offsets: ArrayLike) ->
 
 def join_notes(arrays: Sequence[Notes]) -> Notes:
     # As raw bytes, because NumPy is slow to concatenate arrays that have fields.
-    return np.frombuffer(bytearray().join([notes.view(np.uint8).data for notes in arrays]), NOTE)
+    return np.frombuffer(bytearray().join([notes.view(np.uint8).data for notes in arrays]), NOTE_RECORD)
 
 
 def pass_mask(passes: frozenset[int]) -> int:
@@ -141,7 +141,7 @@ class Signs:
 @dataclass
 class WrittenPart:
     name: str = ""
-    notes: Notes = field(default_factory=lambda: np.zeros(0, NOTE))
+    notes: Notes = field(default_factory=lambda: np.zeros(0, NOTE_RECORD))
     sounds: list[Sound] = field(default_factory=lambda: [Sound()])
     bar_lengths: list[float] = field(default_factory=list)
     """How far the part's notes and rests reach in each bar: 0 if it is empty or has only a lone rest."""

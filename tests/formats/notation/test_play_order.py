@@ -4,7 +4,7 @@ import pytest
 
 from stavemill.formats import ScoreError
 from stavemill.formats.notation.words import meaning_of, pass_numbers
-from tests.formats.notation_builders import (
+from tests.formats.notation.builders import (
     attributes,
     chord,
     measure,

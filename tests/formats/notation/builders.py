@@ -84,7 +84,7 @@ def score_of(document):
     return read_bytes(document, "score.xml")
 
 
-def notes_of(score):
+def notes_text(score):
     """Notes as "onset+duration:pitch" in quarter notes, with spaces between."""
     return " ".join(
         f"{Fraction(onset, score.resolution)}+{Fraction(duration, score.resolution)}:{pitch}"

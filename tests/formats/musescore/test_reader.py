@@ -3,7 +3,7 @@
 import pytest
 
 from stavemill.formats import ScoreError, read_bytes
-from tests.formats.notation_builders import chord, measure, mscx, notes_of, score_of, zipped
+from tests.formats.notation.builders import chord, measure, mscx, notes_text, score_of, zipped
 
 REST = "<Rest><durationType>measure</durationType><duration>4/4</duration></Rest>"
 QUARTER_REST = "<Rest><durationType>quarter</durationType></Rest>"
@@ -203,7 +203,7 @@ CASES = {
 
 @pytest.mark.parametrize(("document", "notes"), CASES.values(), ids=CASES)
 def test_notes(document, notes):
-    assert notes_of(score_of(document)) == notes
+    assert notes_text(score_of(document)) == notes
 
 
 def test_drum_kit():

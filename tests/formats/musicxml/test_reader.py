@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.formats.notation_builders import (
+from tests.formats.notation.builders import (
     attributes,
     backup,
     meter,
     musicxml,
     note,
-    notes_of,
+    notes_text,
     score_of,
     words,
 )
@@ -241,7 +241,7 @@ CASES = {
 @pytest.mark.parametrize(("document", "notes", "warning"), CASES.values(), ids=CASES)
 def test_notes_and_warnings(document, notes, warning):
     score = score_of(document)
-    assert notes_of(score) == notes
+    assert notes_text(score) == notes
     assert score.warnings == ((warning,) if warning else ())
 
 
