@@ -35,6 +35,11 @@ class Folder:
     def __str__(self) -> str:
         return self.given
 
+    def is_same(self, other: Folder) -> bool:
+        if self.is_local and other.is_local:
+            return os.path.realpath(self.root) == os.path.realpath(other.root)
+        return self.root == other.root
+
     def location(self, name: str = "") -> str:
         """The absolute path or the URL of a file."""
         return f"{self.root}/{name}" if name else self.root
