@@ -320,3 +320,16 @@ def test_declared_encodings(encoding, title):
     text = musicxml([note("C4")], header=f"<movement-title>{title}</movement-title>{credit}").decode()
     score = score_of(f'<?xml version="1.0" encoding="{encoding}"?>{text}'.encode(encoding))
     assert (score.title, score.composer, len(score)) == (title, "A & B", 1)
+
+
+@pytest.mark.parametrize(("attribute", "tick"), [('sound="yes"', 3), ("", 0)])
+def test_an_offset_moves_a_tempo_only_if_it_is_heard(attribute, tick):
+    tempo = words("", 'tempo="60"').replace("<sound", f"<offset {attribute}>6</offset><sound")
+    assert score_of(musicxml([tempo + note("C4", 8)], divisions=2)).tempos == ((tick, 60),)
+
+
+def test_the_key_is_that_of_a_part_in_c():
+    in_f = "<transpose><diatonic>-4</diatonic><chromatic>-7</chromatic></transpose>"
+    horn = attributes(f"<key><fifths>0</fifths></key>{in_f}") + note("C4")
+    violin = attributes("<key><fifths>-4</fifths></key>") + note("C4")
+    assert score_of(musicxml([horn], [violin])).keys == ((0, -4, None),)
