@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 
 from stavemill.formats import ScoreError, read_midi, to_midi
-from stavemill.formats.bars import at_resolution
 from stavemill.formats.midi.chunks import MidiFile, overflows
 from stavemill.score import Key, Meter, Score, Tempo, Track
+from stavemill.score.ticks import at_resolution
 from tests.formats.made_scores import full_score, melody, mutations, notes_of, scores
 
 NOTE = "00 903c40 60 803c00"

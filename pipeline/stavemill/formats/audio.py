@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stavemill import formats
 from stavemill.common import StavemillError, atomic_write
-from stavemill.formats.bars import at_resolution
+from stavemill.formats.midi.writer import to_midi
 from stavemill.score import Score
+from stavemill.score.ticks import at_resolution
 
 SOUNDFONT_VARIABLE = "STAVEMILL_SOUNDFONT"
 HOW_TO_GET_AUDIO = (
@@ -54,7 +54,7 @@ def write_audio(score: Score, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, atomic_write(path.absolute()) as partial:
         midi = Path(folder, "score.mid")
         # FluidSynth strikes notes up to half a tick early, which can be heard at 12 ticks a quarter.
-        formats.write(at_resolution(score, 960), midi)
+        midi.write_bytes(to_midi(at_resolution(score, 960)))
         command = ["fluidsynth", "-n", "-i", "-q", "-g", "0.5", "-r", "44100", "-T", "wav", "-O", "s16"]
         # Load only the instruments that play, and never fall back on another font in silence.
         command += ["-o", "synth.dynamic-sample-loading=1", "-o", "synth.default-soundfont="]

@@ -1,6 +1,9 @@
 """The most that a score may hold. Each limit is well above a full opera score."""
 
+from collections.abc import Sequence
+
 from stavemill.formats.errors import ScoreError
+from stavemill.score import Meter
 
 MAX_FILE_BYTES = 256 * 2**20
 """Of a file, and of the document inside a zip container."""
@@ -31,3 +34,13 @@ def check_limit(count: float, limit: int, unit: str) -> None:
             f"the score has more than {limit:,} {unit}, which is the limit. "
             "If the file is not damaged, split it into movements.",
         )
+
+
+def check_bar_count(meters: Sequence[Meter], end_tick: int, resolution: int) -> None:
+    """Refuse meters that would cut the music into more bars than a score may have."""
+    stops = [*(meter.tick for meter in meters), end_tick]
+    n_bars = sum(
+        max(0, min(stop, end_tick) - meter.tick) * meter.denominator / (4 * resolution * meter.numerator)
+        for meter, stop in zip([Meter(0, 4, 4), *meters], stops, strict=True)
+    )
+    check_limit(max(n_bars, len(meters)), MAX_BARS, "bars")

@@ -12,9 +12,15 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from stavemill.formats.bars import check_bar_count
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_limit
+from stavemill.formats.limits import (
+    MAX_BARS,
+    MAX_NOTES,
+    MAX_PARTS,
+    MAX_QUARTERS,
+    check_bar_count,
+    check_limit,
+)
 from stavemill.score import Key, Meter, Score, Tempo, Track
 from stavemill.score.muspy_form import (
     NOTE_FIELDS,
@@ -26,7 +32,8 @@ from stavemill.score.muspy_form import (
 )
 from stavemill.score.score import DEFAULT_VELOCITY
 
-_KEYS = [f'{"," if index else "},{"}"{field}":'.encode() for index, field in enumerate(NOTE_FIELDS)]
+_KEYS = (b'},{"time":', b',"pitch":', b',"duration":', b',"velocity":')
+"""What stands before each of `NOTE_FIELDS`."""
 # Quotes inside a JSON string are escaped, so no title or name can contain this.
 _NO_NOTES = b'"notes":[]'
 _DEFAULT_RESOLUTION = 24

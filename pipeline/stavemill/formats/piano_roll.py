@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from stavemill.common import StavemillError
-from stavemill.formats.bars import bar_edges
 from stavemill.score import INSTRUMENTS, Score
+from stavemill.score.bars import bar_edges
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 
 _WIDTH, _LEFT, _RIGHT = 1400, 48, 16
@@ -129,9 +129,10 @@ def _draw_bars(draw: ImageDraw.ImageDraw, frame: _Frame, starts: NDArray[np.int6
     line_step, number_step = (2 ** max(0, math.ceil(math.log2(gap / bar_pixels))) for gap in (16, 56))
     for index in range(0, len(starts), line_step):
         x = int(frame.x(starts[index]))
-        numbered = index % number_step == 0
-        draw.line((x, frame.top, x, frame.bottom + 4 * numbered), _BAR_LINE if numbered else _OCTAVE_LINE)
-        if numbered:
+        if index % number_step:
+            draw.line((x, frame.top, x, frame.bottom), _OCTAVE_LINE)
+        else:
+            draw.line((x, frame.top, x, frame.bottom + 4), _BAR_LINE)
             draw.text((x, frame.bottom + 8), str(index + 1), _INK, _font(), anchor="mt")
 
 
@@ -140,10 +141,11 @@ def _draw_notes(draw: ImageDraw.ImageDraw, frame: _Frame, score: Score, colours:
     # Drums go underneath, and short notes on top of long ones.
     order = np.lexsort((-score.duration, ~score.is_drum))
     columns = (left, right, score.pitch, INSTRUMENT_OF_SOUND[score.sound])
+    height = frame.row - 1 if frame.row > 5 else frame.row
     for x0, x1, pitch, instrument in zip(*(column[order].tolist() for column in columns), strict=True):
         colour, top = colours[INSTRUMENTS[instrument]], frame.y(pitch)
         # The pixel left free at the end tells repeated notes apart.
-        box = (x0, top, max(x0, x1 - 1 - (x1 - x0 > 2)), top + frame.row - 1 - (frame.row > 5))
+        box = (x0, top, x1 - 2 if x1 - x0 > 2 else max(x0, x1 - 1), top + height - 1)
         if x1 - x0 > 8 and frame.row > 6:
             draw.rounded_rectangle(box, 2, colour)
         else:

@@ -6,25 +6,26 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
 
-from stavemill import formats
+from stavemill.formats.abc.reader import read_abc, split_tunes
 from stavemill.formats.containers import unzip_score
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_FILE_BYTES, check_limit
+from stavemill.formats.midi.reader import read_midi
 from stavemill.formats.musescore.reader import collect_musescore
 from stavemill.formats.musicxml.reader import collect_musicxml
+from stavemill.formats.muspy_json import read_muspy_json
 from stavemill.formats.notation.perform import perform
 from stavemill.formats.notation.written import WrittenScore
 from stavemill.formats.xml_tree import parse_xml
 from stavemill.score import Score
 
 _NOTATION_SUFFIXES = (".musicxml", ".xml", ".mxl", ".mscz", ".mscx")
-# By name, so that a format's libraries are imported only when a file needs them.
 _OTHER_READERS = {
-    ".mid": "read_midi",
-    ".midi": "read_midi",
-    ".kar": "read_midi",
-    ".json": "read_muspy_json",
-    ".abc": "read_abc",
+    ".mid": read_midi,
+    ".midi": read_midi,
+    ".kar": read_midi,
+    ".json": read_muspy_json,
+    ".abc": read_abc,
 }
 SCORE_SUFFIXES = frozenset([*_NOTATION_SUFFIXES, *_OTHER_READERS])
 
@@ -49,10 +50,10 @@ def score_readers(path: Path) -> list[Callable[[], Score]]:
     tunes = []
     with suppress(OSError):  # `read` then gives the reason.
         if path.suffix.lower() == ".abc" and path.stat().st_size <= MAX_FILE_BYTES:
-            tunes = formats.split_tunes(path.read_bytes())
+            tunes = split_tunes(path.read_bytes())
     if len(tunes) < 2:
         return [partial(read, path)]
-    return [partial(formats.read_abc, tune, f"{path}#{number}") for number, tune in enumerate(tunes, 1)]
+    return [partial(read_abc, tune, f"{path}#{number}") for number, tune in enumerate(tunes, 1)]
 
 
 def read_bytes(data: bytes, name: str) -> Score:
@@ -66,7 +67,7 @@ def read_bytes(data: bytes, name: str) -> Score:
             raise ScoreError("empty_file", "the file is empty. Export or download the score again.")
         check_limit(len(data), MAX_FILE_BYTES, "bytes")
         if suffix in _OTHER_READERS:
-            return getattr(formats, _OTHER_READERS[suffix])(data, name)
+            return _OTHER_READERS[suffix](data, name)
         return perform(_collect_notation(data))
     except ScoreError as error:
         if error.name:

@@ -3,32 +3,41 @@
 import os
 from pathlib import Path
 
-from stavemill import formats
 from stavemill.common import StavemillError, atomic_write
 from stavemill.score import Score
 
 FORMAT_SUFFIX = {"muspy": ".json", "midi": ".mid", "musicxml": ".musicxml"}
-# By name, so that only the writer in use is imported.
-_WRITER_OF_SUFFIX = {
-    ".json": "to_muspy_json",
-    ".mid": "to_midi",
-    ".midi": "to_midi",
-    ".musicxml": "to_musicxml",
-    ".xml": "to_musicxml",
-    ".png": "piano_roll_png",
-}
+_SUFFIXES = (".json", ".mid", ".midi", ".musicxml", ".xml", ".png")
 
 
 def to_bytes(score: Score, suffix: str) -> bytes:
     """The contents of a file with this suffix."""
-    return getattr(formats, _WRITER_OF_SUFFIX[suffix.lower()])(score)
+    # Each writer is imported when it is used, so that MIDI can be written where only NumPy is installed.
+    match suffix.lower():
+        case ".mid" | ".midi":
+            from stavemill.formats.midi.writer import to_midi
+
+            return to_midi(score)
+        case ".json":
+            from stavemill.formats.muspy_json import to_muspy_json
+
+            return to_muspy_json(score)
+        case ".musicxml" | ".xml":
+            from stavemill.formats.engraving.document import to_musicxml
+
+            return to_musicxml(score)
+        case ".png":
+            from stavemill.formats.piano_roll import piano_roll_png
+
+            return piano_roll_png(score)
+    raise ValueError(f"No format has the suffix {suffix!r}.")
 
 
 def write(score: Score, path: str | os.PathLike[str]) -> None:
     """Write MusPy JSON, MIDI, MusicXML or a piano roll. The file is whole or absent, never half written."""
     path = Path(path)
-    if path.suffix.lower() not in _WRITER_OF_SUFFIX:
-        raise StavemillError(f"{path}: cannot write this kind of file. Use {', '.join(_WRITER_OF_SUFFIX)}.")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise StavemillError(f"{path}: cannot write this kind of file. Use {', '.join(_SUFFIXES)}.")
     data = to_bytes(score, path.suffix)
     with atomic_write(path) as partial:
         partial.write_bytes(data)

@@ -129,16 +129,3 @@ class Score:
         from stavemill.score.muspy_form import to_music
 
         return to_music(self)
-
-
-def regular_barlines(meters: Sequence[Meter], end_tick: int, resolution: int) -> NDArray[np.int64]:
-    """The bar starts before `end_tick`, if every bar is full. The meter is 4/4 until one is given."""
-    if not meters or meters[0].tick > 0:
-        meters = [Meter(0, 4, 4), *meters]
-    end_tick = max(end_tick, 1)
-    stops = [min(meter.tick, end_tick) for meter in meters[1:]] + [end_tick]
-    spans = [
-        np.arange(meter.tick, stop, max(1, 4 * resolution * meter.numerator / meter.denominator))
-        for meter, stop in zip(meters, stops, strict=True)
-    ]
-    return np.unique(np.concatenate(spans).astype(np.int64))

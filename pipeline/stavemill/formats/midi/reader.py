@@ -6,12 +6,10 @@ import numpy as np
 import symusic
 from numpy.typing import NDArray
 
-from stavemill.formats.bars import check_bar_count
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_limit
-from stavemill.formats.midi import chunks as chunks
+from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_bar_count, check_limit
+from stavemill.formats.midi import chunks
 from stavemill.score import Key, Meter, Score, Tempo, Track, regular_barlines
-
 
 MAX_MIDI_BYTES = 64 * 2**20
 """Twice what `MAX_NOTES` take."""

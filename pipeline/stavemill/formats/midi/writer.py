@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.formats.bars import at_resolution, bar_edges, bar_meters, exact_resolution, full_bar_ticks
-from stavemill.formats.midi import chunks as chunks
+from stavemill.formats.midi import chunks
 from stavemill.score import Meter, Score
+from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
+from stavemill.score.ticks import at_resolution, exact_resolution
 
 _MAX_RESOLUTION = 0x7FFF
 # FluidSynth strikes notes up to half a tick early, which can be heard when ticks are long.
@@ -152,7 +153,7 @@ def _conductor_track(score: Score) -> bytes:
         events.append((tick, chunks.METER, bytes([numerator, denominator.bit_length() - 1, 24, 8])))
     for tick, fifths, mode in score.keys:
         fifths = fifths if abs(fifths) <= 7 else (fifths + 5) % 12 - 5
-        events.append((tick, chunks.KEY, bytes([fifths & 0xFF, mode in ("minor", "aeolian")])))
+        events.append((tick, chunks.KEY, bytes([fifths & 0xFF, 1 if mode in ("minor", "aeolian") else 0])))
     for tick, quarters_per_minute in score.tempos:
         microseconds = round(min(max(60e6 / quarters_per_minute, 1), 0xFFFFFF))
         events.append((tick, chunks.TEMPO, microseconds.to_bytes(3)))

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stavemill.score import Score
+from stavemill.score.ticks import to_seconds
 
 FACT_TYPES = {
     "title": pa.string(),
@@ -32,8 +33,26 @@ FACT_TYPES = {
     "repeated_figure": pa.float64(),
 }
 
-_DEFAULT_TEMPO = 120.0
-_TONICS = "Cb Gb Db Ab Eb Bb F C G D A E B F# C# G# D# A#".split()  # noqa: SIM905
+_TONICS = (
+    "Cb",
+    "Gb",
+    "Db",
+    "Ab",
+    "Eb",
+    "Bb",
+    "F",
+    "C",
+    "G",
+    "D",
+    "A",
+    "E",
+    "B",
+    "F#",
+    "C#",
+    "G#",
+    "D#",
+    "A#",
+)
 _LONGEST_FIGURE = 16
 _FEWEST_STEPS = 15
 _MOST_TEXT = 1_000
@@ -62,7 +81,7 @@ def describe(score: Score) -> dict[str, Any]:
         "n_tracks": np.count_nonzero(np.bincount(score.track)),
         "n_bars": len(score.barlines),
         "n_beats": round(end / score.resolution, 3),
-        "seconds": round(_seconds(score, end), 2),
+        "seconds": round(float(to_seconds(score, end)), 2),
         "n_pitches": np.count_nonzero(np.bincount(score.pitch & 127)),
         "n_empty_bars": n_empty_bars,
         "n_empty_bars_at_end": n_empty_bars_at_end,
@@ -89,15 +108,6 @@ def _key_name(fifths: int, mode: str | None) -> str | None:
     if abs(fifths) > 7:
         return None
     return f"{_TONICS[fifths + 10]} minor" if mode == "minor" else f"{_TONICS[fifths + 7]} major"
-
-
-def _seconds(score: Score, end_tick: int) -> float:
-    minutes, tick, rate = 0.0, 0, _DEFAULT_TEMPO
-    for change in score.tempos:
-        if change.tick < end_tick and change.quarters_per_minute > 0:
-            minutes += (change.tick - tick) / rate
-            tick, rate = change
-    return 60 * (minutes + (end_tick - tick) / rate) / score.resolution
 
 
 def _count_empty_bars(score: Score) -> tuple[int, int]:
@@ -134,5 +144,5 @@ def _repeated_figure(top_line: NDArray[np.int64]) -> float:
     # Pushing rises and falls apart leaves one comparison to do both checks.
     steps += 2 * np.sign(steps)
     longest = min(_LONGEST_FIGURE, len(steps) // 4)
-    shifted = as_strided(steps, (longest + 1, len(steps) - longest), steps.strides * 2, writeable=False)
+    shifted = sliding_window_view(steps, len(steps) - longest)
     return int((np.abs(shifted[1:] - shifted[0]) <= 1).sum(axis=1).max()) / shifted.shape[1]

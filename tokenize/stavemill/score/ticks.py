@@ -1,0 +1,49 @@
+"""A score's ticks at another resolution, and in seconds."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stavemill.score.score import Score, Tempo
+
+DEFAULT_TEMPO = 120.0
+"""Quarter notes a minute until a score gives a tempo, as in MIDI."""
+
+
+def to_seconds(score: Score, ticks: ArrayLike) -> NDArray[np.float64]:
+    """How long after the start each of `ticks` is played."""
+    starts, rates = np.array([Tempo(0, DEFAULT_TEMPO), *score.tempos]).T
+    seconds_a_tick = 60 / rates / score.resolution
+    elapsed = np.append(0, np.cumsum(np.diff(starts) * seconds_a_tick[:-1]))
+    in_force = starts[1:].searchsorted(np.asarray(ticks), "right")
+    return elapsed[in_force] + (np.asarray(ticks) - starts[in_force]) * seconds_a_tick[in_force]
+
+
+def at_resolution(score: Score, resolution: int) -> Score:
+    """The score with every time moved to the nearest new tick. No note becomes shorter than one tick."""
+
+    def moved(ticks: NDArray[np.int64]) -> NDArray[np.int64]:
+        quarters, rest = np.divmod(ticks, score.resolution)
+        return quarters * resolution + np.rint(rest * (resolution / score.resolution)).astype(np.int64)
+
+    def move(tick: int) -> int:
+        return (2 * int(tick) * resolution + score.resolution) // (2 * score.resolution)
+
+    onset = moved(score.onset)
+    return replace(
+        score,
+        resolution=resolution,
+        onset=onset,
+        duration=np.maximum(moved(score.onset + score.duration) - onset, 1),
+        barlines=np.unique(moved(score.barlines)),
+        meters=tuple(meter._replace(tick=move(meter.tick)) for meter in score.meters),
+        keys=tuple(key._replace(tick=move(key.tick)) for key in score.keys),
+        tempos=tuple(tempo._replace(tick=move(tempo.tick)) for tempo in score.tempos),
+    )
+
+
+def exact_resolution(score: Score) -> int:
+    """The lowest resolution at which every note and bar line is on a tick."""
+    times = np.concatenate([[score.resolution], score.onset, score.duration, score.barlines])
+    return int(score.resolution // np.gcd.reduce(times))
