@@ -43,7 +43,7 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         return self._songs.num_rows
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        song = self._songs.slice(range(len(self))[index], 1).to_pylist()[0]
+        song = {name: self._songs[name][index].as_py() for name in self._songs.column_names}
         tokens: Any
         tokens, signatures = self.dataset.song_arrays(song.pop("shard"), song.pop("row"))
         if self.max_tokens is not None:

@@ -52,7 +52,7 @@ def one_a_row(frame: pl.DataFrame, lists: str, name: str) -> pl.DataFrame:
 
 
 def tally(frame: pl.DataFrame, *columns: str, unit: str = "songs") -> pl.DataFrame:
-    return frame.group_by(columns).len(unit).sort(-pl.col(unit).cast(pl.Int64), *columns)
+    return frame.group_by(columns).len(unit).sort(columns).sort(unit, descending=True, maintain_order=True)
 
 
 def tally_licences(songs: pl.DataFrame) -> pl.DataFrame:

@@ -1,1 +1,1 @@
-"""Sharing a built dataset, and checking a copy of one."""
+"""Sharing a built dataset."""

@@ -1,11 +1,10 @@
 """The Hugging Face dataset card: YAML that `datasets` reads, then Markdown for people."""
 
-import re
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import yaml
 
+from stavemill.common.tables import markdown_table, markdown_text
 from stavemill.dataset import layout
 from stavemill.pipeline.publishing.licences import open_family
 from stavemill.pipeline.publishing.release import Release
@@ -15,16 +14,16 @@ CARD = "README.md"
 
 # The Hub's ids for the open licences that need no version. It takes "other" for the rest.
 _HUB_LICENCES = {"cc0-1.0", "mit", "bsd", "apache-2.0", "unlicense"}
-_SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M")
+_SIZES_BELOW = {10**3: "n<1K", 10**4: "1K<n<10K", 10**5: "10K<n<100K", 10**6: "100K<n<1M", 10**7: "1M<n<10M"}
 _MOST_LICENCES = 30
 
 
 def dataset_card(release: Release) -> str:
     header = yaml.safe_dump(_header(release), sort_keys=False, allow_unicode=True)
-    made_by = f"Published by {_text(release.creator)}." if release.creator else ""
+    made_by = f"Published by {markdown_text(release.creator)}." if release.creator else ""
     parts = [
         f"---\n{header}---",
-        f"# {_text(release.name)}",
+        f"# {markdown_text(release.name)}",
         f"{release.summary} {made_by}".strip(),
         *_subsets(release),
         *_licences(release),
@@ -45,7 +44,7 @@ def _header(release: Release) -> dict[str, Any]:
         "pretty_name": release.name,
         "license": sorted({str(family) if family in _HUB_LICENCES else "other" for family in families}),
         "tags": ["music", "symbolic-music", "stavemill"],
-        "size_categories": [_SIZES[max(len(str(n_songs)) - 3, 0)]],
+        "size_categories": [_size_category(n_songs)],
     }
     if not release.loadable:
         return header | {"viewer": False}
@@ -58,6 +57,10 @@ def _header(release: Release) -> dict[str, Any]:
     ]
     configs[0]["default"] = True
     return header | {"configs": configs}
+
+
+def _size_category(n_songs: int) -> str:
+    return next((name for limit, name in _SIZES_BELOW.items() if n_songs < limit), "10M<n<100M")
 
 
 def _subsets(release: Release) -> list[str]:
@@ -79,9 +82,13 @@ def _subsets(release: Release) -> list[str]:
     return [
         "## Subsets",
         "`full` is every usable score, `metadata` those with a record, and `genre` those with a genre.",
-        _table(["subset", "songs", "works", "tokens", *layout.SPLITS], sizes),
-        _table(["subset", "encoding", "seed", "selected where", "quality filters off"], settings),
-        *([_table([f"left out of {release.widest}", "scores"], left_out.items())] if left_out else []),
+        markdown_table(["subset", "songs", "works", "tokens", *layout.SPLITS], sizes),
+        markdown_table(["subset", "encoding", "seed", "selected where", "quality filters off"], settings),
+        *(
+            [markdown_table([f"left out of {release.widest}", "scores"], left_out.items())]
+            if left_out
+            else []
+        ),
     ]
 
 
@@ -100,7 +107,7 @@ def _licences(release: Release) -> list[str]:
     return [
         "## Licences",
         f"Each score keeps its own licence. {held} The split lists name every score.",
-        _table(["licence", f"songs in {release.widest}", "included"], rows),
+        markdown_table(["licence", f"songs in {release.widest}", "included"], rows),
     ]
 
 
@@ -113,7 +120,9 @@ def _data(release: Release) -> list[str]:
         f'```python\nfrom datasets import load_dataset\n\nsongs = load_dataset(".", "{subset}")  '
         "# this folder, or its name on the Hub\n```",
         "A split or subset with no included song is not offered.",
-        _table(["column", "meaning"], [(name, meaning) for name, (_, meaning) in SONG_COLUMNS.items()]),
+        markdown_table(
+            ["column", "meaning"], [(name, column.meaning) for name, column in SONG_COLUMNS.items()]
+        ),
     ]
 
 
@@ -131,17 +140,5 @@ def _rebuilding(release: Release) -> list[str]:
         "With your own copy of the scores, this gives the same splits and shards, and names any score "
         "that is missing or differs:",
         f"```\npipeline build YOUR_SCORES --manifest {release.widest}.json\n```",
-        _table(["file", "what it holds"], files),
+        markdown_table(["file", "what it holds"], files),
     ]
-
-
-def _text(value: object) -> str:
-    """A value on one line, in which nothing counts as Markdown or HTML."""
-    if isinstance(value, int):
-        return f"{value:,}"
-    return re.sub(r"([\\`*\[\]<>|&#$~]|\b_|_\b)", r"\\\1", " ".join(str(value).split()))
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)

@@ -6,8 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from stavemill.dataset.columns import COLUMNS, Column
+from stavemill.dataset.release import FileEntry
 from stavemill.pipeline.exploring.statistics import NOT_STATED
-from stavemill.pipeline.publishing.release import FileEntry, Release
+from stavemill.pipeline.publishing.release import Release
 from stavemill.pipeline.publishing.song_files import SONG_COLUMNS
 
 CROISSANT = "croissant.json"
@@ -34,13 +36,7 @@ _CONTEXT = {
     **{term: f"cr:{term}" for term in _CROISSANT_TERMS},
 }
 _LIST_COLUMNS = {
-    "id": SONG_COLUMNS["id"],
-    "path": (pa.string(), "The score's file, relative to its source."),
-    "sha256": (pa.string(), "The SHA-256 of that file."),
-    "status": (pa.string(), "ok for a song. Any other score was left out."),
-    "work": SONG_COLUMNS["work"],
-    "split": (pa.string(), "train, valid or test."),
-    "license": SONG_COLUMNS["license"],
+    name: COLUMNS[name] for name in ("id", "path", "sha256", "status", "work", "split", "license")
 }
 
 
@@ -93,17 +89,18 @@ def _file_set(name: str, pattern: str) -> dict[str, Any]:
 
 
 def _record_set(
-    name: str, description: str, source: dict[str, Any], columns: Mapping[str, tuple[pa.DataType, str]]
+    name: str, description: str, source: dict[str, Any], columns: Mapping[str, Column]
 ) -> dict[str, Any]:
     fields = []
-    for column, (dtype, meaning) in columns.items():
+    for column, described in columns.items():
+        dtype = described.type
         is_list = pa.types.is_list(dtype)
         fields.append(
             {
                 "@type": "cr:Field",
                 "@id": f"{name}/{column}",
                 "name": column,
-                "description": meaning,
+                "description": described.meaning,
                 "dataType": "sc:Integer" if is_list and pa.types.is_integer(dtype.value_type) else "sc:Text",
                 **({"repeated": True} if is_list else {}),
                 "source": {**source, "extract": {"column": column}},

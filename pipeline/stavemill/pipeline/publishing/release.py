@@ -2,17 +2,15 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.layout import RELEASE
+from stavemill.dataset.release import FileEntry, recorded_files
 from stavemill.pipeline.publishing.song_files import SubsetData
-
-FileEntry = dict[str, Any]
-"""A file's path, sha256 and bytes, as in a manifest."""
 
 
 @dataclass(frozen=True)
@@ -56,24 +54,6 @@ def json_bytes(document: Any) -> bytes:
 
 def describe_file(folder: Folder, name: str) -> FileEntry:
     return {"path": name, "sha256": folder.sha256(name), "bytes": folder.size(name)}
-
-
-def recorded_files(folder: Folder) -> list[FileEntry]:
-    if not folder.exists(RELEASE):
-        return []
-    location = folder.location(RELEASE)
-    files = layout.parse_versioned(folder.read(RELEASE), location, "release").get("files")
-    if not isinstance(files, list) or not all(map(_is_file_entry, files)):
-        raise StavemillError(f"{location} is damaged. Copy it again, or publish to a new folder.")
-    return files
-
-
-def _is_file_entry(entry: Any) -> bool:
-    kinds = {name: type(value) for name, value in entry.items()} if isinstance(entry, dict) else None
-    if kinds != {"path": str, "sha256": str, "bytes": int}:
-        return False
-    path = PurePosixPath(entry["path"])
-    return not path.is_absolute() and ".." not in path.parts
 
 
 def install(staged: Path, out: Path, files: list[FileEntry]) -> None:

@@ -10,26 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stavemill.dataset import layout
+from stavemill.dataset.columns import COLUMNS, Column, schema_of
 from stavemill.dataset.opening import Dataset
 from stavemill.pipeline.exploring.statistics import songs_frame, tally_licences
 from stavemill.pipeline.exploring.stored import stored_scores, with_muspy_places
 from stavemill.pipeline.publishing.licences import allows_sharing
 
-_STRINGS = pa.list_(pa.string())
-SONG_COLUMNS: dict[str, tuple[pa.DataType, str]] = {
-    "id": (pa.string(), "The score's id: the start of its file's SHA-256."),
-    "work": (pa.string(), "Shared by all versions of one piece. A work lies in one split."),
-    "title": (pa.string(), "The title, if known."),
-    "composer": (pa.string(), "The composer, if known."),
-    "url": (pa.string(), "The score's own page, if known."),
-    "license": (pa.string(), "The licence, as its source states it."),
-    "genres": (_STRINGS, "The genres, as its source states them."),
-    "instruments": (_STRINGS, "The instruments that play."),
-    "tokens": (pa.list_(pa.int32()), "The whole song, as indexes into the manifest's vocabulary."),
-    "muspy_json": (pa.string(), "The whole score as MusPy JSON, with exact times."),
+_LISTED = ("id", "work", "title", "composer", "url", "license", "genres", "instruments")
+SONG_COLUMNS = {
+    **{name: COLUMNS[name] for name in _LISTED},
+    "tokens": Column(pa.list_(pa.int32()), "The whole song, as indexes into the manifest's vocabulary."),
+    "muspy_json": Column(pa.string(), "The whole score as MusPy JSON, with exact times."),
 }
-_SCHEMA = pa.schema({name: dtype for name, (dtype, _) in SONG_COLUMNS.items()})
-_LISTED = [name for name in SONG_COLUMNS if name not in ("tokens", "muspy_json")]
+_SCHEMA = schema_of(SONG_COLUMNS)
 _GROUP_BYTES = 32 << 20
 _GROUPS_PER_FILE = 128
 
