@@ -230,3 +230,17 @@ def test_runs_with_different_controls_are_asked_for_the_same_things():
     assert both[1] == {"genre": ("classical",), "instrument": ("violin", "viola", "cello")}
     assert {each["genre"][0] for each in listening_conditions(genres, 5)} == set(genres["genre"])
     assert listening_conditions({"instrument": ["koto"]}, 2) == [{"instrument": ("koto",)}] * 2
+
+
+def test_samples_are_made_with_the_instrument_mask_off(prepared):
+    with closing(sqlite3.connect(prepared)) as database:
+        records = [json.loads(row[0]) for row in database.execute("SELECT record FROM samples")]
+    assert {(record["mask_instruments"], record["beats"]) for record in records} == {(False, 64)}
+
+
+def test_a_listener_is_not_told_the_instruments_that_play(client):
+    assert {key for part in next_for(client, "a")["piece"]["parts"] for key in part} == {"program", "drums"}
+
+
+def test_only_the_runs_named_are_heard(runs, ratings):
+    assert next_for(server.create_app(runs[:1], ratings).test_client(), "a")["total"] == 5
