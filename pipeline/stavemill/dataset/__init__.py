@@ -10,10 +10,4 @@ if TYPE_CHECKING:
     from stavemill.dataset.torch_dataset import TorchSongs as TorchSongs
     from stavemill.dataset.works.grouping import shares_work as shares_work
 
-_MODULE_OF = {
-    "Dataset": ".opening",
-    "open_dataset": ".opening",
-    "shares_work": ".works.grouping",
-    "TorchSongs": ".torch_dataset",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

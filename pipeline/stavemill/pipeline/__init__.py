@@ -15,15 +15,4 @@ if TYPE_CHECKING:
     from stavemill.pipeline.publishing.publisher import publish as publish
     from stavemill.pipeline.verifying.checks import verify as verify
 
-_MODULE_OF = {
-    "BuildSettings": ".building.settings",
-    "BuildSummary": ".building.summary",
-    "build": ".building.stages",
-    "export": ".exploring.exporting",
-    "query": ".exploring.queries",
-    "report": ".exploring.reporting",
-    "stats": ".exploring.statistics",
-    "publish": ".publishing.publisher",
-    "verify": ".verifying.checks",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

@@ -54,6 +54,12 @@ def test_the_page_is_self_contained_and_titles_stay_text(page_file):
     assert Image.open(io.BytesIO(base64.b64decode(sources[0]))).width > 500
 
 
+def test_samples_take_turns_among_the_genres(data, tmp_path):
+    page = parsed(report(tmp_path / "report.html", data, "genre", n_samples=12))
+    facts = [image.find_previous("p").text for image in page.find_all("img")]
+    assert sorted(each.split(" · ")[0] for each in facts) == ["folk"] * 6 + ["rock"] * 6
+
+
 def test_lost_drums_are_counted_in_a_dataset_of_one_song_without_metadata(tmp_path):
     score = replace(accompanied(tune(1), "oom-pah"), tracks=(Track(), Track(0, True)))
     (tmp_path / "scores").mkdir()

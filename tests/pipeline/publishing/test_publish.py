@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -271,3 +272,21 @@ def test_the_committed_schema_and_starter_manifests_are_whole():
 def test_a_release_opened_as_a_dataset_says_how_to_rebuild_it(published):
     with pytest.raises(StavemillError, match=r"published release.*--manifest"):
         open_dataset(published)
+
+
+def test_what_a_killed_run_had_staged_is_not_published(data, tmp_path):
+    withheld = tmp_path / ".stavemill-publishing/data/full/train-00007.parquet"
+    withheld.parent.mkdir(parents=True)
+    withheld.write_bytes(b"withheld songs")
+    publish(data, out=tmp_path)
+    assert b"withheld songs" not in files_in(tmp_path).values()
+
+
+def test_a_record_cannot_name_a_file_outside_its_folder(data, tmp_path):
+    (tmp_path / "mine.txt").write_bytes(b"")
+    (tmp_path / "out").mkdir()
+    entry = {"path": "../mine.txt", "sha256": hashlib.sha256().hexdigest(), "bytes": 0}
+    (tmp_path / "out/release.json").write_text(json.dumps({"format_version": 1, "files": [entry]}))
+    with pytest.raises(StavemillError, match=r"release\.json is damaged"):
+        publish(data, out=tmp_path / "out")
+    assert (tmp_path / "mine.txt").exists()

@@ -14,7 +14,6 @@ from stavemill.pipeline.exploring import charts
 from stavemill.pipeline.exploring.charts import bars, panel, section
 from stavemill.pipeline.exploring.statistics import Stats, one_a_row, songs_frame, stats, tally
 from stavemill.tokenize import get_encoding
-from stavemill.tokenize.windows import WINDOW_BEATS
 
 _COLUMNS = [
     "id", "path", "title", "composer", "genres", "instruments", "work", "split",
@@ -23,6 +22,7 @@ _COLUMNS = [
 _NAME = pl.coalesce("title", "path").str.slice(0, 100).alias("name")
 _GRID_SIZE = 20
 _EXAMPLES = 10
+_ROLL_BEATS = 64
 _LOADS_NOTHING = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -184,11 +184,11 @@ def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     for song in songs.sort(turn, "id").head(n_samples).iter_rows(named=True):
         # Decoded from the tokens, which are what a model sees and are there even without the MusPy files.
         score = get_encoding(dataset.encoding).decode(dataset.tokens(song["id"]))
-        roll = charts.picture(piano_roll_png(score, WINDOW_BEATS), f"Piano roll of {song['name']}")
+        roll = charts.picture(piano_roll_png(score, _ROLL_BEATS), f"Piano roll of {song['name']}")
         facts = [song["composer"], *song["genres"], f"{song['n_notes']:,} notes", song["split"], song["id"]]
         panels.append(panel(song["name"], roll, " · ".join(filter(None, facts)), wide=True))
     return (
-        section(f"Samples: the first {WINDOW_BEATS} beats, as the tokens hold them", *panels)
+        section(f"Samples: the first {_ROLL_BEATS} beats, as the tokens hold them", *panels)
         if panels
         else ""
     )

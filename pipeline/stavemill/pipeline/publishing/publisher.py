@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock
 
-from stavemill.common import StavemillError, make_folder
+from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
+from stavemill.common.locks import hold_lock
 from stavemill.dataset import layout
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.pipeline.exploring.statistics import songs_frame, tally_licences
@@ -74,8 +74,7 @@ def publish(
 def _staging(target: Path) -> Iterator[Path]:
     """An empty folder inside `target`, for one run at a time. Nothing of it is left to be uploaded."""
     staged, lock = target / _STAGING, target / f"{_STAGING}.lock"
-    make_folder(target)
-    with FileLock(lock):
+    with hold_lock(lock, f"Another `pipeline publish` is writing to {target}. Wait until it ends."):
         # A run that was killed may have staged songs that this one withholds.
         shutil.rmtree(staged, ignore_errors=True)
         try:
