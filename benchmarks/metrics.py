@@ -17,8 +17,8 @@ import numpy as np
 from stavemill import evaluate
 from stavemill.evaluate.excerpts import opening
 from stavemill.formats import SCORE_SUFFIXES, ScoreError, read
-from stavemill.formats.bars import at_resolution
 from stavemill.score import Score
+from stavemill.score.ticks import at_resolution
 
 METRICS = {
     "pitch class entropy": (evaluate.pitch_class_entropy, muspy.pitch_class_entropy),

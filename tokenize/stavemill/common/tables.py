@@ -62,7 +62,7 @@ def print_tables(tables: Iterable[Table]) -> None:
             drawn = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
             for column in block:
                 side: Literal["left", "right"] = "right" if column else "left"
-                width = widths[column] + (_GAP - 1) * bool(column)
+                width = widths[column] + (_GAP - 1 if column else 0)
                 drawn.add_column(table.header[column], justify=side, width=width, overflow="fold")
             for row in table.rows:
                 drawn.add_row(*(row[column] for column in block))

@@ -16,16 +16,4 @@ if TYPE_CHECKING:
     from stavemill.evaluate.results import Evaluation as Evaluation
     from stavemill.evaluate.results import Options as Options
 
-_MODULE_OF = {
-    "Evaluation": ".results",
-    "Options": ".results",
-    "bar_groove_consistency": ".measures.metrics",
-    "evaluate_folder": ".folders",
-    "evaluate_runs": ".evaluation",
-    "groove_consistency": ".measures.metrics",
-    "pitch_class_entropy": ".measures.metrics",
-    "scale_consistency": ".measures.metrics",
-    "to_json": ".report",
-    "to_markdown": ".report",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

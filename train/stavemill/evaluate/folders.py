@@ -8,6 +8,7 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.evaluate.measures.quality import measure_quality
 from stavemill.evaluate.results import FolderResult
+from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
 from stavemill.generate.output import RECORD_SUFFIX
 from stavemill.score import Score
@@ -44,13 +45,6 @@ def evaluate_folder(folder: str | os.PathLike[str]) -> FolderResult:
 
 def _score_files(folder: Path) -> list[Path]:
     """Notation comes first: MIDI may hold played and not written times, and JSON may be metadata."""
-    paths = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in formats.SCORE_SUFFIXES
-        and not path.name.endswith(RECORD_SUFFIX)
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    ]
+    paths = [path for path in find_scores(folder) if not path.name.endswith(RECORD_SUFFIX)]
     rank = {".mid": 1, ".midi": 1, ".json": 2}
     return sorted(paths, key=lambda path: (rank.get(path.suffix.lower(), 0), path))

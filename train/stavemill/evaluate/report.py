@@ -56,11 +56,12 @@ def _rows(evaluation: Evaluation) -> Iterator[tuple[str, RunResult | GroundTruth
     several_folders = len({truth.data for truth in evaluation.ground_truths}) > 1
     for index, truth in enumerate(evaluation.ground_truths):
         yield from ((run.name, run) for run in evaluation.runs if run.ground_truth == index)
-        yield f"Ground truth ({f'{truth.data}, ' * several_folders}{truth.subset})", truth
+        yield f"Ground truth ({f'{truth.data}, ' if several_folders else ''}{truth.subset})", truth
 
 
 def _cell(value: Estimate, scale: float = 100) -> str:
-    return format_estimate(value, scale) + f" ({value.n_undefined} undefined)" * bool(value.n_undefined)
+    figure = format_estimate(value, scale)
+    return f"{figure} ({value.n_undefined} undefined)" if value.n_undefined else figure
 
 
 def _quality_cells(quality: Quality) -> list[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stavemill.evaluate.measures.metrics import MAJOR_SCALES
+from stavemill.score.scales import scale_fits
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 
 _LENGTH_EDGES = np.array([2, 3, 4, 5, 7, 9, 10, 13, 19, 25, 37, 49])
@@ -40,7 +40,7 @@ def window_features(notes: NDArray[np.int64]) -> NDArray[np.float32]:
     firsts = np.flatnonzero(np.diff(onset, prepend=-1))
     chord_size = np.diff(firsts, append=len(onset))
     steps, bass, top = onset[firsts], pitch[firsts], pitch[firsts + chord_size - 1]
-    tonic = MAJOR_SCALES.dot(np.bincount(pitch % 12, minlength=12)).argmax()
+    tonic = scale_fits(np.bincount(pitch, minlength=128)).argmax()
     above_bass = pitch - np.repeat(bass, chord_size)
     gaps = np.diff(steps)
     beat = onset // STEPS_PER_BEAT

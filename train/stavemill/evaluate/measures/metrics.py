@@ -9,19 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.score import Score, regular_barlines
+from stavemill.score.scales import pitch_counts, scale_fits
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 
 STEPS_PER_BAR = 4 * STEPS_PER_BEAT
 
 _CLASS_OF_PITCH = np.eye(12)[np.arange(128) % 12]
-# A natural minor scale has the notes of a major one, so 12 scales stand for MusPy's 24.
-MAJOR_SCALES = np.array([np.roll([1, 0, 1, 0, 1, 1, 0, 1, 0, 1, 0, 1], root) for root in range(12)], float)
-
-
-def _pitch_class_counts(score: Score) -> NDArray[np.float64]:
-    has_drums = any(track.is_drum for track in score.tracks)
-    pitch = score.pitch[~score.is_drum] if has_drums else score.pitch
-    return np.bincount(pitch, minlength=128).dot(_CLASS_OF_PITCH)
 
 
 def round_to_steps(ticks: NDArray[np.int64], resolution: int) -> NDArray[np.int64]:
@@ -33,7 +26,7 @@ def round_to_steps(ticks: NDArray[np.int64], resolution: int) -> NDArray[np.int6
 
 def pitch_class_entropy(score: Score) -> float:
     """The entropy in bits of the pitch class histogram, without drums."""
-    counts = _pitch_class_counts(score).tolist()
+    counts = pitch_counts(score).dot(_CLASS_OF_PITCH).tolist()
     total = sum(counts)
     if not total:
         return math.nan
@@ -42,9 +35,9 @@ def pitch_class_entropy(score: Score) -> float:
 
 def scale_consistency(score: Score) -> float:
     """The share of notes, from 0 to 1, in the major or minor scale that fits best, without drums."""
-    counts = _pitch_class_counts(score)
+    counts = pitch_counts(score)
     total = counts.sum()
-    return float(MAJOR_SCALES.dot(counts).max() / total) if total else math.nan
+    return float(scale_fits(counts).max() / total) if total else math.nan
 
 
 def groove_consistency(score: Score) -> float:
