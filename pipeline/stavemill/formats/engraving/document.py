@@ -6,12 +6,13 @@ from html import escape
 
 import numpy as np
 
-from stavemill.formats.bars import at_resolution, exact_resolution, full_bar_ticks
 from stavemill.formats.engraving.measures import EngravedPart, silent_part, track_parts
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
 from stavemill.score import DRUMS, INSTRUMENTS, Key, Score
+from stavemill.score.bars import full_bar_ticks
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.ticks import at_resolution, exact_resolution
 
 _PROLOGUE = (
     '<?xml version="1.0" encoding="UTF-8"?>\n'

@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from stavemill.formats.bars import full_bar_ticks
 from stavemill.formats.engraving import spelling, staves
 from stavemill.formats.engraving.quantise import Bars, Ints, written_times
 from stavemill.formats.engraving.rhythm import Value, note_values
 from stavemill.formats.engraving.staves import VOICES_PER_STAFF, Chord, Clef
 from stavemill.score import Key, Score, Track
+from stavemill.score.bars import full_bar_ticks
 from stavemill.score.score import DEFAULT_VELOCITY
 
 _FORTE_VELOCITY = 90

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.formats.bars import bar_edges, bar_meters
 from stavemill.formats.engraving.rhythm import MAX_TUPLET, QUARTER, normal_notes, odd_part
 from stavemill.score import Meter, Score
+from stavemill.score.bars import bar_edges, bar_meters
 
 Ints = NDArray[np.int64]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stavemill.formats.engraving.quantise import Ints
 from stavemill.score import Key, Score
+from stavemill.score.scales import best_key
 
 _STEPS_BY_FIFTHS = "FCGDAEB"
 _ACCIDENTALS = {-2: "flat-flat", -1: "flat", 0: "natural", 1: "sharp", 2: "double-sharp"}
@@ -19,21 +20,11 @@ _DRUM_HEADS = dict.fromkeys((37, 39, 42, 44, 49, 51, 52, 55, 57, 59), "x") | {46
 _OTHER_PLACES = ("E4", "G4", "B4", "D5", "F5")
 
 
-def infer_key(score: Score) -> Key:
-    """The signature that needs the fewest accidentals. Among equals, the one with the fewest signs."""
-    pitched = ~score.is_drum
-    weight = np.bincount(score.pitch[pitched] % 12, minlength=12)
-    signatures = sorted(range(-5, 7), key=abs)
-    return Key(
-        0, max(signatures, key=lambda fifths: weight[7 * np.arange(fifths - 1, fifths + 6) % 12].sum())
-    )
-
-
 def bar_keys(score: Score, starts: Ints) -> list[Key]:
     """The signature to write in each bar, with no more than seven signs."""
     keys = [
         key if abs(key.fifths) <= 7 else key._replace(fifths=(key.fifths + 5) % 12 - 5)
-        for key in score.keys or [infer_key(score)]
+        for key in score.keys or [best_key(score)]
     ]
     in_force = np.maximum(np.searchsorted([key.tick for key in keys], starts, "right") - 1, 0)
     return [keys[index] for index in in_force.tolist()]
