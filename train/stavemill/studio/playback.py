@@ -5,24 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stavemill.generate.output import write_music
 from stavemill.score import Score
-
-_MIDI_DEFAULT_TEMPO = 120
-
-
-def _seconds(score: Score, ticks: NDArray[np.int64]) -> NDArray[np.float64]:
-    starts = np.array([0, *(tempo.tick for tempo in score.tempos)])
-    rates = np.array([_MIDI_DEFAULT_TEMPO, *(tempo.quarters_per_minute for tempo in score.tempos)])
-    ticks_at_each_tempo = np.diff(np.minimum(np.append(starts, np.inf), ticks[:, None]))
-    return ticks_at_each_tempo @ (60 / rates / score.resolution)
+from stavemill.score.ticks import to_seconds
 
 
 def timed_notes(score: Score) -> dict[str, Any]:
     """Rows of start and length in seconds, pitch and part, with each part's sound and each bar's start."""
-    start, end = (_seconds(score, ticks) for ticks in (score.onset, score.onset + score.duration))
+    start, end = (to_seconds(score, ticks) for ticks in (score.onset, score.onset + score.duration))
     columns = (start.round(4), (end - start).round(4), score.pitch, score.track)
     return {
         "seconds": float(end.max(initial=0)),
@@ -30,7 +21,7 @@ def timed_notes(score: Score) -> dict[str, Any]:
         "parts": [
             {"name": track.name, "program": track.program, "drums": track.is_drum} for track in score.tracks
         ],
-        "bars": np.round(_seconds(score, score.barlines), 4).tolist(),
+        "bars": np.round(to_seconds(score, score.barlines), 4).tolist(),
     }
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stavemill.common import StavemillError, make_folder
+from stavemill.common.format_versions import check_format_version
 
 FORMAT_VERSION = 1
 DEFAULT_PATH = Path("runs/listening.sqlite3")
@@ -57,11 +58,7 @@ class Ratings:
         make_folder(path.parent)
         with self._open() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise StavemillError(
-                    f"{path} has format version {version}, and this stavemill reads up to version "
-                    f"{FORMAT_VERSION}. Upgrade stavemill."
-                )
+            check_format_version(version, FORMAT_VERSION, path)
             if not version and database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise StavemillError(f"{path} is another program's database. Give --ratings a new file.")
             if not version:

@@ -6,14 +6,6 @@ import { legend, pianoRoll } from "./roll.js";
 
 const MAX_SHOWN_PIECES = 20;
 const ROLL_HINT = "Each stripe is a note: the higher up, the higher it sounds.";
-const CONTROL_LABELS = {
-  tempo: "Speed",
-  time_signature: "Beats in a bar (3/4 is a waltz)",
-  key: "Key",
-  composer: "In the manner of",
-  rating: "Like scores whose rating is",
-  popularity: "Like scores whose popularity is",
-};
 const DOWNLOADS = {
   wav: "Audio (WAV)",
   midi: "MIDI",
@@ -55,7 +47,7 @@ function showModel(model) {
   showInstruments(model);
   const menus = Object.entries(others).filter(([, values]) => values.length).map(([name, values]) => {
     const menu = element("select", { name }, new Option("Any", ""), ...values.map((value) => new Option(value, value)));
-    return element("label", { className: "field" }, CONTROL_LABELS[name] ?? plainName(name), menu);
+    return element("label", { className: "field" }, plainName(name.replaceAll("_", " ")), menu);
   });
   byId("other-controls").replaceChildren(...menus);
 }
