@@ -76,7 +76,7 @@ def phrases(score: Score) -> list[Phrases]:
     leaps = height[1:] - height[:-1]
     leaps = np.where(line[1:] == _BASS, -leaps, leaps)
     hashes = _runs(_PITCH_CLASS[leaps] * 3 + rhythm, _LINE_STEPS)
-    contour = np.sign(leaps) * (1 + (np.abs(leaps) > 2))
+    contour = np.sign(leaps) * np.where(np.abs(leaps) > 2, 2, 1)
     levels = _figure_levels(gaps * 5 + contour, line[:-1])
     whole = np.flatnonzero(line[: len(hashes)] == line[_LINE_STEPS:])
     steps = _harmony_steps(
@@ -142,7 +142,7 @@ def _rhythm(ticks: Ints) -> tuple[Ints, Ints]:
     """Whether each step is shorter than the last (0), about as long (1) or longer (2), and its ticks."""
     gaps = ticks[1:] - ticks[:-1]
     before = np.concatenate((gaps[:1], gaps[:-1]))
-    return (5 * gaps > 7 * before).astype(np.int64) + (7 * gaps > 5 * before), gaps
+    return np.where(5 * gaps > 7 * before, 2, np.where(7 * gaps > 5 * before, 1, 0)), gaps
 
 
 def _runs(steps: Ints, length: int) -> Hashes:

@@ -17,6 +17,7 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.columns import RECORD_COLUMNS
+from stavemill.dataset.manifest import parse_manifest
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
 from stavemill.pipeline.building.catalog.splits import PLACEMENT_COLUMNS, Placements
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
@@ -38,7 +39,7 @@ class Published:
             raise StavemillError(f"{given} is not a file. --manifest names one such as manifests/full.json.")
         parent, name = posixpath.split(given.root)
         data = Folder(parent).read(name)
-        manifest = layout.parse_manifest(data, str(given))
+        manifest = parse_manifest(data, str(given))
         path = manifest["songs"]["path"]
         homes = [home for home in map(Folder, (parent, posixpath.dirname(parent))) if home.exists(path)]
         if not homes:

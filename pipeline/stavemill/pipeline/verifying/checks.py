@@ -11,11 +11,10 @@ import pyarrow.parquet as pq
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
+from stavemill.dataset.manifest import FileEntry, released_files
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.pipeline.exploring.statistics import songs_frame
-from stavemill.pipeline.publishing.release import FileEntry, recorded_files
 from stavemill.pipeline.verifying.leaks import fresh_leaks, recorded_leaks
-from stavemill.pipeline.verifying.manifest_schema import check_manifest
 
 _PLACEMENT = ["id", "work", "notes_hash", "split"]
 _IN_A_SHARD = ["row", "sha256", "n_tokens"]
@@ -44,7 +43,7 @@ def verify(
             return _verify_release(folder, quick)
         open_dataset(data, subset)  # Raises, with the remedy.
     datasets = [
-        _checked(folder, layout.manifest_path(each))
+        _open(folder, layout.manifest_path(each))
         for each in ([subset] if subset else layout.built_subsets(folder))
     ]
     tables = {
@@ -89,12 +88,12 @@ def verify(
 
 
 def _verify_release(folder: Folder, quick: bool) -> Verification:
-    files = recorded_files(folder)
+    files = released_files(folder)
     faults = {
         entry["path"]: _fault(folder, entry, quick and entry["path"].startswith("data/")) for entry in files
     }
     subsets = [subset for subset in layout.SUBSETS if f"{subset}.json" in faults]
-    datasets = [_checked(folder, f"{subset}.json") for subset in subsets if not faults[f"{subset}.json"]]
+    datasets = [_open(folder, f"{subset}.json") for subset in subsets if not faults[f"{subset}.json"]]
     placed = [
         songs_frame(each, _PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
     ]
@@ -102,9 +101,8 @@ def _verify_release(folder: Folder, quick: bool) -> Verification:
     return Verification(tuple(subsets), len(files), placed[0].height if placed else 0, problems)
 
 
-def _checked(folder: Folder, manifest_name: str) -> Dataset:
-    check_manifest(manifest := folder.read(manifest_name), folder.location(manifest_name))
-    return Dataset(folder, manifest)
+def _open(folder: Folder, manifest_name: str) -> Dataset:
+    return Dataset(folder, folder.read(manifest_name), folder.location(manifest_name))
 
 
 def _fault(folder: Folder, entry: FileEntry, size_only: bool) -> str | None:

@@ -11,12 +11,12 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Content, Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
+from stavemill.dataset.manifest import listed_files, parse_manifest
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
 from stavemill.pipeline.building.catalog.manifests import (
     count_reasons,
     is_song,
-    listed_files,
     subset_rows,
     write_subset,
 )
@@ -96,7 +96,7 @@ def _earlier_manifests(out: Folder) -> dict[str, dict[str, Any]]:
     for subset in layout.built_subsets(out):
         name = layout.manifest_path(subset)
         try:
-            manifests[subset] = layout.parse_manifest(out.read(name), name)
+            manifests[subset] = parse_manifest(out.read(name), name)
         except StavemillError:  # It is damaged, and a build is how to replace it.
             continue
     return manifests

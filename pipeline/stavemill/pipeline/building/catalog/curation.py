@@ -71,7 +71,7 @@ def best_metadata_first(scores: pl.DataFrame, *ties: str | pl.Expr) -> pl.DataFr
     fields = pl.col("title", "composer", "license", "rating", "url").is_not_null()
     merits = (
         pl.col("tier"),
-        pl.sum_horizontal(fields) + (pl.col("tags").list.len() > 0),
+        pl.sum_horizontal(fields, pl.col("tags").list.len() > 0),
         pl.col("genres").list.len(),
         pl.col("rating"),
         pl.col("n_views"),

@@ -53,10 +53,6 @@ def write_subset(
     }
 
 
-def listed_files(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [manifest["songs"], manifest["fingerprints"], *manifest["shards"]]
-
-
 def count_reasons(rows: pl.DataFrame) -> dict[str, int]:
     """The commonest first."""
     counts = rows["reason"].drop_nulls().value_counts()

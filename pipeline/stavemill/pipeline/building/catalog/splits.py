@@ -145,7 +145,7 @@ def _fill_holdouts(split: Ints, n_songs: Ints, lot: NDArray[np.float64]) -> None
         free = np.flatnonzero((split == _UNPLACED) & (n_songs > 0))
         free = free[np.argsort(order[free], kind="stable")]
         # Training keeps at least one work.
-        n_to_spare = len(free) - (not n_songs[split == _TRAIN].any())
+        n_to_spare = len(free) if n_songs[split == _TRAIN].any() else len(free) - 1
         held = n_songs[split == holdout].sum()
         for work in free:
             if held + 0.5 > quota or n_to_spare == 0:

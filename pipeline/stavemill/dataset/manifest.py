@@ -1,0 +1,167 @@
+"""What a manifest and a release's record hold: their JSON Schemas, and reading them against those."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
+from stavemill.dataset import layout
+
+SCHEMA_FILE = "manifest.schema.json"
+
+FileEntry = dict[str, Any]
+"""A file's path, sha256 and bytes."""
+
+_JSON_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    int: "integer",
+    bool: "boolean",
+    type(None): "null",
+}
+
+
+def parse_manifest(data: bytes, name: str) -> dict[str, Any]:
+    manifest = layout.parse_versioned(data, name, "manifest")
+    _check(manifest, manifest_schema(), name, "Copy it again, or run `pipeline build` again to replace it.")
+    return manifest
+
+
+def listed_files(manifest: Mapping[str, Any]) -> list[FileEntry]:
+    return [manifest["songs"], manifest["fingerprints"], *manifest["shards"]]
+
+
+def released_files(folder: Folder) -> list[FileEntry]:
+    """The files that `publish` wrote in a folder."""
+    if not folder.exists(layout.RELEASE):
+        return []
+    name = folder.location(layout.RELEASE)
+    record = layout.parse_versioned(folder.read(layout.RELEASE), name, "release")
+    inside_the_folder = r"^(?!/)(?!(.*/)?\.\.(/|$))"
+    files = {"type": "array", "items": _file("A published file.", path_pattern=inside_the_folder)}
+    schema = {"required": ["files"], "properties": {"files": files}}
+    _check(record, schema, name, "Copy it again, or publish to a new folder.")
+    return record["files"]
+
+
+def _check(document: Any, schema: dict[str, Any], name: str, remedy: str) -> None:
+    if place := next(_misfits(document, schema, ""), None):
+        raise StavemillError(f"{name} is damaged: its {place.lstrip('.')!r} is missing or wrong. {remedy}")
+
+
+def _misfits(value: Any, schema: dict[str, Any] | bool, place: str) -> Iterator[str]:
+    """The places that break a schema of this module. A host that only trains has no `jsonschema`."""
+    if isinstance(schema, bool):
+        if not schema:
+            yield place
+    elif not _fits(value, schema):
+        yield place
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _misfits(item, schema.get("items", True), f"{place}[{index}]")
+    elif isinstance(value, dict):
+        yield from (f"{place}.{key}" for key in schema.get("required", ()) if key not in value)
+        for key, item in value.items():
+            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties", True))
+            yield from _misfits(item, inner, f"{place}.{key}")
+
+
+def _fits(value: Any, schema: dict[str, Any]) -> bool:
+    """Whether a value meets its schema, leaving aside what it holds."""
+    types = [schema["type"]] if isinstance(schema.get("type"), str) else schema.get("type")
+    if types and _JSON_TYPES.get(type(value)) not in types:
+        return False
+    if "enum" in schema:
+        return value in schema["enum"]
+    if "minimum" in schema:
+        return value >= schema["minimum"]
+    if "pattern" in schema:
+        return re.search(schema["pattern"], value) is not None
+    return not schema.get("uniqueItems") or len(set(map(repr, value))) == len(value)
+
+
+def _object(description: str, **properties: Any) -> dict[str, Any]:
+    return {
+        "description": description,
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _count(description: str) -> dict[str, Any]:
+    return {"description": description, "type": "integer", "minimum": 0}
+
+
+def _sha256(description: str) -> dict[str, Any]:
+    return {"description": description, "type": "string", "pattern": "^[0-9a-f]{64}$"}
+
+
+def _file(
+    description: str, path_pattern: str = r"^[a-z]+/[a-z]+-[0-9a-f]+\.parquet$", **more: Any
+) -> dict[str, Any]:
+    path = {"description": "Relative to the dataset's folder.", "type": "string"}
+    return _object(
+        description,
+        path=path | {"pattern": path_pattern},
+        sha256=_sha256("Of the file's bytes."),
+        bytes=_count("The file's size."),
+        **more,
+    )
+
+
+def manifest_schema() -> dict[str, Any]:
+    strings = {"type": "array", "items": {"type": "string"}}
+    sizes = {
+        "songs": _count("Scores that are used."),
+        "works": _count("Groups of songs that are the same piece."),
+        "tokens": _count("Tokens in the songs."),
+    }
+    manifest = _object(
+        "One subset of a dataset: how it was built, what it holds, and the hash of each of its files.",
+        format_version={"enum": list(range(1, layout.FORMAT_VERSION + 1))},
+        subset={"enum": list(layout.SUBSETS)},
+        settings=_object(
+            "The options of the build that decide its result.",
+            encoding={"description": "Its name.", "type": "string"},
+            seed={"description": "With a work, it decides the split.", "type": "integer"},
+            where={"description": "The SQL condition that chose the scores.", "type": ["string", "null"]},
+            keep={"description": "The quality filters that were off.", **strings},
+        ),
+        vocabulary={"description": "Each token's name, in order of id.", **strings, "uniqueItems": True},
+        counts=_object(
+            "What the subset holds.",
+            scores=_count("Rows of the split list: the songs and the scores left out."),
+            notes=_count("Notes in the songs."),
+            **sizes,
+            splits=_object(
+                "By split.", **{split: _object(f"In {split}.", **sizes) for split in layout.SPLITS}
+            ),
+            left_out={"type": "object", "additionalProperties": _count("Scores left out for this reason.")},
+        ),
+        songs=_file("The split list."),
+        fingerprints=_file("A fingerprint for each song, in the order of the split list."),
+        shards={
+            "type": "array",
+            "items": _file(
+                "A token shard. The split list's `shard` column is an index into this array.",
+                rows=_count("Scores in the shard, which can include some that this subset does not use."),
+                content_sha256=_sha256("Of the shard's values, whichever library wrote the Parquet."),
+            ),
+        },
+        software=_object(
+            "The versions that built it.", stavemill={"type": "string"}, pyarrow={"type": "string"}
+        ),
+    )
+    manifest["properties"]["encoding_options"] = {
+        "description": "The options of the encoding. Version 1 has none.",
+        "type": "object",
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "stavemill manifest",
+        **manifest,
+    }
