@@ -1,17 +1,13 @@
-"""What a manifest and a release's record hold: their JSON Schemas, and reading them against those."""
+"""What a manifest holds: its JSON Schema, and reading one against it."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stavemill.common import StavemillError
-from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 
 SCHEMA_FILE = "manifest.schema.json"
-
-FileEntry = dict[str, Any]
-"""A file's path, sha256 and bytes."""
 
 _JSON_TYPES = {
     dict: "object",
@@ -25,34 +21,20 @@ _JSON_TYPES = {
 
 def parse_manifest(data: bytes, name: str) -> dict[str, Any]:
     manifest = layout.parse_versioned(data, name, "manifest")
-    _check(manifest, manifest_schema(), name, "Copy it again, or run `pipeline build` again to replace it.")
+    if place := next(_misfits(manifest, manifest_schema(), ""), None):
+        raise StavemillError(
+            f"{name} is damaged: its {place.lstrip('.')!r} is missing or wrong. "
+            "Copy it again, or run `pipeline build` again to replace it."
+        )
     return manifest
 
 
-def listed_files(manifest: Mapping[str, Any]) -> list[FileEntry]:
+def listed_files(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [manifest["songs"], manifest["fingerprints"], *manifest["shards"]]
 
 
-def released_files(folder: Folder) -> list[FileEntry]:
-    """The files that `publish` wrote in a folder."""
-    if not folder.exists(layout.RELEASE):
-        return []
-    name = folder.location(layout.RELEASE)
-    record = layout.parse_versioned(folder.read(layout.RELEASE), name, "release")
-    inside_the_folder = r"^(?!/)(?!(.*/)?\.\.(/|$))"
-    files = {"type": "array", "items": _file("A published file.", path_pattern=inside_the_folder)}
-    schema = {"required": ["files"], "properties": {"files": files}}
-    _check(record, schema, name, "Copy it again, or publish to a new folder.")
-    return record["files"]
-
-
-def _check(document: Any, schema: dict[str, Any], name: str, remedy: str) -> None:
-    if place := next(_misfits(document, schema, ""), None):
-        raise StavemillError(f"{name} is damaged: its {place.lstrip('.')!r} is missing or wrong. {remedy}")
-
-
 def _misfits(value: Any, schema: dict[str, Any] | bool, place: str) -> Iterator[str]:
-    """The places that break a schema of this module. A host that only trains has no `jsonschema`."""
+    """The places that break the schema. A host that only trains has no `jsonschema`."""
     if isinstance(schema, bool):
         if not schema:
             yield place
@@ -100,13 +82,11 @@ def _sha256(description: str) -> dict[str, Any]:
     return {"description": description, "type": "string", "pattern": "^[0-9a-f]{64}$"}
 
 
-def _file(
-    description: str, path_pattern: str = r"^[a-z]+/[a-z]+-[0-9a-f]+\.parquet$", **more: Any
-) -> dict[str, Any]:
+def _file(description: str, **more: Any) -> dict[str, Any]:
     path = {"description": "Relative to the dataset's folder.", "type": "string"}
     return _object(
         description,
-        path=path | {"pattern": path_pattern},
+        path=path | {"pattern": r"^[a-z]+/[a-z]+-[0-9a-f]+\.parquet$"},
         sha256=_sha256("Of the file's bytes."),
         bytes=_count("The file's size."),
         **more,
@@ -122,7 +102,7 @@ def manifest_schema() -> dict[str, Any]:
     }
     manifest = _object(
         "One subset of a dataset: how it was built, what it holds, and the hash of each of its files.",
-        format_version={"enum": list(range(1, layout.FORMAT_VERSION + 1))},
+        format_version={"type": "integer", "enum": list(range(1, layout.FORMAT_VERSION + 1))},
         subset={"enum": list(layout.SUBSETS)},
         settings=_object(
             "The options of the build that decide its result.",

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
-from stavemill.dataset.manifest import FileEntry, released_files
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.pipeline.exploring.statistics import songs_frame
+from stavemill.pipeline.publishing.release import FileEntry, recorded_files
 from stavemill.pipeline.verifying.leaks import fresh_leaks, recorded_leaks
 
 _PLACEMENT = ["id", "work", "notes_hash", "split"]
@@ -88,7 +88,7 @@ def verify(
 
 
 def _verify_release(folder: Folder, quick: bool) -> Verification:
-    files = released_files(folder)
+    files = recorded_files(folder)
     faults = {
         entry["path"]: _fault(folder, entry, quick and entry["path"].startswith("data/")) for entry in files
     }
