@@ -20,20 +20,4 @@ if TYPE_CHECKING:
     from stavemill.formats.writing import FORMAT_SUFFIX as FORMAT_SUFFIX
     from stavemill.formats.writing import write as write
 
-_MODULE_OF = {
-    "FORMAT_SUFFIX": ".writing",
-    "SCORE_SUFFIXES": ".reading",
-    "ScoreError": ".errors",
-    "piano_roll_png": ".piano_roll",
-    "read": ".reading",
-    "read_abc": ".abc.reader",
-    "read_bytes": ".reading",
-    "read_midi": ".midi.reader",
-    "read_muspy_json": ".muspy_json",
-    "split_tunes": ".abc.reader",
-    "to_midi": ".midi.writer",
-    "to_musicxml": ".engraving.document",
-    "to_muspy_json": ".muspy_json",
-    "write": ".writing",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

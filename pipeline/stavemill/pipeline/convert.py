@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from stavemill import formats
 from stavemill.common import StavemillError, atomic_write
 from stavemill.formats.errors import ScoreError
+from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
 from stavemill.formats.writing import FORMAT_SUFFIX, to_bytes
 from stavemill.score import Score
@@ -72,7 +73,7 @@ def convert(
 def _find_inputs(sources: list[Path], out: Path) -> Iterator[_Input]:
     seen: set[str] = set()
     for source in sources:
-        files = _scores_in(source, out) if os.path.isdir(source) else [source]
+        files = find_scores(source, outside=out) if os.path.isdir(source) else [source]
         for file in files:
             if (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
@@ -80,20 +81,11 @@ def _find_inputs(sources: list[Path], out: Path) -> Iterator[_Input]:
                 yield from _scores_of_file(file, name, file == source)
 
 
-def _scores_in(folder: Path, out: Path) -> Iterator[Path]:
-    """In a stable order, passing over hidden files and the results of an earlier run."""
-    for parent, folders, names in os.walk(folder):
-        visible = (name for name in folders if not name.startswith("."))
-        folders[:] = sorted(name for name in visible if Path(parent, name).resolve() != out.resolve())
-        for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in formats.SCORE_SUFFIXES:
-                yield Path(parent, name)
-
-
 def _scores_of_file(file: Path, name: Path, was_named: bool) -> Iterator[_Input]:
     readers = score_readers(file)
+    digits = len(str(len(readers)))
     for number, read in enumerate(readers, 1):
-        numbered = name.with_stem(f"{file.stem}-{number:0{len(str(len(readers)))}}") if readers[1:] else name
+        numbered = name.with_stem(f"{file.stem}-{number:0{digits}}") if len(readers) > 1 else name
         yield _Input(file, numbered, read, was_named)
 
 
