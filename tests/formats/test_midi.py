@@ -180,3 +180,7 @@ def test_an_overflow_is_found_whatever_the_sizes_of_the_delta_times():
         )
         tracks = [bytes([0, 0x90, 60, 1]) + event * (ticks // delta + 1) for ticks in (2**32, 2**24)]
         assert overflows(MidiFile(1, 480, tracks)) and not overflows(MidiFile(1, 480, tracks[1:]))
+
+
+def test_a_note_of_velocity_0_is_still_struck():
+    assert read_midi(to_midi(melody(1, [1], velocity=0))).velocity.tolist() == [1]

@@ -136,3 +136,7 @@ def test_mutated_files_give_that_error_or_a_score_that_can_be_written():
             outcomes.add("read")
             assert to_midi(score).startswith(b"MThd") and to_musicxml(score).startswith(b"<?xml")
     assert {"read", "malformed_json", "malformed_score"} <= outcomes
+
+
+def test_velocities_are_held_to_midis_range():
+    assert [read_muspy_json(one_note(velocity=value)).velocity[0] for value in (-3, 300)] == [0, 127]

@@ -98,3 +98,10 @@ def test_the_command_goes_on_past_bad_files_and_then_fails():
     assert (done.returncode, done.stdout) == (1, "1 converted to out, 2 failed\n")
     assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["bad.mid", "absent.abc"]
     assert pitches_in("out") == {"good.mid": 60}
+
+
+def test_names_that_a_mac_takes_for_one_do_not_clash():
+    write_tunes("a/Faur\u00e9.mid", "b/Faure\u0301.mid")
+    assert [done.target.suffixes for done in convert(["a", "b"], "muspy", "out")] == [
+        [".mid", ".json"], [".mid-2", ".json"],
+    ]  # fmt: skip
