@@ -20,15 +20,12 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import ShardArrays, map_shard
+from stavemill.dataset.columns import TRAINING_COLUMNS
+from stavemill.dataset.manifest import parse_manifest
 from stavemill.dataset.muspy_files import stored_muspy_json
 
 if TYPE_CHECKING:
     from stavemill.score import Score
-
-_SONG_COLUMNS = (
-    "id", "work", "shard", "row", "n_tokens", "n_notes",
-    "genres", "instruments", "composer", "rating", "n_views", "time_signature", "tempo",
-)  # fmt: skip
 
 
 def open_dataset(path: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Dataset:
@@ -61,7 +58,7 @@ class Dataset:
     def __init__(self, folder: Folder, manifest_bytes: bytes, name: str = "The manifest") -> None:
         self.folder = folder
         self.path: Path | str = Path(folder.given.removeprefix("file://")) if folder.is_local else folder.root
-        self.manifest = layout.parse_manifest(manifest_bytes, name)
+        self.manifest = parse_manifest(manifest_bytes, name)
         self.manifest_sha256 = hashlib.sha256(manifest_bytes).hexdigest()
         self.subset: str = self.manifest["subset"]
         self.encoding: str = self.manifest["settings"]["encoding"]
@@ -88,7 +85,7 @@ class Dataset:
 
     def songs(self, split: str) -> pa.Table:
         """The songs of a split, in order of id. `n_notes` and `instruments` are what the tokens hold."""
-        return self._songs.filter(self._in_split(split)).select(_SONG_COLUMNS)
+        return self._songs.filter(self._in_split(split)).select(TRAINING_COLUMNS)
 
     def fingerprints(self, split: str) -> NDArray[np.uint8]:
         """One row for each of `songs(split)`, for `shares_work`."""
@@ -141,7 +138,7 @@ class Dataset:
 
     @cached_property
     def _songs(self) -> pa.Table:
-        rows = self.listing([*_SONG_COLUMNS, "status", "split", "n_dropped_notes", "encoded_instruments"])
+        rows = self.listing([*TRAINING_COLUMNS, "status", "split", "n_dropped_notes", "encoded_instruments"])
         songs = rows.filter(pc.equal(rows["status"], "ok"))
         kept_notes = pc.subtract(songs["n_notes"], songs["n_dropped_notes"])
         songs = songs.drop_columns(["n_notes", "instruments"]).append_column("n_notes", kept_notes)
