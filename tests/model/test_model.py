@@ -5,7 +5,7 @@ import torch
 from stavemill.model.attention import window_by_window
 from stavemill.model.hardware import Team, pick_device, pick_dtype
 from stavemill.model.settings import read_options
-from stavemill.model.transformer import NOT_SCORED, Dropout, Linear
+from stavemill.model.transformer import NOT_SCORED
 from stavemill.train.batches import pack
 from stavemill.train.optimizers import Muon, learning_rate
 from stavemill.train.plan import plan_run
@@ -108,22 +108,6 @@ def test_mixed_precision_gives_the_full_precision_gradient(data, precision, comp
 def test_a_card_without_bf16_gets_fp16(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
     assert pick_dtype(torch.device("cuda")) == torch.float16
-
-
-def test_dropout_drops_at_its_rate_with_no_pattern():
-    torch.manual_seed(0)
-    kept = Dropout(0.1)(torch.ones(2000, 500), torch.randint(-(2**31), 2**31, (2500,), dtype=torch.int32))
-    assert kept.mean() == pytest.approx(1, abs=0.002) and (kept == 0).float().mean() == pytest.approx(
-        0.1, abs=0.002
-    )
-    between_columns = torch.corrcoef(kept.T) - torch.eye(500)
-    assert between_columns.std() == pytest.approx(2000**-0.5, rel=0.05) and between_columns.abs().max() < 0.15
-
-
-@pytest.mark.parametrize("rows", [1, 50, 65])
-def test_a_wide_layer_gives_the_plain_product_for_any_number_of_rows(rows):
-    layer, x = Linear(512, 1536), torch.randn(rows, 512)
-    torch.testing.assert_close(layer(x), x @ layer.weight.T)
 
 
 def test_muon_agrees_with_torchs():

@@ -95,10 +95,8 @@ def test_a_run_never_overwrites_another(data, tmp_path, monkeypatch):
         make_run(data, "runs")
     with pytest.raises(StavemillError, match="a file is in the way"):
         make_run(data, first.path / LAST)
-    lock = lock_folder(first)
-    with pytest.raises(StavemillError, match="Another process"):
+    with lock_folder(first), pytest.raises(StavemillError, match="Another process"):
         make_run(data, first.path)
-    lock.release()
     assert (first.path / LAST).read_bytes() == saved
 
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from stavemill.model.attention import packed_attention
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize.windows import WINDOW_TOKENS
 
 _PREFILL_ROWS = 32
 
@@ -17,14 +16,15 @@ class Cache:
     def __init__(self, model: Transformer, rows: int) -> None:
         shape, weight = model.shape, model.head.weight
         self.model, self.device, self.dtype = model, weight.device, weight.dtype
-        size = (shape.layers, rows, shape.heads, WINDOW_TOKENS, shape.width // shape.heads)
+        size = (shape.layers, rows, shape.heads, shape.context, shape.width // shape.heads)
         self.keys, self.values = weight.new_zeros(size), weight.new_zeros(size)
         self.rows = torch.arange(rows, device=self.device)
-        self.slots = torch.arange(WINDOW_TOKENS, device=self.device)
+        self.slots = torch.arange(shape.context, device=self.device)
 
     @staticmethod
     def row_bytes(model: Transformer) -> int:
-        return 2 * model.shape.layers * model.shape.width * WINDOW_TOKENS * model.head.weight.element_size()
+        shape = model.shape
+        return 2 * shape.layers * shape.width * shape.context * model.head.weight.element_size()
 
     def fill(self, contexts: Sequence[Sequence[int]]) -> None:
         """Read each row's context, all its tokens at once."""
@@ -34,7 +34,7 @@ class Cache:
 
     def _fill(self, contexts: list[tuple[int, Sequence[int]]]) -> None:
         lengths = torch.tensor([0, *(len(context) for _, context in contexts)])
-        within = packed_attention(lengths.cumsum(0).int(), self.device, self.dtype)
+        within = packed_attention(lengths.cumsum(0).int(), self.model.shape.context, self.device, self.dtype)
         entries = [(row, *entry) for row, context in contexts for entry in enumerate(context)]
         rows, positions, tokens = torch.tensor(entries, device=self.device).T
 

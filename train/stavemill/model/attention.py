@@ -7,8 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from stavemill.model.transformer import Attend
-from stavemill.tokenize.windows import WINDOW_TOKENS
+from stavemill.model.transformer import MAX_CONTEXT, Attend
 
 _BLOCK_TOKENS = 256
 
@@ -17,15 +16,15 @@ def has_ragged_kernel(device: torch.device, dtype: torch.dtype) -> bool:
     return device.type == "cuda" and dtype == torch.bfloat16
 
 
-def ragged_attention(bounds: Tensor) -> Attend:
+def ragged_attention(bounds: Tensor, context: int) -> Attend:
     """One fused kernel for all windows. `bounds` is int32 on the GPU: where each starts, then the end."""
     from torch.nn.attention.varlen import varlen_attn
 
     def attend(_: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        if len(query) == (len(bounds) - 1) * WINDOW_TOKENS:
-            return _attend_in_rows(query, key, value)
+        if len(query) == (len(bounds) - 1) * context:
+            return _attend_in_rows(context, query, key, value)
         attended = varlen_attn(
-            query, key, value, bounds, bounds, WINDOW_TOKENS, WINDOW_TOKENS, window_size=(-1, 0)
+            query, key, value, bounds, bounds, context, context, window_size=(-1, 0)
         )
         assert isinstance(attended, Tensor)
         return attended
@@ -33,9 +32,9 @@ def ragged_attention(bounds: Tensor) -> Attend:
     return attend
 
 
-def _attend_in_rows(*parts: Tensor) -> Tensor:
+def _attend_in_rows(context: int, *parts: Tensor) -> Tensor:
     """Windows of full length can use cuDNN's kernel, which on recent cards is half as fast again."""
-    query, key, value = (part.unflatten(0, (-1, WINDOW_TOKENS)).transpose(1, 2) for part in parts)
+    query, key, value = (part.unflatten(0, (-1, context)).transpose(1, 2) for part in parts)
     with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION], set_priority=True):
         return F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2).flatten(0, 1)
 
@@ -61,20 +60,23 @@ def _attend_in_blocks(*parts: Tensor) -> Tensor:
     length, _, head_width = parts[0].shape
     # The matrix library prepares a kernel for each new shape, so lengths are rounded up.
     query, key, value = (F.pad(part.transpose(0, 1), (0, 0, 0, -length % 32)) for part in parts)
-    attended, stop, future = [], 0, _future(query.dtype)
+    attended, stop = [], 0
     for block in query.split(_BLOCK_TOKENS, dim=1):
         start, stop = stop, stop + block.shape[1]
-        scores = torch.baddbmm(future[start:stop, :stop], block, key[:, :stop].mT, alpha=head_width**-0.5)
+        future = _future(query.dtype)[: stop - start, -_BLOCK_TOKENS - start :][:, :stop]
+        scores = torch.baddbmm(future, block, key[:, :stop].mT, alpha=head_width**-0.5)
         attended.append(scores.softmax(dim=-1) @ value[:, :stop])
     return torch.cat(attended, dim=1)[:, :length].transpose(0, 1)
 
 
 @cache
 def _future(dtype: torch.dtype) -> Tensor:
-    return torch.full((WINDOW_TOKENS, WINDOW_TOKENS), -torch.inf, dtype=dtype).triu(1)
+    """The mask of the last block of the longest window. Any other block's is a slice of it."""
+    hidden = torch.full((_BLOCK_TOKENS, MAX_CONTEXT), -torch.inf, dtype=dtype)
+    return hidden.triu(MAX_CONTEXT - _BLOCK_TOKENS + 1)
 
 
-def packed_attention(bounds: Tensor, device: torch.device, dtype: torch.dtype) -> Attend:
+def packed_attention(bounds: Tensor, context: int, device: torch.device, dtype: torch.dtype) -> Attend:
     if has_ragged_kernel(device, dtype):
-        return ragged_attention(bounds.to(device, non_blocking=True))
+        return ragged_attention(bounds.to(device, non_blocking=True), context)
     return window_by_window(bounds.diff().tolist())

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from stavemill.common import StavemillError, atomic_write
+from stavemill.common.format_versions import check_format_version
 from stavemill.model.checkpoints import BEST, LAST, read_progress, read_weights
-from stavemill.model.settings import Settings
+from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding, get_encoding
 from stavemill.tokenize.vocabulary import Vocabulary
@@ -116,8 +117,7 @@ def open_runs(paths: RunPaths = ()) -> list[Run]:
 
 def _read_run(folder: Path) -> Run:
     record = json.loads((folder / RUN_FILE).read_bytes())
-    if record["format_version"] > FORMAT_VERSION:
-        raise StavemillError(f"{folder} was written by a newer stavemill. Upgrade to open it.")
+    check_format_version(record["format_version"], FORMAT_VERSION, folder / RUN_FILE)
     stored = json.loads((folder / VOCABULARY_FILE).read_bytes())
     encoding = get_encoding(record["encoding"])
     if tuple(stored["tokens"][: len(encoding.vocabulary)]) != encoding.vocabulary:
@@ -125,9 +125,10 @@ def _read_run(folder: Path) -> Run:
             f"The vocabulary in {folder / VOCABULARY_FILE} is not that of the {encoding.name} encoding, "
             "so the weights would be misread. Restore the file from a copy."
         )
+    settings = BEFORE_THEY_EXISTED | record["settings"]
     return Run(
         folder,
-        Settings(**{**record["settings"], "controls": tuple(record["settings"]["controls"])}),
+        Settings(**{**settings, "controls": tuple(settings["controls"])}),
         encoding,
         Vocabulary(stored["tokens"], stored["choices"]),
         record["manifest_sha256"],

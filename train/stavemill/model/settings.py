@@ -12,7 +12,7 @@ import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.dataset.layout import SUBSETS
-from stavemill.model.transformer import Shape
+from stavemill.model.transformer import MAX_CONTEXT, Shape
 from stavemill.tokenize.controls import CONTROLS
 
 
@@ -32,12 +32,16 @@ class Settings:
     layers: int
     width: int
     heads: int
+    context: int
     dropout: float
     rotary: bool
     qk_norm: bool
     gated_mlp: bool
 
     batch_size: int
+    window_beats: int
+    transpose_down: int
+    transpose_up: int
     drop_controls: bool
     balance: float
     length_weight: float
@@ -81,6 +85,9 @@ class Settings:
         ]
 
 
+BEFORE_THEY_EXISTED = {"context": 1024, "window_beats": 64, "transpose_down": 5, "transpose_up": 6}
+"""What a stored run that lacks a setting was trained under. Every new setting needs an entry."""
+
 _FREE_TO_CHANGE = {
     "data",
     "log_every",
@@ -104,6 +111,10 @@ _LARGEST = 2**63 - 1
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_COUNTS, (1, _LARGEST)),
     **dict.fromkeys(_FRACTIONS, (0, 1)),
+    "context": (256, MAX_CONTEXT),
+    "window_beats": (16, MAX_CONTEXT),
+    "transpose_down": (0, 24),
+    "transpose_up": (0, 24),
     "dropout": (0, 0.9),
     "adam_beta2": (0, 0.99999),
     "clip": (1e-6, _LARGEST),

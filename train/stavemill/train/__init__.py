@@ -10,10 +10,4 @@ if TYPE_CHECKING:
     from stavemill.train.four_models import train_four_models as train_four_models
     from stavemill.train.loop import run_training as run_training
 
-_MODULE_OF = {
-    "Run": "stavemill.model.runs",
-    "open_run": "stavemill.model.runs",
-    "run_training": ".loop",
-    "train_four_models": ".four_models",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

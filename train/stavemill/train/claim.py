@@ -1,12 +1,13 @@
 """Deciding whether a command starts a run or resumes one. It never takes over another's folder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
-
-from stavemill.common import StavemillError, make_folder
+from stavemill.common import StavemillError
+from stavemill.common.locks import hold_lock
 from stavemill.model.runs import RUN_FILE, RUNS, VOCABULARY_FILE, WORKS_FILE, Run, open_run
 
 
@@ -32,23 +33,14 @@ def find_folder(wanted: Run, out: Path | None) -> Run:
     return run
 
 
-def lock_folder(run: Run) -> BaseFileLock:
-    make_folder(run.path)
-    lock = FileLock(run.path / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise StavemillError(
-            f"Another process is training {run.path}. Wait for it, or choose another --out."
-        ) from None
-    try:
+@contextmanager
+def lock_folder(run: Run) -> Iterator[None]:
+    busy = f"Another process is training {run.path}. Wait for it, or choose another --out."
+    with hold_lock(run.path / ".lock", busy):
         _refuse_another(run)  # Somebody may have finished here since the first look.
-    except StavemillError:
-        lock.release()
-        raise
-    for leftover in run.path.glob(".*.partial"):
-        leftover.unlink()
-    return lock
+        for leftover in run.path.glob(".*.partial"):
+            leftover.unlink()
+        yield
 
 
 def _foreign_files(folder: Path) -> bool:
@@ -69,7 +61,7 @@ def _refuse_another(run: Run) -> None:
     elif differences := held.settings.differences(run.settings):
         # The first is the one that the user changed, and the others mostly follow from it.
         first, *others = differences
-        reason = f"its {first}" + f" (and {len(others)} more of its settings differ)" * bool(others)
+        reason = f"its {first} (and {len(others)} more of its settings differ)" if others else f"its {first}"
     elif held.vocabulary != run.vocabulary:
         reason = "its vocabulary differs from the one that this dataset gives"
     else:

@@ -48,7 +48,7 @@ def run_training(
             raise StavemillError(f"batch_size must be at least the number of processes, {team.size}.")
         if team.leads:
             run = find_folder(run, Path(out) if out else None)
-            stack.callback(lock_folder(run).release)
+            stack.enter_context(lock_folder(run))
             if not (run.path / RUN_FILE).exists():
                 run.create(plan.trained_works())
         run = replace(run, path=Path(str(team.from_leader(str(run.path)))))
@@ -100,7 +100,8 @@ def _train(
         periods = (settings.log_every, settings.valid_every)
         last = min(settings.steps, *((first // period + 1) * period for period in periods))
         totals = torch.zeros(3, device=stepper.device)
-        for progress.step in range(first + 1, last + 1):
+        while progress.step < last:
+            progress.step += 1
             totals += stepper.step(progress.step, batches.at(progress.step, share))
             if stop.is_set() and team.size == 1:
                 break

@@ -12,7 +12,6 @@ from stavemill.dataset import Dataset
 from stavemill.model.settings import Settings
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
-from stavemill.tokenize.windows import WINDOW_TOKENS
 from stavemill.train.labels import control_choices
 
 SIZES = {
@@ -21,6 +20,8 @@ SIZES = {
     "paper": {"layers": 12, "width": 768, "heads": 12},
 }
 _MOST_STEPS = {"tiny": 600, "small": 20_000, "paper": 200_000}
+_TOKENS_A_BEAT = 16
+"""The paper's window is 1,024 tokens and 64 beats. Others keep that proportion."""
 _MOST_PASSES = 10
 """Over the training tokens, by default. Validation loss stops falling at about this many."""
 _FEWEST_STEPS_TO_VALIDATE = 25
@@ -36,7 +37,7 @@ def resolve_settings(
     inherited = {}
     if base is not None:
         inherited = {"size": base.size, **asdict(base.shape)}
-        del inherited["dropout"]
+        del inherited["dropout"], inherited["context"]
         if clashes := [
             f"{name} = {value}" for name, value in inherited.items() if options.get(name, value) != value
         ]:
@@ -50,12 +51,16 @@ def resolve_settings(
         "recipe": base.recipe if base else "fast",
         "init": "",
         "seed": 0,
+        "context": base.context if base else 1024,
         **inherited,
         **options,
     }
     recipe = _paper_recipe if chosen["recipe"] == "paper" else _fast_recipe
     chosen = {**SIZES[chosen["size"]], **recipe(chosen, dataset, songs), **chosen}
     everywhere = {
+        "window_beats": chosen["context"] // _TOKENS_A_BEAT,
+        "transpose_down": 5,
+        "transpose_up": 6,
         "clip": 1.0,
         "valid_windows": 128 if chosen["size"] == "tiny" else 512,
         "log_every": min(max(chosen["steps"] // 100, 1), 100),
@@ -68,17 +73,17 @@ def resolve_settings(
     return Settings(**{**everywhere, **chosen})
 
 
-def _default_steps(size: str, batch_size: int, songs: pa.Table) -> int:
+def _default_steps(chosen: dict[str, Any], batch_size: int, songs: pa.Table) -> int:
     tokens = songs["n_tokens"].to_numpy()
-    step_tokens = batch_size * np.minimum(tokens, WINDOW_TOKENS).mean()
-    return int(np.clip(round(_MOST_PASSES * tokens.sum() / step_tokens, -2), 100, _MOST_STEPS[size]))
+    step_tokens = batch_size * np.minimum(tokens, chosen["context"]).mean()
+    return int(np.clip(round(_MOST_PASSES * tokens.sum() / step_tokens, -2), 100, _MOST_STEPS[chosen["size"]]))
 
 
 def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:
     rate, batch_size, full_steps = (1e-4, 16, 200_000) if chosen["init"] else (5e-4, 32, 1_000_000)
     size = chosen["size"]
     steps = chosen.get("steps") or (
-        full_steps if size == "paper" else _default_steps(size, batch_size, songs)
+        full_steps if size == "paper" else _default_steps(chosen, batch_size, songs)
     )
     scale = min(steps / full_steps, 1)
     return {
@@ -107,7 +112,7 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
 def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:
     size = chosen["size"]
     batch_size = chosen.get("batch_size", {"tiny": 8, "small": 16, "paper": 32}[size])
-    steps = chosen.get("steps") or _default_steps(size, batch_size, songs)
+    steps = chosen.get("steps") or _default_steps(chosen, batch_size, songs)
     rate = {"tiny": 6e-3, "small": 2e-3, "paper": 1e-3}[size]
     return {
         "controls": chosen["controls"] if "controls" in chosen else _supported_controls(dataset, songs),

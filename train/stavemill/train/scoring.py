@@ -7,6 +7,7 @@ from math import log
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset, shares_work
@@ -14,6 +15,7 @@ from stavemill.model.attention import packed_attention
 from stavemill.model.runs import Run
 from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
+from stavemill.tokenize.grid import Ints
 from stavemill.train.batches import Example, in_groups, pack
 from stavemill.train.stepper import tokens_that_fit
 
@@ -25,6 +27,8 @@ class Losses:
     bits_per_note: float
     """All of the music's tokens over its notes, which unlike `loss` can be compared between encodings."""
     by_token_type: dict[str, float]
+    window_nats: NDArray[np.float64]
+    window_notes: Ints
 
 
 @torch.no_grad()
@@ -33,7 +37,7 @@ def score_examples(
 ) -> Losses:
     device = model.head.weight.device
     model.eval()
-    nats = np.zeros(len(encoding.vocabulary))
+    nats, window_nats = np.zeros(len(encoding.vocabulary)), []
     for group in in_groups(
         examples, min(tokens_that_fit(model, device, dtype), 4096 if device.type == "cpu" else 32768)
     ):
@@ -41,7 +45,8 @@ def score_examples(
         inputs, positions, targets = columns.to(device)
         # Compiling the model a second time would take longer than it could save.
         with torch.compiler.set_stance("force_eager"):
-            losses = model(inputs, positions, packed_attention(bounds, device, dtype), dtype, targets).cpu()
+            losses = model(inputs, positions, packed_attention(bounds, model.shape.context, device, dtype), dtype, targets).cpu()
+        window_nats += [float(each.sum()) for each in losses.split(bounds.diff().tolist())]
         scored = columns[2] != NOT_SCORED
         nats += np.bincount(columns[2][scored].numpy(), losses[scored].numpy(), len(nats))
     counts = np.bincount(np.concatenate([example.music for example in examples]), minlength=len(nats))
@@ -53,6 +58,8 @@ def score_examples(
             Kind(int(kind)).name.lower(): float(kind_nats[kind] / kind_counts[kind])
             for kind in np.flatnonzero(kind_counts)
         },
+        np.array(window_nats),
+        np.array([encoding.ends_note[example.music].sum() for example in examples]),
     )
 
 

@@ -12,7 +12,6 @@ from stavemill.model.attention import has_ragged_kernel, packed_attention
 from stavemill.model.hardware import Team, memory_bytes, pick_dtype
 from stavemill.model.settings import Settings
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize.windows import WINDOW_TOKENS
 from stavemill.train.batches import Example, Pack, in_groups, pack
 from stavemill.train.optimizers import learning_rate, make_optimizers
 
@@ -28,7 +27,7 @@ def tokens_that_fit(model: Transformer, device: torch.device, dtype: torch.dtype
     """A micro-batch that leaves room to spare: a weight takes five floats, and a token's activations the rest."""
     free = 0.8 * memory_bytes(device) - 20 * sum(p.numel() for p in model.parameters())
     per_token = 28 * dtype.itemsize * model.shape.layers * model.shape.width + 16 * len(model.head.weight)
-    fit = max(int(free / per_token), WINDOW_TOKENS)
+    fit = max(int(free / per_token), model.shape.context)
     return min(fit, CPU_TOKENS) if device.type == "cpu" else fit
 
 
@@ -44,7 +43,9 @@ class Stepper:
         self.optimizers = make_optimizers(model, settings, self.dtype)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         if settings.compile:
-            model.compile_layers()
+            # Each kind of half-layer is compiled once, for any length: seconds, where the whole takes minutes.
+            for module in (*model.before, *model.after, model.head):
+                module.compile(dynamic=True)
         self.shared = DistributedDataParallel(model, broadcast_buffers=False) if team.size > 1 else None
 
         # Gradients are views of one buffer: a single kernel clips or clears them, and graphs can rely on them.
@@ -53,7 +54,8 @@ class Stepper:
         for parameter, view in zip(model.parameters(), self.gradients.split(sizes), strict=True):
             parameter.grad = view.view_as(parameter)
         self.totals = torch.zeros(3, device=device)
-        self.nominal_tokens = settings.batch_size * WINDOW_TOKENS
+        self.length_multiple = min(_LENGTH_MULTIPLE, settings.context)
+        self.nominal_tokens = settings.batch_size * settings.context
 
         # Graphs keep their own activations, beside those of warming up and of validation.
         has_room = 3 * self.nominal_tokens <= self.max_tokens
@@ -85,8 +87,8 @@ class Stepper:
         if not has_ragged_kernel(self.device, self.dtype):
             # The CPU's matrix library prepares a kernel for each new shape.
             return pack(examples, 128 if self.device.type == "cpu" else 1)
-        filled = sum(example.n_inputs for example in examples) / (len(examples) * WINDOW_TOKENS)
-        return pack(examples, _LENGTH_MULTIPLE, in_rows=filled > _FILL_FOR_ROWS)
+        filled = sum(example.n_inputs for example in examples) / (len(examples) * self.settings.context)
+        return pack(examples, self.length_multiple, in_rows=filled > _FILL_FOR_ROWS)
 
     def _clear(self) -> None:
         self.gradients.zero_()
@@ -109,7 +111,7 @@ class Stepper:
 
     def _accumulate(self, batch: Pack) -> None:
         inputs, positions, targets = batch.columns
-        attend = packed_attention(batch.bounds, self.device, self.dtype)
+        attend = packed_attention(batch.bounds, self.settings.context, self.device, self.dtype)
         loss = (self.shared or self.model)(inputs, positions, attend, self.dtype, targets).sum()
         self.scaler.scale(loss / self.nominal_tokens).backward()
         self.totals[0] += loss.detach()
@@ -118,8 +120,8 @@ class Stepper:
         """The recorded forward and backward pass for this length, with the batch copied into its inputs."""
         if not self.graphs:
             # The largest goes first, so that the others fit in the memory that it leaves in the pool.
-            full = Example([0], np.ones(WINDOW_TOKENS - 1, np.int64))
-            self._record(pack([full] * self.settings.batch_size, _LENGTH_MULTIPLE))
+            full = Example([0], np.ones(self.settings.context - 1, np.int64))
+            self._record(pack([full] * self.settings.batch_size, self.length_multiple))
         shape = _shape_of(batch)
         if shape not in self.graphs:
             if len(self.graphs) == _MAX_GRAPHS:
