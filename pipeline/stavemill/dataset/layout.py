@@ -59,10 +59,3 @@ def read_listed(folder: Folder, entry: Mapping[str, Any]) -> bytes:
     if hashlib.sha256(data).hexdigest() != entry["sha256"]:
         raise StavemillError(f"{folder.location(entry['path'])} does not match its manifest. {remedy}")
     return data
-
-
-def parse_manifest(data: bytes, name: str) -> dict[str, Any]:
-    """Moved to `stavemill.dataset.manifest`."""
-    from stavemill.dataset import manifest
-
-    return manifest.parse_manifest(data, name)

@@ -14,11 +14,11 @@ import yaml
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.dataset.layout import SPLITS, SUBSETS
+from stavemill.dataset.manifest import manifest_schema
 from stavemill.formats import to_midi
 from stavemill.pipeline import publish, verify
 from stavemill.pipeline.publishing import song_files
 from stavemill.pipeline.publishing.licences import allows_sharing
-from stavemill.pipeline.verifying.manifest_schema import manifest_schema
 from tests.pipeline.small_dataset import LICENCES, build_in_process, made_score, pipeline
 
 COMMITTED = Path(__file__).parents[3] / "manifests"

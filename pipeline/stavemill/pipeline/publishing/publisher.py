@@ -12,6 +12,7 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.locks import hold_lock
 from stavemill.dataset import layout
+from stavemill.dataset.manifest import SCHEMA_FILE, manifest_schema
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.pipeline.exploring.statistics import songs_frame, tally_licences
 from stavemill.pipeline.publishing.card import CARD, dataset_card
@@ -19,7 +20,6 @@ from stavemill.pipeline.publishing.croissant import CROISSANT, croissant
 from stavemill.pipeline.publishing.release import Release, describe_file, install, json_bytes
 from stavemill.pipeline.publishing.song_files import write_songs
 from stavemill.pipeline.verifying.checks import verify
-from stavemill.pipeline.verifying.manifest_schema import SCHEMA_FILE, manifest_schema
 
 _STAGING = ".stavemill-publishing"
 

@@ -12,8 +12,8 @@ from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
 from stavemill.dataset.opening import Dataset, open_dataset
+from stavemill.dataset.release import FileEntry, recorded_files
 from stavemill.pipeline.exploring.statistics import songs_frame
-from stavemill.pipeline.publishing.release import FileEntry, recorded_files
 from stavemill.pipeline.verifying.leaks import fresh_leaks, recorded_leaks
 
 _PLACEMENT = ["id", "work", "notes_hash", "split"]
