@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.scraper.http.archives import REFUSED
 from stavemill.scraper.pdmx import gather_pdmx
+from stavemill.scraper.unpacking import REFUSED
 from tests.scraper.musescore import PRIVATE, files_in, metadata_of, records_of, scores_of, write_files
 from tests.scraper.server import Reply
 from tests.scraper.zenodo import RECORD_PATH, pdmx_files, score_member, serve_record
@@ -220,7 +220,7 @@ def test_members_that_point_outside_are_never_written(tmp_path):
     ids=range(5),
 )
 def test_a_damaged_file_never_passes_as_whole(name, damaged, limit):
-    with pytest.raises(StavemillError, match=f"{name} is damaged"):
+    with pytest.raises(StavemillError, match=f"{name} .*is damaged"):
         gather_given(FILES | {name: damaged}, limit=limit)
     if list(OUT.glob("scores/*/*")):
         with pytest.raises(StavemillError, match="has not finished"):

@@ -10,7 +10,7 @@ from stavemill.common.cli import new_app, run_app
 from stavemill.scraper import defaults
 
 if TYPE_CHECKING:
-    from stavemill.scraper.collection.store import Summary
+    from stavemill.scraper.collection.store import GatherSummary
 
 app = new_app("Gather MuseScore scores and their metadata into collections, for `pipeline build`.")
 
@@ -95,7 +95,7 @@ def site(
     _report(gather_site(urls, out, have_permission=have_permission, cookies=cookies, delay_seconds=delay))
 
 
-def _report(summary: "Summary") -> None:
+def _report(summary: "GatherSummary") -> None:
     print(f"{summary.folder} holds {summary.n_scores:,} scores, {summary.n_added:,} of them new.")
     if summary.n_without_score:
         print(f"It also holds {summary.n_without_score:,} records with no score file.")

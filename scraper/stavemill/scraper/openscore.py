@@ -7,10 +7,10 @@ from pathlib import Path
 from stavemill.common import StavemillError
 from stavemill.scraper import defaults
 from stavemill.scraper.collection.records import Record
-from stavemill.scraper.collection.store import Collection, Summary, exclusive, open_collection
+from stavemill.scraper.collection.store import Collection, GatherSummary, exclusive, open_collection
 from stavemill.scraper.http import web
-from stavemill.scraper.http.archives import REFUSED, DamagedArchiveError, open_members
 from stavemill.scraper.http.download import RemoteFile, download
+from stavemill.scraper.unpacking import REFUSED, open_download
 
 _REPOSITORIES = ("Lieder", "StringQuartets")
 _SUFFIXES = (".mxl", ".mscz", ".mscx")  # best first: the .mxl is MuseScore's own reading of the others
@@ -25,7 +25,7 @@ def gather_openscore(
     *,
     downloads: Path = defaults.DOWNLOADS,
     base_url: str = defaults.GITHUB_ARCHIVES_URL,
-) -> Summary:
+) -> GatherSummary:
     """Add one copy of each OpenScore song and quartet to the collection `out`."""
     folder = downloads / "openscore"
     archives = {name: folder / f"{name}.tar.gz" for name in _REPOSITORIES}
@@ -49,11 +49,11 @@ def gather_openscore(
 
 
 def _survey(archive: Path, refused: list[str]) -> tuple[dict[str, re.Match], dict[str, dict[str, str]]]:
-    """The best copy of each score, by member name, and the repository's table, by id."""
+    """The best copy of each score, by its name in the archive, and the repository's table, by id."""
     copies, rows = [], {}
     try:
-        with open_members(archive, refused) as members:
-            for name, read in members:
+        with open_download(archive, refused) as files:
+            for name, read in files:
                 if match := _SCORE.fullmatch(name):
                     copies.append(match)
                 elif name.partition("/")[2] == "data/scores.tsv":
@@ -61,7 +61,7 @@ def _survey(archive: Path, refused: list[str]) -> tuple[dict[str, re.Match], dic
                     table = csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
                     rows = {row.get("id", ""): row for row in table}
         if not copies:
-            raise DamagedArchiveError(f"{archive} holds no OpenScore scores. Check --base-url.")
+            raise StavemillError(f"{archive} holds no OpenScore scores. Check --base-url.")
     except StavemillError:
         archive.unlink()
         raise
@@ -71,8 +71,8 @@ def _survey(archive: Path, refused: list[str]) -> tuple[dict[str, re.Match], dic
 
 
 def _add_scores(collection: Collection, archive: Path, best: dict[str, re.Match]) -> None:
-    with open_members(archive, []) as members:
-        for name, read in members:
+    with open_download(archive, []) as files:
+        for name, read in files:
             if match := best.get(name):
                 collection.add_score(match["id"], match["suffix"], read())
 

@@ -15,10 +15,10 @@ from stavemill.score import GENRES, canonical_genre
 from stavemill.scraper import defaults
 from stavemill.scraper.collection.cells import split_genres
 from stavemill.scraper.collection.records import LICENSE_CONFLICT, Record, parse_record, stored_page_data
-from stavemill.scraper.collection.store import Collection, LeftOut, Summary, exclusive, open_collection
+from stavemill.scraper.collection.store import Collection, GatherSummary, LeftOut, exclusive, open_collection
 from stavemill.scraper.http import web
-from stavemill.scraper.http.archives import REFUSED, open_members
 from stavemill.scraper.http.download import RemoteFile, download
+from stavemill.scraper.unpacking import REFUSED, open_download
 
 TABLE, METADATA, SCORES = "PDMX.csv", "metadata.tar.gz", "mxl.tar.gz"
 _FALLBACK_COLUMNS = [
@@ -37,7 +37,7 @@ def gather_pdmx(
     downloads: Path = defaults.DOWNLOADS,
     base_url: str = defaults.ZENODO_URL,
     record: int = defaults.PDMX_RECORD,
-) -> Summary:
+) -> GatherSummary:
     """Add PDMX's scores of any of `genres` to the collection `out`, until it has `limit` of them."""
     wanted_genres = {canonical_genre(genre) for genre in genres}
     if unknown := wanted_genres - set(GENRES):
@@ -153,8 +153,8 @@ def _add_scores(
     if not wanted or room <= 0:
         return added
     known = set(listed)
-    with open_members(archive, left_out[REFUSED]) as members:
-        for name, read in members:
+    with open_download(archive, left_out[REFUSED]) as files:
+        for name, read in files:
             if site_id := wanted.pop(name, None):
                 collection.add_score(site_id, ".mxl", read())
                 added.append(site_id)
@@ -177,8 +177,8 @@ def _records(folder: Path, rows: pl.DataFrame, origin: str, left_out: LeftOut) -
 
     if not conflicts:
         return
-    with open_members(folder / METADATA, left_out[REFUSED]) as members:
-        for name, read in members:
+    with open_download(folder / METADATA, left_out[REFUSED]) as files:
+        for name, read in files:
             site_id = name.rpartition("/")[2].removesuffix(".json")
             if site_id in conflicts and (record := parse_record(stored_page_data(read()))):
                 yield labelled(record, site_id)

@@ -11,7 +11,7 @@ from pathlib import Path
 from stavemill.common import StavemillError
 from stavemill.scraper import defaults
 from stavemill.scraper.collection.records import Record
-from stavemill.scraper.collection.store import MAX_SCORE_BYTES, LeftOut, Summary, open_collection
+from stavemill.scraper.collection.store import MAX_SCORE_BYTES, GatherSummary, LeftOut, open_collection
 from stavemill.scraper.page import MAX_PAGE_BYTES, parse_page
 from stavemill.scraper.score_files import SUFFIXES, is_whole, source_id
 
@@ -19,7 +19,7 @@ _SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 _PAGE_SUFFIXES = (".html", ".htm", *_SINGLE_FILE_SUFFIXES)
 
 
-def gather_pages(files: Sequence[Path], out: Path = defaults.COLLECTIONS / "pages") -> Summary:
+def gather_pages(files: Sequence[Path], out: Path = defaults.COLLECTIONS / "pages") -> GatherSummary:
     """Add saved pages to the collection `out`, each with its score if that is given or lies beside it.
 
     `files` are pages, scores, or folders of them.

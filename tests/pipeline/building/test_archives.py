@@ -24,7 +24,7 @@ def test_an_archive_gives_the_same_dataset(shared_scores, reference, tmp_path, o
     assert not list(out.glob("build-state/archive-*"))
 
 
-@pytest.mark.parametrize("kind", ["zip", "gztar", "tar"])
+@pytest.mark.parametrize("kind", ["zip", "gztar", "xztar", "tar"])
 @pytest.mark.parametrize("cut", ["middle", "member"])
 def test_an_archive_that_is_cut_short_is_refused(shared_scores, tmp_path, out, kind, cut):
     archive = pack(shared_scores, tmp_path, kind)
@@ -36,6 +36,20 @@ def test_an_archive_that_is_cut_short_is_refused(shared_scores, tmp_path, out, k
         file.truncate(size)
     with pytest.raises(StavemillError, match="cannot be unpacked"):
         quick_build(archive, out)
+
+
+def test_links_in_a_tar_are_followed_only_within_it(tmp_path, out):
+    with tarfile.open(tmp_path / "links.tar.gz", "w:gz") as archive:
+        links = {"a/early.mid": "second.mid", "a/second.mid": "../real.mid", "loop.mid": "loop.mid"}
+        for name, target in (links | {"outside.mid": str(save(tune(1), tmp_path / "x.mid"))}).items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            archive.addfile(link)
+        archive.add(save(tune(2), tmp_path / "real.mid"), "real.mid")
+    quick_build(tmp_path / "links.tar.gz", out)
+    hashes = by_path(out, "sha256")
+    assert hashes["a/early.mid"] == hashes["a/second.mid"] == hashes["real.mid"] is not None
+    assert [by_path(out, "reason")[name] for name in ("loop.mid", "outside.mid")] == ["unreadable_file"] * 2
 
 
 def test_odd_members(tmp_path, out):

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,8 @@ def code(tmp_path, monkeypatch):
         ("formats/abc/tune.py", {"reading", "everything"}),
         ("formats/notation/new/deep/rule.py", {"reading", "everything"}),
         ("dataset/works/phrases.py", {"reading", "everything"}),
+        ("formats/notation/sounds.json", {"reading", "everything"}),
+        ("pipeline/building/inputs/hashing.py", {"reading", "everything"}),
         ("tokenize/windows.py", {"encoding", "everything"}),
         ("scraper/collection/cells.py", {"everything"}),
         ("formats/engraving/staves.py", set()),
@@ -41,6 +45,19 @@ def test_a_new_release_of_a_reading_library_changes_the_reading_version(monkeypa
     before, installed = fresh_versions(), versions.version
     monkeypatch.setattr(versions, "version", lambda name: "99" if name == "pugixml" else installed(name))
     assert fresh_versions().reading != before.reading
+
+
+def test_all_the_code_that_a_worker_loads_is_hashed(shared_scores):
+    program = (
+        "import pathlib, sys; from stavemill.pipeline.building.workers import child; from stavemill import formats\n"
+        f"[formats.read(file) for file in pathlib.Path({str(shared_scores)!r}).rglob('tune00[0-3].*')]\n"
+        "formats.read_abc\n"
+        "print(*(m.__file__ for name, m in sys.modules.items() if name.startswith('stavemill.')), sep='\\n')"
+    )
+    loaded = map(Path, subprocess.check_output([sys.executable, "-c", program], text=True).splitlines())
+    hashed = versions._source_files([*versions._READING, *versions._ENCODING]).values()
+    unhashed = {file.name for file in loaded if file not in hashed}
+    assert unhashed <= {"__init__.py", "layout.py", "columns.py"}  # These hold names, and decide no result.
 
 
 def test_code_that_has_moved_away_is_noticed(code):

@@ -1,21 +1,19 @@
 """One build at a time in a dataset folder. A build that is killed leaves no lock to remove by hand."""
 
-import fcntl
-import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
+from stavemill.common.locks import hold_lock
 
 LOCK = "build-state/lock"
 LEASE_SECONDS = 20.0
 """At a URL, a lock that is not renewed for this long belongs to a dead build."""
-
-
 _SETTLE_SECONDS = 0.25
 
 
@@ -30,12 +28,7 @@ def _busy(folder: Folder) -> StavemillError:
 
 @contextmanager
 def _file_lock(folder: Folder) -> Iterator[Callable[[], None]]:
-    os.makedirs(os.path.dirname(folder.location(LOCK)), exist_ok=True)
-    with open(folder.location(LOCK), "ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise _busy(folder) from None
+    with hold_lock(Path(folder.location(LOCK)), str(_busy(folder))):
         yield lambda: None
 
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from importlib.metadata import version
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
@@ -69,7 +68,7 @@ def _build_if_changed(
 
 def _request_hash(sources: Sequence[Source], settings: BuildSettings) -> str:
     asked = settings.subset, settings.recorded(), settings.timeout_seconds, str(settings.manifest)
-    digest = hashlib.sha256(ascii((asked, code_versions(), version("pyarrow"))).encode())
+    digest = hashlib.sha256(ascii((asked, code_versions())).encode())
     for source in sources:
         digest.update(json.dumps([source.folder.root, source.stamps]).encode())
     return digest.hexdigest()
@@ -87,7 +86,7 @@ def _build(
     from stavemill.pipeline.building.catalog.curation import parse_where
     from stavemill.pipeline.building.catalog.manifests import count_reasons
     from stavemill.pipeline.building.catalog.splits import Placements
-    from stavemill.pipeline.building.inputs.archives import pack_name
+    from stavemill.pipeline.building.inputs.packs import pack_name
     from stavemill.pipeline.building.inputs.table import read_inputs
     from stavemill.pipeline.building.rebuilding import Published
     from stavemill.pipeline.building.shards.plan import make_shards

@@ -59,7 +59,8 @@ class BuildSummary:
         yield f"Sources: {self.sources}"
         yield f"{self.n_scores:,} scores in, {self.n_used:,} used ({self.n_read:,} read in this run)"
         for status, reasons in self.left_out.items():
-            yield f"  {sum(reasons.values()):,} {status}" + f": {describe_reasons(reasons)}" * bool(reasons)
+            total = f"  {sum(reasons.values()):,} {status}"
+            yield f"{total}: {describe_reasons(reasons)}" if reasons else total
         if self.other_files:
             commonest = describe_reasons(dict(islice(self.other_files.items(), _MOST_EXAMPLES)))
             yield f"Files that are not scores: {sum(self.other_files.values()):,} ({commonest})"

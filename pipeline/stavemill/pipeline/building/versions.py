@@ -1,6 +1,7 @@
 """Hashes of the code behind each stage, so that results are reused only if the same code made them."""
 
 import hashlib
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
@@ -9,7 +10,19 @@ from typing import NamedTuple
 
 import stavemill
 
-_READING = ("common", "score", "formats", "dataset/works", "pipeline/building/shards")
+_READING = (
+    "common",
+    "score",
+    "formats",
+    "dataset/works",
+    "dataset/arrow_copy.py",
+    "dataset/muspy_files.py",
+    "pipeline/building/inputs/hashing.py",
+    "pipeline/building/inputs/packs.py",
+    "pipeline/building/parquet_files.py",
+    "pipeline/building/shards",
+    "pipeline/building/workers",
+)
 _ENCODING = ("tokenize",)
 _ASSEMBLING = ("scraper", "dataset", "pipeline/building")
 _WRITERS = (
@@ -31,6 +44,7 @@ _READING_LIBRARIES = (
     "pugixml",
     "symusic",
 )
+_ASSEMBLING_LIBRARIES = ("polars", "pyarrow")
 
 
 class CodeVersions(NamedTuple):
@@ -41,12 +55,13 @@ class CodeVersions(NamedTuple):
 
 
 def _source_files(parts: Iterable[str]) -> dict[str, Path]:
-    """The modules at or below each of `parts`, by their paths within the package."""
+    """The modules and data files at or below each of `parts`, by their paths within the package."""
     files: dict[str, Path] = {}
     for part in parts:
         package = part.partition("/")[0]
         root = next(Path(root) for root in stavemill.__path__ if Path(root, package).is_dir())
-        found = [file for file in (root / part, *(root / part).rglob("*.py")) if file.is_file()]
+        below = (file for file in (root / part).rglob("[!.]*") if file.parent.name != "__pycache__")
+        found = [file for file in (root / part, *below) if file.is_file()]
         if not found:
             raise LookupError(f"stavemill has no code at {part}, so stale results would be reused.")
         files |= {file.relative_to(root).as_posix(): file for file in found}
@@ -55,7 +70,7 @@ def _source_files(parts: Iterable[str]) -> dict[str, Path]:
 
 def _code_hash(parts: Iterable[str], libraries: Iterable[str]) -> str:
     files = _source_files(parts)
-    digest = hashlib.sha256(ascii([version(library) for library in libraries]).encode())
+    digest = hashlib.sha256(ascii([sys.version_info[:2], *map(version, libraries)]).encode())
     for name in sorted(files.keys() - _source_files(_WRITERS).keys()):
         digest.update(name.encode() + files[name].read_bytes())
     return digest.hexdigest()[:12]
@@ -64,4 +79,6 @@ def _code_hash(parts: Iterable[str], libraries: Iterable[str]) -> str:
 @cache
 def code_versions() -> CodeVersions:
     reading, encoding = _code_hash(_READING, _READING_LIBRARIES), _code_hash(_ENCODING, ())
-    return CodeVersions(reading, encoding, reading + encoding + _code_hash(_ASSEMBLING, ["pyarrow"]))
+    return CodeVersions(
+        reading, encoding, reading + encoding + _code_hash(_ASSEMBLING, _ASSEMBLING_LIBRARIES)
+    )

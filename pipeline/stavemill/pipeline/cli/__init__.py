@@ -1,7 +1,5 @@
 """The `pipeline` command."""
 
-import sys
-
 from stavemill.common.cli import new_app, run_app
 from stavemill.pipeline.cli import build, convert, explore, publish
 
@@ -13,8 +11,4 @@ app.add_typer(publish.app)
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["build"]:
-        from stavemill.pipeline.building.workers.tuning import tune_own_process
-
-        tune_own_process()
     run_app(app)

@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from stavemill.scraper.collection.delimited import NoHeaderError, read_table
-from stavemill.scraper.collection.folder import Finding, ScoreFolder
+from stavemill.scraper.collection.findings import Finding, ScoreFolder
 from stavemill.scraper.collection.records import (
     LICENSE_CONFLICT,
     Record,
@@ -25,14 +25,14 @@ _JOIN_SCHEMA = pl.Schema(dict.fromkeys(_JOIN_HEADERS, pl.String()))
 _IS_JSON = pl.col("path").str.contains(r"(?i)\.json$")
 
 
-def read_stored_records(source: ScoreFolder) -> Iterator[Finding]:
-    files = source.files.to_frame("path")
+def read_stored_records(folder: ScoreFolder) -> Iterator[Finding]:
+    files = folder.files.to_frame("path")
     json_files = files.filter(_IS_JSON).with_columns(dump=pl.col("path").str.extract(_DUMP_RECORD))
     for (prefix,), paths in json_files.group_by("dump", maintain_order=True):
         if prefix is None:
-            yield _read_records_beside(source, paths["path"], files.filter(~_IS_JSON))
+            yield _read_records_beside(folder, paths["path"], files.filter(~_IS_JSON))
         else:
-            yield _read_dump(source, str(prefix), paths["path"])
+            yield _read_dump(folder, str(prefix), paths["path"])
 
 
 def _stem(column: str) -> pl.Expr:
@@ -40,12 +40,12 @@ def _stem(column: str) -> pl.Expr:
     return pl.col(column).str.extract(r"([^/\\.]+)[^/\\]*$")
 
 
-def _read_records(source: ScoreFolder, paths: pl.Series, origin: str) -> tuple[pl.DataFrame, list[str]]:
+def _read_records(folder: ScoreFolder, paths: pl.Series, origin: str) -> tuple[pl.DataFrame, list[str]]:
     """The records under their own files' paths, and the files that are records of no score."""
     empty = []
 
     def records() -> Iterator[Record]:
-        for path, content in zip(paths, source.read_each(paths.to_list()), strict=True):
+        for path, content in zip(paths, folder.read_each(paths.to_list()), strict=True):
             data = stored_page_data(content)
             if record := parse_record(data):
                 yield record | {"path": path, "gathered_from": origin}
@@ -64,7 +64,7 @@ def _unmatched(record_paths: pl.Series, matched: pl.DataFrame, readable: pl.Data
     ]
 
 
-def _read_records_beside(source: ScoreFolder, json_paths: pl.Series, others: pl.DataFrame) -> Finding:
+def _read_records_beside(folder: ScoreFolder, json_paths: pl.Series, others: pl.DataFrame) -> Finding:
     """`song.json` or `song.mscz.json` describes `song.mscz`. Other JSON files are left as scores."""
     lower = pl.col("path").str.to_lowercase()
     scores = pl.concat(
@@ -74,7 +74,7 @@ def _read_records_beside(source: ScoreFolder, json_paths: pl.Series, others: pl.
     candidates = candidates.filter(
         pl.col("name").is_in(scores["name"].implode()) | pl.col("name").str.contains(r"(^|/)[0-9]+$")
     )
-    records, empty = _read_records(source, candidates["path"], "record beside the score")
+    records, empty = _read_records(folder, candidates["path"], "record beside the score")
     named = records.join(candidates.rename({"path": "record_path"}), on="record_path")
     matched = scores.join(named, on="name", maintain_order="left").drop("name")
     record_paths = pl.concat([records["record_path"], pl.Series(empty, dtype=pl.String)])
@@ -83,16 +83,16 @@ def _read_records_beside(source: ScoreFolder, json_paths: pl.Series, others: pl.
     )
 
 
-def _read_dump(source: ScoreFolder, prefix: str, record_paths: pl.Series) -> Finding:
+def _read_dump(folder: ScoreFolder, prefix: str, record_paths: pl.Series) -> Finding:
     """`metadata/<folder>/<id>.json`, joined to scores by a table beside `metadata/` or by their names."""
-    records, _ = _read_records(source, record_paths, "dump")
+    records, _ = _read_records(folder, record_paths, "dump")
     if records.is_empty():
         return Finding(records.rename({"record_path": "path"}), [], [])
-    files = source.under(prefix).to_frame("path")
+    files = folder.under(prefix).to_frame("path")
     relative = pl.col("path").str.strip_prefix(prefix)
     candidates = files.filter(relative.str.contains(r"(?i)^(metadata/)?[^/]+\.(csv|tsv|json)$"))["path"]
     candidates = candidates.filter(~candidates.is_in(record_paths.implode()))
-    tables = {path: table for path in candidates if (table := _read_join_table(source, path)) is not None}
+    tables = {path: table for path in candidates if (table := _read_join_table(folder, path)) is not None}
     records = records.with_columns(record=_stem("record_path"))
     by_own_id = records.select("record", score="record", conflict=pl.lit(None, pl.String))
     joins = (
@@ -113,9 +113,9 @@ def _read_dump(source: ScoreFolder, prefix: str, record_paths: pl.Series) -> Fin
     )
 
 
-def _read_join_table(source: ScoreFolder, path: str) -> pl.DataFrame | None:
+def _read_join_table(folder: ScoreFolder, path: str) -> pl.DataFrame | None:
     """A CSV table with a column for each side, or a JSON object from ids to paths. None if neither."""
-    data = source.read(path)
+    data = folder.read(path)
     if path.lower().endswith(".json"):
         try:
             mapping = orjson.loads(data)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fsspec import AbstractFileSystem
 
 from stavemill.scraper.collection.dumps import read_stored_records
-from stavemill.scraper.collection.folder import Finding, ScoreFolder, folder_prefix
+from stavemill.scraper.collection.findings import Finding, ScoreFolder, folder_prefix
 from stavemill.scraper.collection.records import RECORD_SCHEMA, merge_records
 from stavemill.scraper.collection.spreadsheet import SPREADSHEET_NAMES, read_spreadsheet
 from stavemill.scraper.collection.store import (
@@ -39,13 +39,13 @@ def read_metadata(fs: AbstractFileSystem, root: str, files: Sequence[str]) -> Me
     """
     # A name that is not valid Unicode has no place in a table, so no record can describe it.
     names = [file for file in files if file.isascii() or file.encode(errors="replace").decode() == file]
-    source = ScoreFolder(fs, root, pl.Series("path", names, dtype=pl.String).sort())
-    stored = list(read_stored_records(source))
+    folder = ScoreFolder(fs, root, pl.Series("path", names, dtype=pl.String).sort())
+    stored = list(read_stored_records(folder))
     join_tables = {path for found in stored for path in found.bookkeeping if path.lower().endswith("sv")}
-    spreadsheets = sorted(_named(source, SPREADSHEET_NAMES), key=lambda path: -path.count("/"))
+    spreadsheets = sorted(_named(folder, SPREADSHEET_NAMES), key=lambda path: -path.count("/"))
     findings = [
-        *(_read_spreadsheet(source, path) for path in spreadsheets if path not in join_tables),
-        *(_read_collection(source, path) for path in _named(source, [MARKER])),
+        *(_read_spreadsheet(folder, path) for path in spreadsheets if path not in join_tables),
+        *(_read_collection(folder, path) for path in _named(folder, [MARKER])),
         *stored,
     ]
     return Metadata(
@@ -55,29 +55,29 @@ def read_metadata(fs: AbstractFileSystem, root: str, files: Sequence[str]) -> Me
     )
 
 
-def _named(source: ScoreFolder, names: Sequence[str]) -> list[str]:
-    near = source.files.filter(source.files.str.contains_any(list(names), ascii_case_insensitive=True))
+def _named(folder: ScoreFolder, names: Sequence[str]) -> list[str]:
+    near = folder.files.filter(folder.files.str.contains_any(list(names), ascii_case_insensitive=True))
     return [path for path in near if posixpath.basename(path).lower() in names]
 
 
-def _read_spreadsheet(source: ScoreFolder, path: str) -> Finding:
+def _read_spreadsheet(folder: ScoreFolder, path: str) -> Finding:
     prefix = folder_prefix(path)
-    folder_name = posixpath.basename(source.location(prefix).rstrip("/"))
-    files = source.under(prefix).str.strip_prefix(prefix)
-    records, unmatched = read_spreadsheet(source.read(path), path, folder_name, files)
+    folder_name = posixpath.basename(folder.location(prefix).rstrip("/"))
+    files = folder.under(prefix).str.strip_prefix(prefix)
+    records, unmatched = read_spreadsheet(folder.read(path), path, folder_name, files)
     return Finding(records.with_columns(path=prefix + pl.col("path")), unmatched, [path])
 
 
-def _read_collection(source: ScoreFolder, marker: str) -> Finding:
+def _read_collection(folder: ScoreFolder, marker: str) -> Finding:
     prefix = folder_prefix(marker)
     table = prefix + RECORDS
-    if command := unfinished_command(source.read(marker), source.location(marker)):
-        raise unfinished_error(source.location(marker), command)
-    records = load_records(source.read(table), source.location(table))
+    if command := unfinished_command(folder.read(marker), folder.location(marker)):
+        raise unfinished_error(folder.location(marker), command)
+    records = load_records(folder.read(table), folder.location(table))
     records = records.drop_nulls("path").with_columns(path=prefix + pl.col("path"))
-    present = records["path"].is_in(source.under(prefix).implode())
+    present = records["path"].is_in(folder.under(prefix).implode())
     return Finding(
         records.filter(present),
         [f"{table}: {path}" for path in records["path"].filter(~present)],
-        [marker, table, *source.under(f"{prefix}{WORK_FOLDER}/")],
+        [marker, table, *folder.under(f"{prefix}{WORK_FOLDER}/")],
     )

@@ -4,15 +4,15 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
 import polars as pl
-from filelock import FileLock, Timeout
 
 from stavemill.common import StavemillError, atomic_write
+from stavemill.common.format_versions import parse_versioned, versioned_json
+from stavemill.common.locks import hold_lock
 from stavemill.scraper.collection.records import (
     LICENSE_CONFLICT,
     NO_RECORDS,
@@ -32,7 +32,7 @@ LeftOut = dict[str, list[str]]  # names, by reason
 
 
 @dataclass(frozen=True)
-class Summary:
+class GatherSummary:
     """What a run of the scraper did."""
 
     folder: Path
@@ -44,17 +44,8 @@ class Summary:
 
 def unfinished_command(marker: bytes, name: str) -> str | None:
     """The command that was cut short while it wrote the collection, if one was."""
-    try:
-        content = orjson.loads(marker)
-        newer, command = content["format_version"] > FORMAT_VERSION, content.get("unfinished")
-    except (orjson.JSONDecodeError, KeyError, TypeError) as error:
-        raise StavemillError(f"{name} is damaged. Gather the collection again, in a new folder.") from error
-    if newer:
-        raise StavemillError(
-            f"{name} has format version {content['format_version']}, and this stavemill reads "
-            f"up to {FORMAT_VERSION}. Upgrade stavemill."
-        )
-    return command
+    remedy = "Gather the collection again, in a new folder."
+    return parse_versioned(marker, FORMAT_VERSION, name, "collection marker", remedy).get("unfinished")
 
 
 def unfinished_error(name: str, command: str) -> StavemillError:
@@ -120,7 +111,7 @@ class Collection:
             target.write_bytes(data)
         self.paths[site_id] = path
 
-    def commit(self, records: Iterable[Record], left_out: LeftOut) -> Summary:
+    def commit(self, records: Iterable[Record], left_out: LeftOut) -> GatherSummary:
         """Save `records`, which update older ones of the same scores, and finish the collection."""
         gathered = records_frame(
             {"gathered_at": now_milliseconds()} | record | {"path": self.paths.get(record["site_id"])}
@@ -139,11 +130,13 @@ class Collection:
         self._write_marker(None)
         n_scores = len(self.paths)
         left_out = {reason: names for reason, names in left_out.items() if names}
-        return Summary(self.folder, n_scores, n_scores - self._n_before, table.height - n_scores, left_out)
+        return GatherSummary(
+            self.folder, n_scores, n_scores - self._n_before, table.height - n_scores, left_out
+        )
 
     def _write_marker(self, unfinished: str | None) -> None:
         with atomic_write(self.folder / MARKER) as partial:
-            partial.write_bytes(orjson.dumps({"format_version": FORMAT_VERSION, "unfinished": unfinished}))
+            partial.write_bytes(versioned_json({"unfinished": unfinished}, FORMAT_VERSION))
         self._marked = unfinished is not None
 
     def _remove_unrecorded(self, recorded: set[str]) -> None:
@@ -154,16 +147,9 @@ class Collection:
                 file.unlink()
 
 
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> AbstractContextManager[None]:
     """Keep other runs of the scraper out of `folder`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise StavemillError(f"Another scraper is writing to {folder}. Wait for it to finish.") from error
-    with lock:
-        yield
+    return hold_lock(folder / ".lock", f"Another scraper is writing to {folder}. Wait for it to finish.")
 
 
 @contextmanager

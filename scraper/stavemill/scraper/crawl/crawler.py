@@ -18,8 +18,8 @@ from stavemill.scraper.collection.store import (
     MAX_SCORE_BYTES,
     WORK_FOLDER,
     Collection,
+    GatherSummary,
     LeftOut,
-    Summary,
     now_milliseconds,
     open_collection,
 )
@@ -49,7 +49,7 @@ def gather_site(
     have_permission: bool = False,
     cookies: Path | None = None,
     delay_seconds: float = defaults.DELAY_SECONDS,
-) -> Summary:
+) -> GatherSummary:
     """Crawl score pages, listings or sitemaps into the collection `out`, continuing any earlier crawl.
 
     Without `cookies` only metadata is gathered. Whatever stops the crawl, its progress is kept.
@@ -81,7 +81,7 @@ class _Crawl:
         self.left_out: LeftOut = defaultdict(list)
         self.n_stateless_in_a_row = 0
 
-    def run(self, urls: list[str]) -> Summary:
+    def run(self, urls: list[str]) -> GatherSummary:
         self.collection.paths.update(self.frontier.unsaved_paths())
         self.frontier.reopen(SKIPPED)
         if self.signed_in:

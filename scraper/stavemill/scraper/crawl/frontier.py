@@ -57,7 +57,7 @@ class Frontier:
 
     def add(self, url: str, leads_to_more: bool = False) -> None:
         """Queue `url` if it is new. Scores go before further listings, which keeps the queue short."""
-        row = (self._origin, _key(url), url, WAITING, int(leads_to_more))
+        row = (self._origin, _key(url), url, WAITING, 1 if leads_to_more else 0)
         self._run("INSERT OR IGNORE INTO addresses VALUES (?, ?, ?, ?, ?)", row)
 
     def next_url(self) -> str | None:

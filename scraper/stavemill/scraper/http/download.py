@@ -10,7 +10,7 @@ from urllib3.exceptions import MaxRetryError
 
 from stavemill.common import StavemillError
 from stavemill.scraper.http import web
-from stavemill.scraper.http.progress import byte_progress
+from stavemill.scraper.http.byte_bars import byte_bars
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def _continue(session: requests.Session, remote: RemoteFile, partial: Path) -> b
         elif not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
             partial.write_bytes(b"")
             return False
-        with partial.open("ab" if start else "wb") as file, byte_progress() as progress:
+        with partial.open("ab" if start else "wb") as file, byte_bars() as progress:
             task = progress.add_task(partial.stem, total=remote.n_bytes, completed=start)
             try:
                 for chunk in response.iter_content(web.CHUNK_BYTES):

@@ -9,7 +9,7 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.formats.limits import MAX_FILE_BYTES
-from stavemill.pipeline.building.workers.isolation import Guard
+from stavemill.pipeline.building.workers.watch import Watch
 
 
 class Place(NamedTuple):
@@ -46,16 +46,16 @@ def check_visible(root: str) -> None:
         )
 
 
-def hash_files(files: list[tuple[int, str, Place]], guard: Guard) -> list[Hashed]:
+def hash_files(files: list[tuple[int, str, Place]], watch: Watch) -> list[Hashed]:
     """A row for each score in the files, which are given as (index, path, place)."""
     for root in {place.root for _, _, place in files}:
         check_visible(os.fsdecode(root))
-    return [row for file in files for row in _hash_file(*file, guard)]
+    return [row for file in files for row in _hash_file(*file, watch)]
 
 
-def _hash_file(index: int, path: str, place: Place, guard: Guard) -> list[Hashed]:
-    if index in guard.failures:
-        return [Hashed(index, None, None, *guard.failures[index])]
+def _hash_file(index: int, path: str, place: Place, watch: Watch) -> list[Hashed]:
+    if index in watch.failures:
+        return [Hashed(index, None, None, *watch.failures[index])]
     try:
         data = place.read()
     except OSError as error:
@@ -68,7 +68,7 @@ def _hash_file(index: int, path: str, place: Place, guard: Guard) -> list[Hashed
     tunes = []
     if path.lower().endswith(".abc"):
         try:
-            with guard.watching(index):
+            with watch.over(index):
                 tunes = formats.split_tunes(data)
         except Exception:  # Converting the whole file will give the reason.
             tunes = []

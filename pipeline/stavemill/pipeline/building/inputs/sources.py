@@ -10,6 +10,7 @@ from pathlib import Path
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset.layout import CATALOG, built_subsets
+from stavemill.formats.finding import list_files
 from stavemill.pipeline.building.settings import Location
 
 COLLECTIONS = "collections"
@@ -28,16 +29,6 @@ class Source:
     location: str
     """For messages."""
     is_archive: bool = False
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file is one that systems and editors leave about: .git/, .mscbackup/, ._song.mid."""
-    *folders, file = name.split("/")
-    return file.startswith("._") or any(map(_is_clutter_folder, folders))
-
-
-def _is_clutter_folder(name: str) -> bool:
-    return name in ("__MACOSX", "build-state") or (name.startswith(".") and name not in (".", ".."))
 
 
 def describe_locations(locations: Sequence[Location]) -> str:
@@ -87,14 +78,9 @@ def list_sources(locations: Sequence[Location], out: Folder) -> list[Source]:
 
 
 def _list_folder(given: Folder, out: Folder) -> dict[str, str]:
-    def real(location: str) -> str:
-        return os.path.realpath(location) if out.is_local and given.is_local else location
-
-    own = real(out.root)
-    if real(given.root) == own:
+    if given.is_same(out):
         raise StavemillError(f"{given} is both a source and the output. Choose another --out.")
-    stamps = given.stamps(skip=lambda path: _is_clutter_folder(posixpath.basename(path)) or real(path) == own)
-    return {file: stamp for file, stamp in stamps.items() if not is_clutter(file)}
+    return list_files(given, outside=out)
 
 
 def check_none_forgotten(sources: Sequence[Source], out: Folder) -> None:

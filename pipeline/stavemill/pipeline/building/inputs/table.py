@@ -12,10 +12,11 @@ import pyarrow as pa
 from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
+from stavemill.formats.finding import has_score_suffix
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
-from stavemill.pipeline.building.inputs.archives import PackFileSystem, pack_name, unpack
 from stavemill.pipeline.building.inputs.hashing import Place, hash_files
+from stavemill.pipeline.building.inputs.packs import PackFileSystem, pack_name, unpack
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
 from stavemill.pipeline.building.parquet_files import ID_DIGITS, parquet_file, read_frame, row_groups
 from stavemill.pipeline.building.summary import OnProgress
@@ -71,7 +72,8 @@ def read_inputs(sources: Sequence[Source], out: Folder, cluster: Cluster, progre
 def with_tier(scores: pl.DataFrame) -> pl.DataFrame:
     """Add `tier`: the narrowest subset that a score belongs to, as an index into `SUBSETS`."""
     has_genre = pl.col("genres").list.len() > 0
-    return scores.with_columns(tier=pl.col("has_metadata").cast(pl.Int8) + has_genre.cast(pl.Int8))
+    tier = pl.when(has_genre).then(2).when("has_metadata").then(1).otherwise(0)
+    return scores.with_columns(tier=tier.cast(pl.Int8))
 
 
 def with_ids(scores: pl.DataFrame) -> pl.DataFrame:
@@ -87,15 +89,14 @@ def with_ids(scores: pl.DataFrame) -> pl.DataFrame:
 
 
 def _score_files(source: Source, out: Folder) -> Inputs:
-    members = unpack(source, out) if source.is_archive else {}
+    packed = unpack(source, out) if source.is_archive else {}
     if source.is_archive:
-        names, (fs, root) = list(members), (PackFileSystem(out, source, members), PackFileSystem.ROOT)
+        names, (fs, root) = list(packed), (PackFileSystem(out, source, packed), PackFileSystem.ROOT)
     else:
         names, (fs, root) = list(source.stamps), source.folder.remote()
     metadata = read_metadata(fs, root, names)
-    suffixes = tuple(formats.SCORE_SUFFIXES)
     content = [name for name in names if name not in metadata.bookkeeping]
-    chosen = [name for name in content if name.lower().endswith(suffixes)]
+    chosen = [name for name in content if has_score_suffix(name)]
 
     def column(value_of: Callable[[str], object], dtype: type[pl.DataType]) -> pl.Series:
         return pl.Series(list(map(value_of, chosen)), dtype=dtype)
@@ -105,11 +106,11 @@ def _score_files(source: Source, out: Folder) -> Inputs:
         files = files.with_columns(
             root=pl.lit(os.fsencode(out.root)),
             file=pl.lit(f"{pack_name(source)}.pack".encode()),
-            start=column(lambda name: members[name].start, pl.Int64),
-            limit=column(lambda name: members[name].n_bytes, pl.Int64),
+            start=column(lambda name: packed[name].start, pl.Int64),
+            limit=column(lambda name: packed[name].n_bytes, pl.Int64),
             stamp=pl.col("path"),
-            reason=column(lambda name: members[name].reason, pl.String),
-            detail=column(lambda name: members[name].detail, pl.String),
+            reason=column(lambda name: packed[name].reason, pl.String),
+            detail=column(lambda name: packed[name].detail, pl.String),
         )
     else:
         files = files.with_columns(
@@ -126,7 +127,7 @@ def _score_files(source: Source, out: Folder) -> Inputs:
         pl.col("has_metadata").fill_null(False),
         source=pl.lit(_printable(source.name)),
     )
-    others = [_printable(name) for name in content if not name.lower().endswith(suffixes)]
+    others = [_printable(name) for name in content if not has_score_suffix(name)]
     other_suffixes = Counter(os.path.splitext(name)[1].lower() or "without suffix" for name in others)
     spreadsheets = [name for name in others if name.lower().endswith(_SPREADSHEET_SUFFIXES)]
     notes = []

@@ -18,7 +18,7 @@ from stavemill.pipeline.building.inputs.hashing import Place
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.shards.cache import Conversions, encoding_version, load_conversions
-from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, ShardJob, ShardScore, make_shard
+from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, JobEntry, ShardJob, make_shard
 from stavemill.pipeline.building.summary import OnProgress
 from stavemill.pipeline.building.versions import code_versions
 from stavemill.pipeline.building.workers.cluster import Cluster
@@ -29,8 +29,8 @@ MOST_SCORES_A_SHARD = 512
 
 def plan_shards(scores: pl.DataFrame, subset: str) -> pl.DataFrame:
     """One row for each content that the subset needs, with its `bucket`. `scores` is best first."""
-    needed = scores.filter(pl.col("tier") >= SUBSETS.index(subset)).drop_nulls("sha256")
-    contents = needed.select("sha256", "tier", "reason", "path", "tune", *PLACE_COLUMNS)
+    in_subset = scores.filter(pl.col("tier") >= SUBSETS.index(subset)).drop_nulls("sha256")
+    contents = in_subset.select("sha256", "tier", "reason", "path", "tune", *PLACE_COLUMNS)
     contents = contents.unique("sha256", keep="first")
     n_buckets = {tier: _count_buckets(n_scores) for tier, n_scores in contents["tier"].value_counts().rows()}
     leading_bits = pl.col("sha256").str.head(8).str.to_integer(base=16)
@@ -61,8 +61,8 @@ def make_shards(
     # New scores are kept from leaking by the fingerprints of all placed ones. If any is lost, read them all.
     forgotten = placed_hashes.filter(~placed_hashes.is_in(conversions.rows["sha256"].implode()))
     subset = SUBSETS[0] if scores["sha256"].is_in(forgotten.implode()).any() else settings.subset
-    members = plan_shards(scores, subset)
-    members = members.join(_reusable(conversions, settings, out), "sha256", "left", maintain_order="left")
+    needed = plan_shards(scores, subset)
+    needed = needed.join(_reusable(conversions, settings, out), "sha256", "left", maintain_order="left")
     sizes = {path: entry["rows"] for path, entry in conversions.shards.items()}
     readable, shard = pl.col("reason").is_null(), pl.col("shard_file")
     shard_size = shard.replace_strict(sizes, default=None, return_dtype=pl.Int64)
@@ -71,15 +71,15 @@ def make_shards(
         (~readable | (shard_size == readable.sum().over("bucket"))).fill_null(False).all().over("bucket")
     )
     is_done &= shard.drop_nulls().n_unique().over("bucket") <= 1
-    members = members.filter(~is_done)
-    if members.is_empty():
+    needed = needed.filter(~is_done)
+    if needed.is_empty():
         return conversions, 0
     del conversions
-    progress("Converting scores", 0, len(members))
-    for n_done in cluster.run(make_shard, _jobs(members, settings, out)):
-        progress("Converting scores", n_done, len(members))
-    n_read = members["reading_version"].null_count()
-    del members
+    progress("Converting scores", 0, len(needed))
+    for n_done in cluster.run(make_shard, _jobs(needed, settings, out)):
+        progress("Converting scores", n_done, len(needed))
+    n_read = needed["reading_version"].null_count()
+    del needed
     return load_conversions(out), n_read
 
 
@@ -102,13 +102,13 @@ def _reusable(conversions: Conversions, settings: BuildSettings, out: Folder) ->
     return rows.with_columns(shard_file=pl.when(pl.col("shard_file").is_in(is_whole_file)).then("shard_file"))
 
 
-def _jobs(members: pl.DataFrame, settings: BuildSettings, out: Folder) -> Iterator[ShardJob]:
+def _jobs(needed: pl.DataFrame, settings: BuildSettings, out: Folder) -> Iterator[ShardJob]:
     # Receipts are applied in order of name, so each build's must sort after those left before it.
     left = [name.rpartition("/")[2].partition("-")[0] for name in out.stamps(state.RECEIPTS)]
     attempt = max([time.time_ns(), *(int(number) + 1 for number in left if number.isdecimal())])
     start = 0
-    for number, size in enumerate(members["bucket"].rle().struct.field("len")):
-        bucket = members.slice(start, size)
+    for number, size in enumerate(needed["bucket"].rle().struct.field("len")):
+        bucket = needed.slice(start, size)
         start += size
         earlier = bucket.drop_nulls("reading_version").select(CONVERSION_SCHEMA.names)
         by_hash = {row["sha256"]: row for row in earlier.iter_rows(named=True)}
@@ -120,7 +120,7 @@ def _jobs(members: pl.DataFrame, settings: BuildSettings, out: Folder) -> Iterat
             encoding_version(settings),
             f"{state.RECEIPTS}/{attempt}-{number}.parquet",
             [
-                ShardScore(sha256, path, Place(*at), tune, by_hash.get(sha256))
+                JobEntry(sha256, path, Place(*at), tune, by_hash.get(sha256))
                 for sha256, path, tune, *at in rows
             ],
         )

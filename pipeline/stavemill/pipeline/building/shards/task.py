@@ -19,7 +19,7 @@ from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tun
 from stavemill.pipeline.building.parquet_files import parquet_file
 from stavemill.pipeline.building.shards.facts import FACT_TYPES, describe
 from stavemill.pipeline.building.shards.files import Arrays, MuspyFile, write_shard
-from stavemill.pipeline.building.workers.isolation import Failure, Guard
+from stavemill.pipeline.building.workers.watch import Failure, Watch
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.tokenize import get_encoding
 
@@ -50,7 +50,7 @@ _SCORES_AT_ONCE = 32
 """Running a stage over several scores keeps its code in the processor's cache, and saves a tenth."""
 
 
-class ShardScore(NamedTuple):
+class JobEntry(NamedTuple):
     sha256: str
     path: str
     place: Place
@@ -67,15 +67,15 @@ class ShardJob:
     encoding_version: str
     receipt: str
     """The file that records the job's conversions. It is written last, and marks the job as done."""
-    members: list[ShardScore]
+    entries: list[JobEntry]
 
 
 @dataclass
 class _Item:
-    """A member on its way through the stages."""
+    """A score on its way through the stages."""
 
     index: int
-    member: ShardScore
+    entry: JobEntry
     row: dict[str, Any]
     data: bytes = b""
     score: Score = field(init=False)
@@ -83,18 +83,18 @@ class _Item:
     muspy_json: bytes | None = None
 
 
-def make_shard(job: ShardJob, guard: Guard) -> int:
-    """Write the job's MusPy file, shard and receipt. Returns the number of members."""
+def make_shard(job: ShardJob, watch: Watch) -> int:
+    """Write the job's MusPy file, shard and receipt. Returns the number of scores."""
     check_visible(job.out)
     out = Folder(job.out)
     earlier_shard = lru_cache(maxsize=4)(lambda name: ShardArrays.of(out.table(name)))
     stored = MuspyFile()
     rows: list[dict[str, Any]] = []
     songs: list[tuple[dict[str, Any], Arrays]] = []
-    for start in range(0, len(job.members), _SCORES_AT_ONCE):
-        members = enumerate(job.members[start : start + _SCORES_AT_ONCE], start)
-        items = [_Item(index, each, dict(each.earlier or _new_row(job, each))) for index, each in members]
-        _convert([item for item in items if not _is_settled(item.row)], job, guard)
+    for start in range(0, len(job.entries), _SCORES_AT_ONCE):
+        entries = enumerate(job.entries[start : start + _SCORES_AT_ONCE], start)
+        items = [_Item(index, each, dict(each.earlier or _new_row(job, each))) for index, each in entries]
+        _convert([item for item in items if not _is_settled(item.row)], job, watch)
         for item in items:
             rows.append(item.row)
             if not item.row.get("reason"):
@@ -105,7 +105,7 @@ def make_shard(job: ShardJob, guard: Guard) -> int:
     stored.write(out)
     shards = [write_shard(out, songs)] if songs else []
     out.write(job.receipt, conversions_file([pa.Table.from_pylist(rows, CONVERSION_SCHEMA)], shards))
-    return len(job.members)
+    return len(job.entries)
 
 
 def conversions_file(conversions: Iterable[pa.Table], shards: list[dict[str, Any]]) -> IO[bytes]:
@@ -114,61 +114,61 @@ def conversions_file(conversions: Iterable[pa.Table], shards: list[dict[str, Any
     return parquet_file(conversions, notes, compression="lz4", write_statistics=False, use_dictionary=False)
 
 
-def _new_row(job: ShardJob, member: ShardScore) -> dict[str, Any]:
-    return {"sha256": member.sha256, "reading_version": job.reading_version}
+def _new_row(job: ShardJob, entry: JobEntry) -> dict[str, Any]:
+    return {"sha256": entry.sha256, "reading_version": job.reading_version}
 
 
 def _is_settled(row: dict[str, Any]) -> bool:
     return bool(row.get("reason") or row.get("shard_file"))
 
 
-def _convert(items: list[_Item], job: ShardJob, guard: Guard) -> None:
+def _convert(items: list[_Item], job: ShardJob, watch: Watch) -> None:
     """Take the items through each stage together. One that fails is given its reason, and drops out."""
 
     def reject(item: _Item, failure: Failure) -> None:
-        item.row = _new_row(job, item.member) | failure._asdict() | {"timeout_seconds": guard.timeout_seconds}
+        item.row = _new_row(job, item.entry) | failure._asdict() | {"timeout_seconds": watch.timeout_seconds}
 
     for item in items:
-        if item.index in guard.failures:
-            reject(item, guard.failures[item.index])
+        if item.index in watch.failures:
+            reject(item, watch.failures[item.index])
         else:
             # Fetching is not guarded: a slow or broken store is no fault of the score.
-            item.data = _fetch(item.member, job)
+            item.data = _fetch(item.entry, job)
     for stage in (_read, _describe, _fingerprint, partial(_encode, job), _serialise):
         for item in items:
             if not item.row.get("reason"):
                 try:
-                    with guard.watching(item.index):
+                    with watch.over(item.index):
                         stage(item)
                 except Exception as error:
                     reject(item, _explain(error))
 
 
-def _fetch(member: ShardScore, job: ShardJob) -> bytes:
-    if member.earlier:
-        return stored_muspy_json(Folder(job.out), member.earlier["muspy_file"], member.earlier["muspy_row"])
-    data = member.place.read()
-    if member.tune:
-        data = b"".join(tunes_of(data)[member.tune - 1 : member.tune])
-    if hashlib.sha256(data).hexdigest() != member.sha256:
-        raise StavemillError(f"{member.path} changed while the build was running. Run the build again.")
+def _fetch(entry: JobEntry, job: ShardJob) -> bytes:
+    if entry.earlier:
+        return stored_muspy_json(Folder(job.out), entry.earlier["muspy_file"], entry.earlier["muspy_row"])
+    data = entry.place.read()
+    if entry.tune:
+        data = b"".join(tunes_of(data)[entry.tune - 1 : entry.tune])
+    if hashlib.sha256(data).hexdigest() != entry.sha256:
+        raise StavemillError(f"{entry.path} changed while the build was running. Run the build again.")
     return data
 
 
 def _read(item: _Item) -> None:
-    read = formats.read_muspy_json if item.member.earlier else formats.read_bytes
-    item.score = read(item.data, item.member.path.removesuffix(f"#{item.member.tune}"))
+    read = formats.read_muspy_json if item.entry.earlier else formats.read_bytes
+    item.score = read(item.data, item.entry.path.removesuffix(f"#{item.entry.tune}"))
     if not len(item.score):
         raise formats.ScoreError("no_notes", "it has no notes to play.")
 
 
 def _describe(item: _Item) -> None:
-    if not item.member.earlier:
+    if not item.entry.earlier:
         item.row |= describe(item.score)
 
 
 def _fingerprint(item: _Item) -> None:
-    if not item.member.earlier:
+    if not item.entry.earlier:
         item.row |= {"notes_hash": notes_hash(item.score), "fingerprint": fingerprint(item.score).tobytes()}
 
 
@@ -186,7 +186,7 @@ def _encode(job: ShardJob, item: _Item) -> None:
 
 
 def _serialise(item: _Item) -> None:
-    if not item.member.earlier:
+    if not item.entry.earlier:
         item.muspy_json = formats.to_muspy_json(item.score)
 
 

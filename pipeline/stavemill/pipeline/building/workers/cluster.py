@@ -13,12 +13,11 @@ from stavemill.common import StavemillError
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.versions import CodeVersions, code_versions
 from stavemill.pipeline.building.workers.isolation import (
-    Guard,
-    Task,
     run_isolated,
     start_children,
     stop_children,
 )
+from stavemill.pipeline.building.workers.watch import Task, Watch
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -27,7 +26,6 @@ _CONNECT_SECONDS = 10
 _SPARE_TASKS = 128
 """Submitted beyond what the workers can run, so that an adaptive cluster sees a reason to grow."""
 _EARLY_CHILDREN = 8
-_CHILD_MODULES = ("stavemill.pipeline.building.shards.task", "stavemill.formats.reading")
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
@@ -51,7 +49,7 @@ class Cluster(ExitStack):
     def run(self, task: Task, jobs: Iterable[Any]) -> Iterator[Any]:
         """Yield each job's result as it comes. Jobs are drawn only as the workers get near them."""
         if self._settings.workers == 0:
-            yield from (task(job, Guard()) for job in jobs)
+            yield from (task(job, Watch()) for job in jobs)
             return
         futures = (self._submit(task, job) for job in jobs)
         if (first := next(futures, None)) is None:
@@ -104,7 +102,7 @@ class Cluster(ExitStack):
 
         n_workers = self._settings.workers or CPU_COUNT
         # The first children load their code while this process loads and starts the cluster.
-        start_children(self._build_id, min(n_workers, _EARLY_CHILDREN), *_CHILD_MODULES)
+        start_children(self._build_id, min(n_workers, _EARLY_CHILDREN))
         self.callback(stop_children, self._build_id)
         from distributed import Client, LocalCluster
 

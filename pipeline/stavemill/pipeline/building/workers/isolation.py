@@ -5,89 +5,48 @@ long-lived child, which notes each item before touching it and sets an alarm. If
 names the item, and the task runs again in a new child with that item marked as failed.
 """
 
-import mmap
 import os
 import pickle
 import signal
-import struct
 import subprocess
 import sys
 import tempfile
 import threading
-import traceback
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cache
-from importlib import import_module
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
 from stavemill.common import StavemillError
-from stavemill.pipeline.building.workers.tuning import CHILD_ENVIRONMENT, tune_own_process
+from stavemill.pipeline.building.workers import child as child_program
+from stavemill.pipeline.building.workers.watch import NO_ITEM, NOTE, Failure
 
-_NOTE = struct.Struct("q")
-_NO_ITEM = -1
 _DEATHS_TO_BLAME_AN_ITEM = 2
 """One death may come from outside: an operator, or memory that another process took."""
 _DEATHS_TO_GIVE_UP = 3
 _IDLE_SECONDS = 60.0
 """A build that is killed cannot tell a shared Dask worker to stop its children, so idle ones expire."""
-
-
-class Failure(NamedTuple):
-    reason: str
-    detail: str
-
-
-@dataclass(frozen=True)
-class Guard:
-    """What a task is given beside its job. With the defaults it guards nothing."""
-
-    failures: dict[int, Failure] = field(default_factory=dict)
-    """The items that hung or crashed in earlier tries, which the task must leave alone."""
-    timeout_seconds: float = 0
-    note_fd: int | None = None
-    parent_pid: int = 0
-
-    @contextmanager
-    def watching(self, item: int) -> Iterator[None]:
-        if self.note_fd is None:
-            yield
-            return
-        if os.getppid() != self.parent_pid:
-            sys.exit()  # The build was killed.
-        note = _mapped_note(self.note_fd)
-        note[0] = item
-        # With no handler, the alarm ends the process even inside C code.
-        signal.setitimer(signal.ITIMER_REAL, self.timeout_seconds)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            note[0] = _NO_ITEM
-
-
-Task = Callable[[Any, Guard], Any]
-
-
-@cache
-def _mapped_note(fd: int) -> memoryview:
-    return memoryview(mmap.mmap(fd, _NOTE.size)).cast("q")
+_CHILD_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Each score takes and frees megabytes. Keep glibc from handing them back and faulting them in again.
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 
 
 class _Child:
-    def __init__(self, *modules: str) -> None:
-        """`modules` are imported at once, ahead of the task that will need them."""
-        self.note = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
-        self.note.truncate(_NOTE.size)
+    def __init__(self) -> None:
+        descriptor, self.note_path = tempfile.mkstemp()
+        self.note = os.fdopen(descriptor, "r+b", buffering=0)
+        self.note.write(NOTE.pack(NO_ITEM, 0))
         # -P keeps a user's random.py in the working directory from hiding Python's own.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-W", "ignore", "-c", f"from {__name__} import serve; serve()", *modules],
+            [sys.executable, "-P", "-W", "ignore", "-m", child_program.__name__, self.note_path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pass_fds=[self.note.fileno()],
-            env=os.environ | CHILD_ENVIRONMENT,
+            env=os.environ | _CHILD_ENVIRONMENT,
         )
 
     def ask(
@@ -95,22 +54,24 @@ class _Child:
     ) -> tuple[bool, Any] | None:
         """Whether the task succeeded, and its result or error. None if the child died."""
         assert self.process.stdin and self.process.stdout
-        os.pwrite(self.note.fileno(), _NOTE.pack(_NO_ITEM), 0)
         try:
-            guard = Guard(failures, timeout_seconds, self.note.fileno(), os.getpid())
-            pickle.dump((call, guard), self.process.stdin)
+            pickle.dump((call, failures, timeout_seconds), self.process.stdin)
             self.process.stdin.flush()
             return pickle.load(self.process.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except (OSError, EOFError, pickle.UnpicklingError):
             return None
 
-    def end(self) -> tuple[int, int]:
-        """Stop the child. Returns the item that it was on, and its exit status."""
+    def end(self) -> tuple[int, bool, int]:
+        """Stop the child. Returns the item that it was on, whether that was overdue, and its exit status."""
         self.process.kill()
-        with suppress(BrokenPipeError), self.process:
+        with suppress(OSError), self.process:
             pass
         with self.note:
-            return _NOTE.unpack(os.pread(self.note.fileno(), _NOTE.size, 0))[0], self.process.wait()
+            self.note.seek(0)
+            item, deadline = NOTE.unpack(self.note.read())
+        with suppress(OSError):
+            os.unlink(self.note_path)
+        return item, time.time() >= deadline, self.process.wait()
 
 
 class _Pool:
@@ -158,8 +119,8 @@ class _Pool:
 _pools: dict[str, _Pool] = {}
 
 
-def start_children(build_id: str, count: int, *modules: str) -> None:
-    _pools.setdefault(build_id, _Pool()).idle += [_Child(*modules) for _ in range(count)]
+def start_children(build_id: str, count: int) -> None:
+    _pools.setdefault(build_id, _Pool()).idle += [_Child() for _ in range(count)]
 
 
 def stop_children(build_id: str) -> None:
@@ -167,7 +128,7 @@ def stop_children(build_id: str) -> None:
 
 
 def run_isolated(build_id: str, call: bytes, timeout_seconds: float) -> Any:
-    """The result of `task(job, guard)`, where `call` is the pickle of `(task, job)`."""
+    """The result of `task(job, watch)`, where `call` is the pickle of `(task, job)`."""
     pool = _pools.setdefault(build_id, _Pool())
     failures: dict[int, Failure] = {}
     deaths: Counter[int] = Counter()
@@ -180,41 +141,15 @@ def run_isolated(build_id: str, call: bytes, timeout_seconds: float) -> Any:
             if succeeded:
                 return result
             raise result
-        item, status = child.end()
+        item, is_overdue, status = child.end()
         deaths[item] += 1
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        if item == _NO_ITEM and deaths[item] == _DEATHS_TO_GIVE_UP:
+        if item == NO_ITEM and deaths[item] == _DEATHS_TO_GIVE_UP:
             raise StavemillError(
                 f"Workers keep dying between scores ({cause}). Check the free memory, or use fewer "
                 "--workers, and run the build again: it goes on from where it stopped."
             )
-        if item != _NO_ITEM and deaths[item] == _DEATHS_TO_BLAME_AN_ITEM:
+        if item != NO_ITEM and deaths[item] == _DEATHS_TO_BLAME_AN_ITEM:
             too_slow = f"it took over {timeout_seconds:g} s, twice. If the file is sound, raise --timeout."
             crashed = f"it ended its worker twice ({cause}). The file is damaged, or too big for the memory."
-            is_timeout = status == -signal.SIGALRM
-            failures[item] = Failure("timeout", too_slow) if is_timeout else Failure("crashed", crashed)
-
-
-def serve() -> None:
-    """The child's life: answer requests until the parent closes the pipe."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-    tune_own_process()
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    with suppress(ImportError):  # The task will meet it again, and can say so.
-        for module in sys.argv[1:]:
-            import_module(module)
-    with suppress(EOFError, BrokenPipeError), answers:
-        while True:
-            call, guard = pickle.load(sys.stdin.buffer)
-            try:
-                task, job = pickle.loads(call)
-                answer = True, task(job, guard)
-            except (StavemillError, OSError) as error:
-                answer = False, error
-            except Exception:
-                answer = False, RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
-            pickle.dump(answer, answers)
-            answers.flush()
+            failures[item] = Failure("timeout", too_slow) if is_overdue else Failure("crashed", crashed)

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
 
-def byte_progress() -> Progress:
+def byte_bars() -> Progress:
     """A display that shows only on a terminal, and leaves nothing behind."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), DownloadColumn())

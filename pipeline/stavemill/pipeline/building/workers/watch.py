@@ -1,0 +1,61 @@
+"""How a task says which item it is on, so that the item can be blamed if the process hangs or dies."""
+
+import faulthandler
+import os
+import signal
+import struct
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from mmap import mmap
+from typing import Any, NamedTuple
+
+NOTE = struct.Struct("qd")
+"""The item in hand, and the time by which it must be done."""
+NO_ITEM = -1
+
+
+class Failure(NamedTuple):
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a task is given beside its job. With the defaults it watches nothing."""
+
+    failures: dict[int, Failure] = field(default_factory=dict)
+    """The items that hung or crashed in earlier tries, which the task must leave alone."""
+    timeout_seconds: float = 0
+    note: mmap | None = None
+    parent_pid: int = 0
+
+    @contextmanager
+    def over(self, item: int) -> Iterator[None]:
+        if self.note is None:
+            yield
+            return
+        if os.getppid() != self.parent_pid:
+            sys.exit()  # The build was killed.
+        NOTE.pack_into(self.note, 0, item, time.time() + self.timeout_seconds)
+        _set_alarm(self.timeout_seconds)
+        try:
+            yield
+        finally:
+            _set_alarm(0)
+            NOTE.pack_into(self.note, 0, NO_ITEM, 0)
+
+
+Task = Callable[[Any, Watch], Any]
+
+
+def _set_alarm(seconds: float) -> None:
+    """End this process after a time, even inside C code. 0 calls it off."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    elif seconds:  # Windows has no alarm signal. This one starts a thread each time, so it is second best.
+        faulthandler.dump_traceback_later(seconds, file=sys.stdout, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
