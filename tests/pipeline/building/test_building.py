@@ -1,5 +1,6 @@
 """What a build makes, and what it does again."""
 
+import errno
 import json
 import os
 import re
@@ -14,7 +15,8 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.dataset.columns import COLUMNS, LISTING_COLUMNS
-from stavemill.pipeline import BuildSettings
+from stavemill.pipeline import BuildSettings, build
+from stavemill.pipeline.building.inputs.hashing import Place
 from stavemill.tokenize import get_encoding
 from tests.pipeline.building.corpora import (
     by_path,
@@ -163,6 +165,29 @@ def test_an_edit_that_keeps_the_size_and_time_is_seen(scores, out):
     after = quick_build(scores, out)
     assert (file.stat().st_size, after.n_read) == (status.st_size, 1)
     assert after.manifest_sha256 != before.manifest_sha256
+
+
+def test_a_file_that_changes_during_the_build_is_not_stored_under_its_old_hash(scores, out):
+    def edit_once_hashed(stage, n_done, n_total):
+        if stage == "Converting scores":
+            save(tune(500), scores / "part0/tune000.mid")
+
+    with pytest.raises(StavemillError, match=r"tune000\.mid changed while"):
+        build(BuildSettings(scores, out, workers=0), edit_once_hashed)
+
+
+def test_a_file_that_could_not_be_opened_is_tried_again(scores, out, monkeypatch):
+    read = Place.read
+
+    def fail_on_one(place):
+        if b"tune000" in place.file:
+            raise OSError(errno.EIO, "Input/output error")
+        return read(place)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Place, "read", fail_on_one)
+        assert quick_build(scores, out).left_out["rejected"] == {"unreadable_file": 1}
+    assert quick_build(scores, out).n_used == 60
 
 
 def test_shards_do_not_depend_on_what_was_built_before(scores, reference, out):

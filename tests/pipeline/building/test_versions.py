@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import stavemill
+from stavemill.common import StavemillError
 from stavemill.pipeline.building import versions
+from stavemill.pipeline.building.workers import cluster
 
 fresh_versions = versions.code_versions.__wrapped__
 
@@ -58,6 +60,12 @@ def test_all_the_code_that_a_worker_loads_is_hashed(shared_scores):
     hashed = versions._source_files([*versions._READING, *versions._ENCODING]).values()
     unhashed = {file.name for file in loaded if file not in hashed}
     assert unhashed <= {"__init__.py", "layout.py", "columns.py"}  # These hold names, and decide no result.
+
+
+def test_a_worker_with_other_code_is_refused():
+    other = versions.code_versions()._replace(reading="another")
+    with pytest.raises(StavemillError, match="another version"):
+        cluster._run_checked(other, "build", b"", 1)
 
 
 def test_code_that_has_moved_away_is_noticed(code):

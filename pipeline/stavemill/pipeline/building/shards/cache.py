@@ -8,13 +8,12 @@ import polars as pl
 import pyarrow as pa
 
 from stavemill.common.folder import Folder
+from stavemill.dataset.columns import TOKEN_COLUMNS
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.parquet_files import read_frame, row_groups
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, conversions_file
 from stavemill.pipeline.building.versions import code_versions
-
-_TOKEN_COLUMNS = ("n_tokens", "n_dropped_notes", "encoded_instruments")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Conversions:
         """The rows that today's readers made, with nulls for the tokens of another encoding."""
         is_encoded = pl.col("encoding_version") == encoding_version(settings)
         rows = self.rows.filter(pl.col("reading_version") == code_versions().reading)
-        return rows.with_columns(pl.when(is_encoded).then(pl.col(*_TOKEN_COLUMNS, "shard_file", "shard_row")))
+        return rows.with_columns(pl.when(is_encoded).then(pl.col(*TOKEN_COLUMNS, "shard_file", "shard_row")))
 
 
 def encoding_version(settings: BuildSettings) -> str:

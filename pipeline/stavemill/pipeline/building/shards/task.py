@@ -13,11 +13,12 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset.arrow_copy import ShardArrays
+from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
 from stavemill.dataset.muspy_files import stored_muspy_json
 from stavemill.dataset.works.grouping import fingerprint, notes_hash
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
 from stavemill.pipeline.building.parquet_files import parquet_file
-from stavemill.pipeline.building.shards.facts import FACT_TYPES, describe
+from stavemill.pipeline.building.shards.facts import describe
 from stavemill.pipeline.building.shards.files import Arrays, MuspyFile, write_shard
 from stavemill.pipeline.building.workers.watch import Failure, Watch
 from stavemill.score import INSTRUMENTS, Score
@@ -30,15 +31,11 @@ CONVERSION_SCHEMA = pa.schema(
         "reason": pa.string(),
         "detail": pa.string(),
         "timeout_seconds": pa.float64(),
-        **FACT_TYPES,
-        "notes_hash": pa.string(),
+        **types_of(*FACT_COLUMNS, "notes_hash"),
         "fingerprint": pa.binary(),
-        "muspy_file": pa.string(),
-        "muspy_row": pa.int64(),
+        **types_of("muspy_file", "muspy_row"),
         "encoding_version": pa.string(),
-        "n_tokens": pa.int64(),
-        "n_dropped_notes": pa.int64(),
-        "encoded_instruments": pa.list_(pa.string()),
+        **types_of(*TOKEN_COLUMNS),
         "shard_file": pa.string(),
         "shard_row": pa.int64(),
     }
