@@ -114,3 +114,12 @@ def test_a_bad_condition_is_refused_before_any_work(shared_scores, out, where):
     with pytest.raises(StavemillError, match="--where"):
         quick_build(shared_scores, out, where=where)
     assert not (out / "shards").exists()
+
+
+@pytest.mark.parametrize(("ratings", "used"), [((3, 5), "b.json"), ((5, 3), "a.mid")])
+def test_of_two_copies_described_alike_the_better_rated_is_used(tmp_path, out, ratings, used):
+    for name in ("a.mid", "b.json"):
+        save(tune(1), tmp_path / "scores" / name)
+    (tmp_path / "scores/metadata.csv").write_text("path,rating\na.mid,{}\nb.json,{}\n".format(*ratings))
+    quick_build(tmp_path / "scores", out)
+    assert by_path(out, "status")[used] == "ok"

@@ -159,3 +159,21 @@ def test_the_command_fails_and_names_the_file(own_data):
     truncate(shard := next((own_data / "shards").iterdir()))
     done = subprocess.run(["pipeline", "verify", "--data", own_data], capture_output=True, text=True)
     assert done.returncode == 1 and shard.name in done.stderr and "Traceback" not in done.stderr
+
+
+def rewrite_manifest(data, change):
+    path = data / "manifests/full.json"
+    change(manifest := json.loads(path.read_text()))
+    path.write_text(json.dumps(manifest))
+
+
+def test_tokens_that_the_vocabulary_lacks(own_data):
+    rewrite_manifest(own_data, lambda manifest: manifest.update(vocabulary=manifest["vocabulary"][:9]))
+    problems = verify(own_data).problems
+    assert problems and all("outside the vocabulary of full" in problem for problem in problems)
+
+
+def test_a_manifest_that_miscounts_its_songs(own_data):
+    rewrite_manifest(own_data, lambda manifest: manifest["counts"]["splits"]["test"].update(songs=77))
+    (problem,) = verify(own_data, quick=True).problems
+    assert "its manifest counts 77" in problem
