@@ -32,7 +32,7 @@ def generator(request, tmp_path_factory):
 @given(score=scores(), where=st.floats(0, 0.999))
 def test_the_grammar_allows_every_real_window(name, score, where):
     encoding = get_encoding(name)
-    grammar, song = Grammar(encoding, torch.device("cpu")), encoding.encode(score)
+    grammar, song = Grammar(encoding, torch.device("cpu"), 1024, 64), encoding.encode(score)
     span = place_window(encoding, song.tokens, where, 200)
     state = grammar.start(1)
     for token in cut_window(encoding, song.tokens, song.signatures, *span, 0).tokens.tolist():
@@ -150,3 +150,21 @@ def test_tokens_are_drawn_with_the_right_chances(sampling, shares):
     logits = torch.tensor([0.2, 0, 0.5, 0.3]).log().expand(1000, -1)
     tokens = choose(logits, torch.arange(1000, dtype=torch.float64) / 1000, sampling)
     assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.002)
+
+
+def test_guidance_moves_towards_the_controls(generator):
+    """The model is made to like one pitch a little, when told the genre, and another a lot when not."""
+    if not generator.run.settings.drop_controls:
+        pytest.skip("The paper's recipe has no guidance.")
+    liked, other = (generator.run.encoding.vocabulary.index(f"pitch_{pitch}") for pitch in (67, 64))
+
+    def bias(_, __, logits):
+        told, untold = logits.zero_().chunk(2)
+        told[:, [liked, other]] = torch.tensor([20.0, 21.0])
+        untold[:, [liked, other]] = torch.tensor([10.0, 21.0])
+        return logits
+
+    with generator.model.head.register_forward_hook(bias):
+        request = Request({"genre": ("folk",), "instrument": ("violin",)}, seed=0, beats=1, guidance=3)
+        tokens = generator.generate(request)[0].tokens
+    assert liked in tokens

@@ -118,3 +118,10 @@ def test_typed_values_are_matched_loosely_and_unknown_ones_list_the_choices():
         vocabulary.check({"rating": ["top"]})
     with pytest.raises(StavemillError, match="no control called 'genres'"):
         vocabulary.check({"genres": ["folk"]})
+
+
+def test_stored_options_decide_the_tokens_and_none_mean_the_first_release():
+    assert get_encoding("compact", {}) is get_encoding("compact", COMPACT.options) is COMPACT
+    assert len(get_encoding("compact", {"max_bar_beats": 17}).vocabulary) == len(COMPACT.vocabulary) + 24
+    with pytest.raises(StavemillError, match=r"'lyrics'.*Upgrade"):
+        get_encoding("compact", {"lyrics": True})

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stavemill.score import DRUMS, Key, Meter, Score, Tempo
 from stavemill.tokenize import ENCODINGS, get_encoding
-from stavemill.tokenize.controls import CONTROLS, agrees
+from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.windows import cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
@@ -40,7 +40,9 @@ def test_a_window_is_a_transposed_stretch_of_its_song(name, score, where, shift,
     assert (END_OF_SONG in window.tokens) == (stop == len(song.tokens) - 1)
     assert CONTROLS["instrument"].of_window(encoding, window) == notes.instruments
     for control in ("key", "time_signature", "tempo") if encoding.keeps_bars else ("key",):
-        assert all(agrees(control, value, notes) for value in CONTROLS[control].of_window(encoding, window))
+        assert all(
+            CONTROLS[control].agrees(value, notes) for value in CONTROLS[control].of_window(encoding, window)
+        )
 
 
 @pytest.mark.parametrize("name", ENCODINGS)

@@ -1,21 +1,36 @@
 """Notes to tokens and back."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from functools import cache
+from typing import Any
 
 from stavemill.common import StavemillError
-from stavemill.tokenize.compact import CompactEncoding
-from stavemill.tokenize.encoding import Encoding, Kind, Song
+from stavemill.tokenize.barred import BarredEncoding
+from stavemill.tokenize.encoding import Encoding, Kind, Options, Song
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 from stavemill.tokenize.paper import PaperEncoding
 
 __all__ = ["DEFAULT_ENCODING", "ENCODINGS", "STEPS_PER_BEAT", "Encoding", "Kind", "Song", "get_encoding"]
 
-ENCODINGS = ("paper", "compact")
+_TODAYS_OPTIONS = {"paper": Options(), "compact": Options()}
+ENCODINGS = tuple(_TODAYS_OPTIONS)
 DEFAULT_ENCODING = "compact"
 
 
-@cache
-def get_encoding(name: str) -> Encoding:
+def get_encoding(name: str, options: Mapping[str, Any] | None = None) -> Encoding:
+    """Today's encoding of this name, or the one whose `options` a dataset or a run has stored."""
     if name not in ENCODINGS:
         raise StavemillError(f"There is no encoding called {name!r}. Choose from: {', '.join(ENCODINGS)}.")
-    return PaperEncoding() if name == "paper" else CompactEncoding()
+    if options is None:
+        return _make(name, _TODAYS_OPTIONS[name])
+    if unknown := options.keys() - {field.name for field in fields(Options)}:
+        raise StavemillError(
+            f"This {name} encoding has the option {min(unknown)!r}, of a newer stavemill. Upgrade to use it."
+        )
+    return _make(name, Options(**options))
+
+
+@cache
+def _make(name: str, options: Options) -> Encoding:
+    return PaperEncoding(name, options) if name == "paper" else BarredEncoding(name, options)

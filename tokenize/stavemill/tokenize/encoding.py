@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -34,6 +34,17 @@ class Kind(IntEnum):
     DRUM = 12
 
 
+@dataclass(frozen=True)
+class Options:
+    """All that decides an encoding's tokens, stored with a dataset and a run.
+
+    Each default is what was in force before the option existed, so that a new option refuses nothing stored.
+    """
+
+    max_bar_beats: int = 16
+    """A longer bar is split."""
+
+
 @dataclass(frozen=True, eq=False)
 class Song:
     """A whole score as tokens, from start-of-song to end-of-song."""
@@ -46,15 +57,16 @@ class Song:
 
 
 class Encoding(ABC):
-    name: str
+    steps_per_beat = STEPS_PER_BEAT
     keeps_bars: bool
     """Whether bar lines, meter and tempo survive decoding."""
     last_of_note: tuple[Kind, ...]
     grammar: Mapping[str, Mapping[Kind, str]]
     """The state that each legal kind of token leads to, from each state. The first state is the start."""
 
-    def __init__(self, groups: Mapping[Kind, Iterable[tuple[str, int]]]) -> None:
+    def __init__(self, name: str, options: Options, groups: Mapping[Kind, Iterable[tuple[str, int]]]) -> None:
         """`groups` holds each kind's tokens in order, as names and numbers."""
+        self.name, self.options = name, asdict(options)
         groups = {Kind.START: [("start-of-song", 0)], Kind.END: [("end-of-song", 0)], **groups}
         entries = [(name, kind, number) for kind, group in groups.items() for name, number in group]
         self.vocabulary: tuple[str, ...] = tuple(name for name, _, _ in entries)
@@ -98,7 +110,7 @@ class Encoding(ABC):
 
     @staticmethod
     def _end_of_music(tokens: Tokens) -> int:
-        return len(tokens) - int(tokens[-1] == END_OF_SONG)
+        return len(tokens) - 1 if tokens[-1] == END_OF_SONG else len(tokens)
 
     @staticmethod
     def _song(body: Ints, cut_offsets: Ints, signatures: Ints, n_notes: int, score: Score) -> Song:

@@ -19,7 +19,6 @@ TEMPOS = np.array([
     *range(20, 60, 4), 60, 63, 66, 69, *range(72, 120, 4), 120, 126, 132, 138, *range(144, 216, 8),
     224, 240, 260, 280, 300, 340, 400,
 ])  # fmt: skip
-MAX_BAR_STEPS = 16 * STEPS_PER_BEAT
 METERS = tuple((top, bottom) for bottom in (1, 2, 4, 8, 16) for top in range(1, min(4 * bottom, 32) + 1))
 METER_STEPS = np.array([4 * STEPS_PER_BEAT * top // bottom for top, bottom in METERS])
 _METER_INDEX = {meter: index for index, meter in enumerate(METERS)}

@@ -1,8 +1,6 @@
 """Key signatures, as the seven notes that each one names."""
 
-import numpy as np
-
-from stavemill.score import Score
+from stavemill.score.scales import scale_fits
 from stavemill.tokenize.grid import Ints
 
 _MAJORS = ("C", "Db", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
@@ -10,7 +8,6 @@ _MINORS = ("A", "Bb", "B", "C", "C#", "D", "D#", "E", "F", "F#", "G", "G#")
 KEY_NAMES = tuple(f"{major} major / {minor} minor" for major, minor in zip(_MAJORS, _MINORS, strict=True))
 """By the pitch class of the major tonic."""
 
-_IN_SCALE = np.isin((np.arange(128) - np.arange(12)[:, None]) % 12, (0, 2, 4, 5, 7, 9, 11)).astype(np.float32)
 _LETTERS = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
 _ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "sharp": 1, "b": -1, "♭": -1, "flat": -1}
 _MODES = {"major": 0, "maj": 0, "minor": 3, "min": 3, "m": 3, "": 0}
@@ -24,12 +21,8 @@ _SPELLINGS = {
 
 def fits_best(tonic: int, pitch_counts: Ints) -> bool:
     """Whether there are notes, and no other key signature holds more of them."""
-    held = (_IN_SCALE @ pitch_counts.astype(np.float32)).tolist()
+    held = scale_fits(pitch_counts).tolist()
     return bool(held[tonic] == max(held) > 0)
-
-
-def pitch_counts(score: Score) -> Ints:
-    return np.bincount(score.pitch[~score.is_drum], minlength=128)
 
 
 def key_name(spelling: str) -> str:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from stavemill.score import PAPER_INSTRUMENTS, Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
-from stavemill.tokenize.encoding import Encoding, Kind, Song, Tokens, named
+from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named
 from stavemill.tokenize.grid import (
     DURATIONS,
     STEPS_PER_BEAT,
@@ -21,7 +21,6 @@ BEAT_TOKENS = 1024
 
 
 class PaperEncoding(Encoding):
-    name = "paper"
     keeps_bars = False
     last_of_note = (Kind.DURATION,)
     grammar = {  # noqa: RUF012
@@ -33,16 +32,18 @@ class PaperEncoding(Encoding):
         "note": {Kind.BEAT: "beat", Kind.POSITION: "position", Kind.END: "note"},
     }
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, options: Options) -> None:
         sounds = zip(PAPER_INSTRUMENTS, SOUND_OF_INSTRUMENT.tolist(), strict=False)
         super().__init__(
+            name,
+            options,
             {
                 Kind.BEAT: named("beat", range(BEAT_TOKENS)),
                 Kind.POSITION: named("position", range(STEPS_PER_BEAT)),
-                Kind.INSTRUMENT: [(f"instrument_{name}", sound) for name, sound in sounds],
+                Kind.INSTRUMENT: [(f"instrument_{each}", sound) for each, sound in sounds],
                 Kind.PITCH: named("pitch", range(128)),
                 Kind.DURATION: named("duration", DURATIONS),
-            }
+            },
         )
 
     def encode(self, score: Score) -> Song:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stavemill.common import StavemillError
-from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.controls import CONTROLS, control_named
 from stavemill.tokenize.encoding import START_OF_SONG
 
 START_OF_NOTES = "start-of-notes"
@@ -48,7 +48,7 @@ class Vocabulary:
             if name in self.choices
         ]
 
-    def prefix(self, controls: Controls) -> list[int]:
+    def prefix(self, controls: Controls, max_tokens: int = MAX_PREFIX_TOKENS) -> list[int]:
         """The tokens before the notes, as in the paper's Figure 2. Values without a token are left out."""
         if not self.choices:
             return [START_OF_SONG]
@@ -56,7 +56,7 @@ class Vocabulary:
         for name, opener, ids in self._prefix_parts:
             if known := [ids[value] for value in controls.get(name, ()) if value in ids]:
                 tokens += opener + sorted(known)
-        return [*tokens[: MAX_PREFIX_TOKENS - 1], self._ids[START_OF_NOTES]]
+        return [*tokens[: max_tokens - 1], self._ids[START_OF_NOTES]]
 
     def check(self, controls: Controls) -> dict[str, list[str]]:
         """What a user asked for, spelt as the model knows it, or an error that lists the choices."""
@@ -64,10 +64,7 @@ class Vocabulary:
         for name, typed in controls.items():
             if not typed:
                 continue
-            if name not in CONTROLS:
-                raise StavemillError(
-                    f"There is no control called {name!r}. Choose from: {', '.join(CONTROLS)}."
-                )
+            control = control_named(name)
             words = name.replace("_", " ")
             if name not in self.choices:
                 raise StavemillError(
@@ -76,7 +73,7 @@ class Vocabulary:
                 )
             values = [str(typed)] if isinstance(typed, str | int | float) else list(map(str, typed))
             checked[name] = list(dict.fromkeys(self._spell(name, value) for value in values))
-            if len(checked[name]) > 1 and not CONTROLS[name].opener:
+            if len(checked[name]) > 1 and not control.takes_several:
                 raise StavemillError(f"Ask for one {words} at a time, not {' and '.join(values)}.")
         return checked
 

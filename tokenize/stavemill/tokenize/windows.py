@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stavemill.tokenize.encoding import END_OF_SONG, Encoding, Kind, Tokens
-from stavemill.tokenize.grid import STEPS_PER_BEAT, UNKNOWN, Ints
+from stavemill.tokenize.grid import UNKNOWN, Ints
 
 WINDOW_BEATS = 64
 WINDOW_TOKENS = 1024
 TRANSPOSITIONS = range(-5, 7)
+"""These three are the paper's, and only defaults: a run has settings for them."""
 
 # An excerpt may restate a meter and a tempo, and may close with end-of-song.
 _ADDED_TOKENS = 3
@@ -26,10 +27,12 @@ class Window(NamedTuple):
     tempos: list[int]
 
 
-def place_window(encoding: Encoding, song: Tokens, where: float, max_tokens: int) -> tuple[int, int]:
+def place_window(
+    encoding: Encoding, song: Tokens, where: float, max_tokens: int, max_beats: int = WINDOW_BEATS
+) -> tuple[int, int]:
     """The offsets of a window of whole notes. As `where` goes from 0 to 1 it moves from opening to ending."""
     offsets, steps = encoding.cuts(song)
-    room, span = max_tokens - _ADDED_TOKENS, WINDOW_BEATS * STEPS_PER_BEAT
+    room, span = max_tokens - _ADDED_TOKENS, max_beats * encoding.steps_per_beat
     sounding = encoding.ends_note[song[offsets[1:] - 1]].nonzero()[0]
     reaches_end = max(offsets.searchsorted(offsets[-1] - room), steps.searchsorted(steps[-1] - span))
     last = min(int(sounding.searchsorted(reaches_end)), len(sounding) - 1)
@@ -38,9 +41,11 @@ def place_window(encoding: Encoding, song: Tokens, where: float, max_tokens: int
     first = sounding[min(max(int(where * (last + 1 + 2 * margin)) - margin, 0), last)]
 
     start = int(offsets[first])
-    # The paper's encoding skips silent beats, so there a beat's end is not the next cut.
-    reach = steps[first] + span + (0 if encoding.keeps_bars else -1)
-    beyond = steps.searchsorted(reach, side="right") - encoding.keeps_bars
+    if encoding.keeps_bars:
+        # Only whole bars, but at least one.
+        beyond = max(steps.searchsorted(steps[first] + span, side="right") - 1, first + 1)
+    else:
+        beyond = steps.searchsorted(steps[first] + span)
     stop = min(int(offsets[min(beyond, len(offsets) - 1)]), start + room)
     if stop < offsets[-1]:
         stop = start + int(encoding.ends_note[song[start:stop]].nonzero()[0][-1]) + 1
@@ -51,7 +56,7 @@ def cut_window(
     encoding: Encoding, song: Tokens, signatures: Tokens, start: int, stop: int, shift: int
 ) -> Window:
     """`song[start:stop]`, with its pitched notes moved by `shift` semitones, or as far as they can go."""
-    tokens = encoding.excerpt(song, start, stop + int(song[stop] == END_OF_SONG))
+    tokens = encoding.excerpt(song, start, stop + 1 if song[stop] == END_OF_SONG else stop)
     lowest_token = encoding.first[Kind.PITCH]
     if shift:
         pitched = ((tokens >= lowest_token) & (tokens < lowest_token + 128)).nonzero()[0]

@@ -1,12 +1,15 @@
 """`train generate`."""
 
 import re
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from stavemill.common.cli import new_app
+from stavemill.tokenize.controls import CONTROLS
 
 app = new_app("Make music with a trained run.")
 
@@ -18,23 +21,32 @@ def split_names(typed: list[str], known: list[str]) -> tuple[str, ...]:
     return tuple(name for value in typed for name in re.findall(pattern, value, re.IGNORECASE) or [value])
 
 
+def with_control_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer an option for each control, in place of the command's `**asked`."""
+    argument, *others, _ = signature(command).parameters.values()
+    options = [
+        Parameter(
+            name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=None,
+            annotation=Annotated[
+                list[str] | None,
+                Option(
+                    metavar="VALUE",
+                    help=f"{control.hint} Repeat it for more." if control.takes_several else control.hint,
+                ),
+            ],
+        )
+        for name, control in CONTROLS.items()
+    ]
+    command.__signature__ = Signature([argument, *options, *others])  # type: ignore[attr-defined]
+    return command
+
+
 @app.command()
+@with_control_options
 def generate(
     run: Annotated[Path | None, Argument(help="A run folder. By default the newest under runs/.")] = None,
-    genre: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Such as jazz. Repeat it for more.")
-    ] = None,
-    instrument: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Such as piano. Repeat it for more.")
-    ] = None,
-    composer: Annotated[str | None, Option(metavar="NAME", help="One that the run learned.")] = None,
-    key: Annotated[str | None, Option(help='Such as "D minor".')] = None,
-    time_signature: Annotated[str | None, Option(help="Such as 3/4.")] = None,
-    tempo: Annotated[
-        str | None, Option(help="very-slow, slow, moderate, fast, very-fast, or quarter notes a minute.")
-    ] = None,
-    rating: Annotated[str | None, Option(help="low, good or top.")] = None,
-    popularity: Annotated[str | None, Option(help="low, medium, high or top.")] = None,
     n: Annotated[int, Option("-n", "--samples", help="How many samples.")] = 1,
     seed: Annotated[
         int | None, Option(help="The same seed gives the same music. By default a new one.")
@@ -57,6 +69,7 @@ def generate(
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where the samples go.")] = Path("samples"),
     list_choices: Annotated[bool, Option("--choices", help="List what the run can be asked for.")] = False,
+    **asked: list[str] | None,
 ) -> None:
     """Make music from nothing, from genres and instruments, or by continuing a score."""
     from dataclasses import replace
@@ -77,20 +90,13 @@ def generate(
         ]
         print("\n".join(lines) or f"{opened.name} has no controls.")
         return
-    single = {
-        "composer": composer,
-        "key": key,
-        "time_signature": time_signature,
-        "tempo": tempo,
-        "rating": rating,
-        "popularity": popularity,
-    }
-    lists = {"genre": genre, "instrument": instrument}
     controls = {
-        name: split_names(typed, generator.choices.get(name, [])) for name, typed in lists.items() if typed
+        name: split_names(typed, generator.choices.get(name, [])) if CONTROLS[name].takes_several else typed
+        for name, typed in asked.items()
+        if typed
     }
     request = Request(
-        controls=controls | {name: (value,) for name, value in single.items() if value is not None},
+        controls=controls,
         n=n,
         seed=seed,
         beats=beats,

@@ -10,10 +10,4 @@ if TYPE_CHECKING:
     from stavemill.generate.request import Request as Request
     from stavemill.generate.request import Sample as Sample
 
-_MODULE_OF = {
-    "Generator": ".generator",
-    "Request": ".request",
-    "Sample": ".request",
-    "save_samples": ".output",
-}
-__all__, __getattr__ = lazy_exports(__name__, _MODULE_OF)
+__all__, __getattr__ = lazy_exports(__name__)

@@ -43,7 +43,7 @@ class Generator:
         stated = [self._complete(each, request, index) for index, each in enumerate(asked)]
         opening = opening_tokens(run.encoding, request.prompt)
         pieces = [
-            Piece(run.encoding, run.vocabulary.prefix(stated[index]), opening, each, request, index)
+            Piece(run, run.vocabulary.prefix(stated[index]), opening, each, request, index)
             for index, each in enumerate(asked)
         ]
         self._write(pieces, sampling)
@@ -105,7 +105,9 @@ class Generator:
             # On CUDA a smaller batch must record new graphs, which only pays once it is much smaller.
             if sampler is None or len(batch) < (sampler.size / 8 if sampler.graphs else sampler.size):
                 sampler = None  # Free the old cache first.
-                sampler = Sampler(self.model, self.run.encoding, len(batch), sampling)
+                sampler = Sampler(
+                    self.model, self.run.encoding, len(batch), sampling, self.run.settings.window_beats
+                )
             for piece, tokens in zip(
                 batch, sampler.extend([piece.next_row() for piece in batch]), strict=True
             ):

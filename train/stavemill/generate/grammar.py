@@ -6,10 +6,10 @@ from torch import Tensor
 
 from stavemill.tokenize import STEPS_PER_BEAT, Encoding, Kind
 from stavemill.tokenize.grid import Ints
-from stavemill.tokenize.windows import WINDOW_BEATS
+from stavemill.tokenize.vocabulary import MAX_PREFIX_TOKENS
 
-MAX_UNIT_TOKENS = 700
-"""A bar or beat is closed after this many tokens. So time always advances, and the last one fits the window."""
+_UNIT_SHARE = 0.78
+"""A bar or beat is closed after this share of a window. So time always advances, and the last one fits the window."""
 
 # A row's state: its node in the encoding's grammar; the step at which its bar or beat began; that unit's
 # length; the meter's length; the lowest position still open; the unit's tokens so far; the notes so far.
@@ -18,8 +18,8 @@ _FAR = 2**40
 
 
 class Grammar:
-    def __init__(self, encoding: Encoding, device: torch.device) -> None:
-        self.encoding = encoding
+    def __init__(self, encoding: Encoding, device: torch.device, context: int, beats: int) -> None:
+        self.encoding, self.max_unit_tokens = encoding, int(_UNIT_SHARE * (context - MAX_PREFIX_TOKENS))
         kinds, numbers = encoding.kinds, encoding.numbers
         nodes = list(encoding.grammar)
         following = np.full((len(nodes), len(kinds)), -1)
@@ -28,7 +28,7 @@ class Grammar:
                 following[nodes.index(node), kinds == kind] = nodes.index(target)
         is_beat, is_position = kinds == Kind.BEAT, kinds == Kind.POSITION
         opens_unit = is_beat | (kinds == Kind.BAR)
-        legal = (following >= 0) & ~(is_beat & (numbers >= WINDOW_BEATS))
+        legal = (following >= 0) & ~(is_beat & (numbers >= beats))
         legal[0] &= ~is_beat | (numbers == 0)
         closing = legal & (opens_unit | (kinds == Kind.END))
         crowded = np.where(closing.any(axis=1, keepdims=True), closing, legal)
@@ -48,7 +48,7 @@ class Grammar:
             ((kinds == Kind.METER) | (kinds == Kind.LENGTH), LENGTH, numbers),
             (kinds == Kind.METER, METER, numbers),
             # The paper's encoding repeats a chord's position, and the compact one never does.
-            (is_position, POSITION, numbers + encoding.keeps_bars),
+            (is_position, POSITION, numbers + 1 if encoding.keeps_bars else numbers),
             (opens_unit, POSITION, 0 * numbers),
             (opens_unit, TOKENS, 0 * numbers),
         ):
@@ -67,7 +67,7 @@ class Grammar:
 
     def allowed(self, state: Tensor) -> Tensor:
         """[rows, tokens]"""
-        in_order = self.legal[(state[:, TOKENS] >= MAX_UNIT_TOKENS).long(), state[:, NODE]]
+        in_order = self.legal[(state[:, TOKENS] >= self.max_unit_tokens).long(), state[:, NODE]]
         columns = state[:, :, None]
         return in_order & ((columns >= self.low) & (columns < self.high)).all(dim=1)
 

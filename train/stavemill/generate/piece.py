@@ -7,16 +7,16 @@ import numpy as np
 from stavemill.common import StavemillError
 from stavemill.generate.request import Request
 from stavemill.generate.sampler import Row
+from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.tokenize import STEPS_PER_BEAT, Encoding, Kind
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints, to_steps
 from stavemill.tokenize.vocabulary import Controls
-from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS
+from stavemill.tokenize.windows import WINDOW_BEATS
 
-# No training window shows what follows its last bar, so the window slides a little before that.
-_SLIDE_AT_STEP = 56 * STEPS_PER_BEAT
-_KEPT_STEPS, _KEPT_TOKENS = 40 * STEPS_PER_BEAT, 640
+# Shares of a window. No training window shows what follows its last bar, so it slides a little before that.
+_SLIDE_AT, _KEPT = 7 / 8, 5 / 8
 
 
 def opening_tokens(encoding: Encoding, prompt: Score | None) -> Ints:
@@ -38,14 +38,16 @@ def opening_tokens(encoding: Encoding, prompt: Score | None) -> Ints:
 class Piece:
     def __init__(
         self,
-        encoding: Encoding,
+        run: Run,
         prefix: list[int],
         opening: Ints,
         controls: Controls,
         request: Request,
         index: int,
     ) -> None:
+        encoding = run.encoding
         self.encoding, self.prefix, self.tokens = encoding, prefix, opening
+        self.context, self.window_steps = run.settings.context, run.settings.window_beats * STEPS_PER_BEAT
         self.random = np.random.default_rng([request.seed or 0, index])
         self.allowed = np.ones(len(encoding.vocabulary), np.bool_)
         self.allowed[END_OF_SONG] = request.beats is None
@@ -66,7 +68,9 @@ class Piece:
         context = self.tokens
         if len(context):
             offsets, steps = self.encoding.cuts(context)
-            recent = (steps[:-1] >= steps[-2] - _KEPT_STEPS) & (offsets[:-1] >= len(context) - _KEPT_TOKENS)
+            recent = (steps[:-1] >= steps[-2] - _KEPT * self.window_steps) & (
+                offsets[:-1] >= len(context) - _KEPT * (self.context - len(self.prefix))
+            )
             can_open = recent & self.encoding.ends_note[context[offsets[1:] - 1]]
             can_open[-1] = True
             first = int(can_open.argmax())
@@ -74,8 +78,8 @@ class Piece:
                 self.encoding.excerpt(context, offsets[first], len(context)),
                 int(steps[first]),
             )
-        until = min(self.end_step - self.window_step, _SLIDE_AT_STEP)
-        return Row(self.prefix, context, self.allowed, until, self.random.random(WINDOW_TOKENS))
+        until = min(self.end_step - self.window_step, int(_SLIDE_AT * self.window_steps))
+        return Row(self.prefix, context, self.allowed, until, self.random.random(self.context))
 
     def append(self, tokens: Ints) -> None:
         self.tokens = np.concatenate((self.tokens, self.encoding.delay(tokens, self.window_step)))

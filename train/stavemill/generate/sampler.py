@@ -14,7 +14,7 @@ from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints
-from stavemill.tokenize.windows import WINDOW_TOKENS
+from stavemill.tokenize.windows import WINDOW_BEATS
 
 _SPAN_MULTIPLE = 128
 """A graph reads a fixed span of the cache, so there is one for each multiple of this."""
@@ -59,13 +59,17 @@ def choose(logits: Tensor, draws: Tensor, sampling: Sampling) -> Tensor:
 
 
 class Sampler:
-    def __init__(self, model: Transformer, encoding: Encoding, size: int, sampling: Sampling) -> None:
-        self.size, self.sampling = size, sampling
+    def __init__(
+        self, model: Transformer, encoding: Encoding, size: int, sampling: Sampling, beats: int = WINDOW_BEATS
+    ) -> None:
+        self.size, self.sampling, self.context = size, sampling, model.shape.context
         # Guidance reads each row twice: with its controls, and without.
         self.copies = 1 if sampling.guidance == 1 else 2
         self.cache = Cache(model, size * self.copies)
         device = self.cache.device
-        self.grammar, self.host_grammar = Grammar(encoding, device), Grammar(encoding, torch.device("cpu"))
+        self.grammar, self.host_grammar = (
+            Grammar(encoding, each, self.context, beats) for each in (device, torch.device("cpu"))
+        )
 
         def zeros(*shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
             return torch.zeros(shape, dtype=dtype, device=device)
@@ -76,17 +80,17 @@ class Sampler:
             zeros(size, len(encoding.vocabulary), dtype=torch.bool),
             zeros(size, dtype=torch.bool),
         )
-        self.draws, self.written = zeros(WINDOW_TOKENS, size, dtype=torch.float64), zeros(WINDOW_TOKENS, size)
+        self.draws, self.written = zeros(self.context, size, dtype=torch.float64), zeros(self.context, size)
         self.step = zeros(1)
         self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
 
     @torch.no_grad()
-    def extend(self, rows: Sequence[Row], max_tokens: int = WINDOW_TOKENS) -> list[Ints]:
+    def extend(self, rows: Sequence[Row], max_tokens: int | None = None) -> list[Ints]:
         """Each row's new tokens, up to end-of-song, its time limit or the end of the window."""
         longest = self._load([*rows, *[rows[0]] * (self.size - len(rows))])
         on_cuda = self.cache.device.type == "cuda"
-        for step in range(max_tokens):
-            span = min(longest + step, WINDOW_TOKENS)
+        for step in range(max_tokens or self.context):
+            span = min(longest + step, self.context)
             if on_cuda:
                 self._replay(-(-span // _SPAN_MULTIPLE) * _SPAN_MULTIPLE)
             else:
@@ -130,7 +134,7 @@ class Sampler:
         self.active &= (
             (tokens != END_OF_SONG)
             & (self.state[:, ORIGIN] < self.until)
-            & (self.positions[0] < WINDOW_TOKENS - 2)
+            & (self.positions[0] < self.context - 2)
         )
         self.tokens.copy_(tokens)
         self.positions += self.active

@@ -73,9 +73,11 @@ def control_choices(names: Sequence[str], songs: pa.Table) -> dict[str, list[str
     return choices
 
 
-def song_weights(songs: pa.Table, balance: float, length_weight: float) -> Weights:
+def song_weights(
+    songs: pa.Table, balance: float, length_weight: float, window_tokens: int = WINDOW_TOKENS
+) -> Weights:
     """How often each song is drawn. `balance` 0 keeps the dataset's mix, and 1 aims at an even one."""
-    weights = np.maximum(songs["n_tokens"].to_numpy() / WINDOW_TOKENS, 1) ** length_weight
+    weights = np.maximum(songs["n_tokens"].to_numpy() / window_tokens, 1) ** length_weight
     if not balance:
         return weights
     lift = np.ones(len(songs))

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stavemill.score import DRUMS, Meter, Score, Tempo, regular_barlines
-from stavemill.tokenize.encoding import Encoding, Kind, Song, Tokens, named
+from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named
 from stavemill.tokenize.grid import (
     DURATIONS,
-    MAX_BAR_STEPS,
     METER_STEPS,
     METERS,
     STEPS_PER_BEAT,
@@ -37,8 +36,7 @@ _PITCHED = {Kind.DURATION: "duration", Kind.PITCH: "note"}
 _DRUMMED = {Kind.DURATION: "drum duration", Kind.DRUM: "drum note"}
 
 
-class CompactEncoding(Encoding):
-    name = "compact"
+class BarredEncoding(Encoding):
     keeps_bars = True
     last_of_note = (Kind.PITCH, Kind.DRUM)
     grammar = {  # noqa: RUF012
@@ -64,22 +62,25 @@ class CompactEncoding(Encoding):
         "drum note": {Kind.POSITION: "drum position", **_NEW_SOUND, **_DRUMMED, **_NEXT_BAR},
     }
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, options: Options) -> None:
+        self.max_bar_steps = options.max_bar_beats * STEPS_PER_BEAT
         meters = zip(METERS, METER_STEPS.tolist(), strict=True)
         # The tokens that head a bar come first, so that one comparison finds them all.
         super().__init__(
+            name,
+            options,
             {
                 Kind.BAR: [("bar", 0)],
                 Kind.METER: [(f"meter_{top}/{bottom}", steps) for (top, bottom), steps in meters],
-                Kind.LENGTH: named("length", range(1, MAX_BAR_STEPS + 1)),
+                Kind.LENGTH: named("length", range(1, self.max_bar_steps + 1)),
                 Kind.TEMPO: named("tempo", TEMPOS),
-                Kind.POSITION: named("position", range(MAX_BAR_STEPS)),
+                Kind.POSITION: named("position", range(self.max_bar_steps)),
                 Kind.INSTRUMENT: named("instrument", range(DRUMS)),
                 Kind.KIT: [("instrument_drums", DRUMS)],
                 Kind.DURATION: named("duration", DURATIONS),
                 Kind.PITCH: named("pitch", range(128)),
                 Kind.DRUM: named("drum", range(128)),
-            }
+            },
         )
 
     def encode(self, score: Score) -> Song:
@@ -91,10 +92,12 @@ class CompactEncoding(Encoding):
         order = np.argsort(((step * 256 + sound) * 32 + duration) * 128 + pitch)
         step, sound, duration, pitch = step[order], sound[order], duration[order], pitch[order]
 
-        edges = _bar_edges(score, int(step.max(initial=0)))
+        edges = _bar_edges(score, int(step.max(initial=0)), self.max_bar_steps)
         bar = np.searchsorted(edges, step, side="right") - 1
         kinds = (Kind.POSITION, Kind.INSTRUMENT, Kind.DURATION, Kind.PITCH)
-        notes = np.stack((step - edges[bar], sound, duration, pitch + 128 * (sound == DRUMS)), axis=1)
+        notes = np.stack(
+            (step - edges[bar], sound, duration, np.where(sound == DRUMS, pitch + 128, pitch)), axis=1
+        )
         note_written = changes(notes) | changes(bar)[:, None]
         note_written[:, -1] = True
         notes += [self.first[kind] for kind in kinds]
@@ -172,7 +175,7 @@ class CompactEncoding(Encoding):
         )
 
 
-def _bar_edges(score: Score, last_onset_step: int) -> Ints:
+def _bar_edges(score: Score, last_onset_step: int, max_bar_steps: int) -> Ints:
     """The step at which each bar starts, then where the last ends. They cover every note, and none is too long."""
     end = max(last_onset_step + 1, int(to_steps(score.end_tick, score.resolution)))
     barlines = score.barlines
@@ -185,6 +188,6 @@ def _bar_edges(score: Score, last_onset_step: int) -> Ints:
     meter = signatures_at(score, starts[-1:])[0, 1]
     full = METER_STEPS[_DEFAULT_METER if meter == UNKNOWN else meter]
     edges = np.append(starts, np.arange(starts[-1] + full, end + full, full))
-    overlong = np.flatnonzero(np.diff(edges) > MAX_BAR_STEPS)
-    splits = [np.arange(edges[bar], edges[bar + 1], MAX_BAR_STEPS) for bar in overlong]
+    overlong = np.flatnonzero(np.diff(edges) > max_bar_steps)
+    splits = [np.arange(edges[bar], edges[bar + 1], max_bar_steps) for bar in overlong]
     return np.unique(np.concatenate((edges, *splits)))

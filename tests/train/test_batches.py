@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from stavemill.dataset import open_dataset
+from stavemill.tokenize import get_encoding
+from stavemill.tokenize.controls import CONTROLS, Control
+from stavemill.tokenize.vocabulary import Vocabulary
+from stavemill.train.batches import Batches, Windows
+from stavemill.train.labels import control_choices
+
+ENCODING = get_encoding("compact")
+
+
+def windows_of(data, controls=(), **size):
+    dataset = open_dataset(data)
+    songs = dataset.songs("train")
+    vocabulary = Vocabulary(ENCODING.vocabulary, {}).with_controls(control_choices(controls, songs))
+    return Windows(dataset, songs, vocabulary, **size)
+
+
+def batch(windows, size=200, drop_controls=True, **options):
+    return Batches(windows, np.ones(len(windows.rows)), size, 0, drop_controls, **options).at(1)
+
+
+@pytest.mark.parametrize("shifts", [range(-5, 7), range(1), range(-1, 2)])
+def test_windows_are_transposed_by_every_shift_and_no_other(data, shifts):
+    # Each tune is in C major from middle C, which nearly every window holds.
+    scores = [ENCODING.decode(example.music) for example in batch(windows_of(data), shifts=shifts)]
+    lowest = [score.pitch[~score.is_drum].min() - 60 for score in scores]
+    assert set(shifts) <= set(lowest) and np.isin(lowest, shifts).mean() > 0.95
+
+
+def test_a_new_control_changes_no_batch_of_a_run_without_it(data, monkeypatch):
+    def tokens():
+        return [[*each.prefix, *each.music] for each in batch(windows_of(data, ["genre", "key"]), 20)]
+
+    before = tokens()
+    monkeypatch.setitem(CONTROLS, "title", Control("Title", "", "title", "title"))
+    assert tokens() == before
+
+
+def test_controls_are_dropped_at_every_rate_or_never(data):
+    windows = windows_of(data, ["genre", "time_signature", "tempo"])
+    assert {len(example.prefix) for example in batch(windows)} == {2, 3, 4, 5, 6}
+    assert {len(example.prefix) for example in batch(windows, drop_controls=False)} == {6}
+
+
+@pytest.mark.parametrize(("tokens", "beats"), [(100, 64), (1024, 16)])
+def test_windows_reach_their_size_and_keep_to_it(data, tokens, beats):
+    examples = batch(windows_of(data, ["genre", "instrument"], tokens=tokens, beats=beats), 50)
+    longest = max(example.n_inputs for example in examples)
+    latest = max(ENCODING.decode(example.music).onset.max() for example in examples) / 12
+    assert 0.9 < max(longest / tokens, latest / beats) < 1
+
+
+def test_held_out_windows_hold_the_same_music_whatever_the_controls(data):
+    plain, told = (windows_of(data, controls, tokens=150).fixed(20) for controls in ([], ["genre", "key"]))
+    assert [each.music.tolist() for each in plain] == [each.music.tolist() for each in told]
