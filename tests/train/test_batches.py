@@ -22,10 +22,10 @@ def batch(windows, size=200, drop_controls=True, **options):
     return Batches(windows, np.ones(len(windows.rows)), size, 0, drop_controls, **options).at(1)
 
 
-@pytest.mark.parametrize("shifts", [range(-5, 7), range(1), range(-1, 2)])
-def test_windows_are_transposed_by_every_shift_and_no_other(data, shifts):
+@pytest.mark.parametrize(("most", "shifts"), [(6, range(-5, 7)), (0, [0]), (1, [-1, 0, 1])])
+def test_windows_are_transposed_by_every_shift_and_no_other(data, most, shifts):
     # Each tune is in C major from middle C, which nearly every window holds.
-    scores = [ENCODING.decode(example.music) for example in batch(windows_of(data), shifts=shifts)]
+    scores = [ENCODING.decode(example.music) for example in batch(windows_of(data), transpose=most)]
     lowest = [score.pitch[~score.is_drum].min() - 60 for score in scores]
     assert set(shifts) <= set(lowest) and np.isin(lowest, shifts).mean() > 0.95
 

@@ -10,6 +10,7 @@ from stavemill.tokenize.grid import UNKNOWN, Ints
 WINDOW_BEATS = 64
 WINDOW_TOKENS = 1024
 TRANSPOSITIONS = range(-5, 7)
+TRANSPOSE = 6
 """These three are the paper's, and only defaults: a run has settings for them."""
 
 # An excerpt may restate a meter and a tempo, and may close with end-of-song.
@@ -25,6 +26,16 @@ class Window(NamedTuple):
     """The key signature's major tonic. This and the meter are `UNKNOWN` unless they hold throughout."""
     meter: int
     tempos: list[int]
+
+
+def beats_for(context: int) -> int:
+    """A window's beats, which grow with its tokens."""
+    return context * WINDOW_BEATS // WINDOW_TOKENS
+
+
+def transpositions(most: int) -> range:
+    """The shifts of up to `most` semitones. Six down is left out, as it is the key of six up."""
+    return range(-min(most, 5), most + 1)
 
 
 def place_window(

@@ -16,12 +16,13 @@ from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import MAX_PREFIX_TOKENS, Vocabulary
 from stavemill.tokenize.windows import (
-    TRANSPOSITIONS,
+    TRANSPOSE,
     WINDOW_BEATS,
     WINDOW_TOKENS,
     Window,
     cut_window,
     place_window,
+    transpositions,
 )
 from stavemill.train.labels import Weights, read_labels
 
@@ -111,10 +112,10 @@ class Batches:
         size: int,
         seed: int,
         drop_controls: bool,
-        shifts: Sequence[int] = TRANSPOSITIONS,
+        transpose: int = TRANSPOSE,
     ) -> None:
         self.windows, self.size, self.seed, self.drop_controls = windows, size, seed, drop_controls
-        self.shifts, self.cumulative = np.array(shifts), np.cumsum(weights)
+        self.shifts, self.cumulative = np.array(transpositions(transpose)), np.cumsum(weights)
 
     def at(self, step: int, share: slice = slice(None)) -> list[Example]:
         """The windows of a step, or one process's `share` of them."""
