@@ -14,6 +14,7 @@ from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize.vocabulary import Controls
+from stavemill.tokenize.windows import beats_for
 
 DEFAULT_GUIDANCE = 2.0
 """Chosen on the validation split: see docs/experiments.md."""
@@ -106,7 +107,7 @@ class Generator:
             if sampler is None or len(batch) < (sampler.size / 8 if sampler.graphs else sampler.size):
                 sampler = None  # Free the old cache first.
                 sampler = Sampler(
-                    self.model, self.run.encoding, len(batch), sampling, self.run.settings.window_beats
+                    self.model, self.run.encoding, len(batch), sampling, beats_for(self.run.settings.context)
                 )
             for piece, tokens in zip(
                 batch, sampler.extend([piece.next_row() for piece in batch]), strict=True

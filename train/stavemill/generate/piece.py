@@ -13,7 +13,7 @@ from stavemill.tokenize import STEPS_PER_BEAT, Encoding, Kind
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints, to_steps
 from stavemill.tokenize.vocabulary import Controls
-from stavemill.tokenize.windows import WINDOW_BEATS
+from stavemill.tokenize.windows import WINDOW_BEATS, beats_for
 
 # Shares of a window. No training window shows what follows its last bar, so it slides a little before that.
 _SLIDE_AT, _KEPT = 7 / 8, 5 / 8
@@ -47,7 +47,10 @@ class Piece:
     ) -> None:
         encoding = run.encoding
         self.encoding, self.prefix, self.tokens = encoding, prefix, opening
-        self.context, self.window_steps = run.settings.context, run.settings.window_beats * STEPS_PER_BEAT
+        self.context, self.window_steps = (
+            run.settings.context,
+            beats_for(run.settings.context) * STEPS_PER_BEAT,
+        )
         self.random = np.random.default_rng([request.seed or 0, index])
         self.allowed = np.ones(len(encoding.vocabulary), np.bool_)
         self.allowed[END_OF_SONG] = request.beats is None
