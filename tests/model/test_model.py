@@ -4,19 +4,11 @@ import torch
 
 from stavemill.model.attention import window_by_window
 from stavemill.model.hardware import Team, pick_device, pick_dtype
-from stavemill.model.settings import read_options
 from stavemill.model.transformer import NOT_SCORED
 from stavemill.train.batches import pack
 from stavemill.train.optimizers import Muon, learning_rate
-from stavemill.train.plan import plan_run
 from stavemill.train.stepper import Stepper
-from tests.train.tiny_runs import MICRO, make_run
-
-CPU = torch.device("cpu")
-
-
-def plan_for(data, **settings):
-    return plan_run(read_options(None, {"data": data, **settings}), CPU)
+from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
 
 def outputs(model, examples, scored=True, **layout):
@@ -103,6 +95,35 @@ def test_mixed_precision_gives_the_full_precision_gradient(data, precision, comp
     exact = gradients(data)
     mixed = gradients(data, device, precision=precision, compile=compile)
     assert (mixed - exact).norm() < 0.03 * exact.norm()
+
+
+def test_the_gradient_is_clipped_only_when_it_is_too_long(data):
+    whole = gradients(data)
+    assert 0.1 < whole.norm() < 100
+    torch.testing.assert_close(gradients(data, clip=0.1), whole * 0.1 / whole.norm())
+
+
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_a_model_hears_where_its_tokens_are(data, recipe):
+    plan = plan_for(data, recipe=recipe, **MICRO)
+    tokens = torch.from_numpy(plan.batches().at(1)[0].music[:20])
+
+    def logits(positions):
+        return plan.model.eval()(tokens, positions, window_by_window([20]), torch.float32)
+
+    assert not torch.allclose(logits(torch.arange(20)), logits(2 * torch.arange(20)), atol=1e-3)
+    is_relative = torch.allclose(logits(torch.arange(20)), logits(torch.arange(20) + 7), atol=1e-4)
+    assert is_relative == (recipe == "fast")
+
+
+@pytest.mark.parametrize("lengths", [[1], [31, 256, 257], [1500]])
+def test_attention_in_blocks_is_causal_attention_within_each_window(lengths):
+    query, key, value = torch.randn(3, sum(lengths), 2, 8)
+    window = torch.repeat_interleave(torch.tensor(lengths))
+    seen = (window[:, None] == window).tril()
+    heads_first = (part.transpose(0, 1) for part in (query, key, value))
+    expected = torch.nn.functional.scaled_dot_product_attention(*heads_first, seen).transpose(0, 1)
+    torch.testing.assert_close(window_by_window(lengths)(0, query, key, value), expected)
 
 
 def test_a_card_without_bf16_gets_fp16(monkeypatch):

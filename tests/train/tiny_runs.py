@@ -1,12 +1,16 @@
 """Synthetic scores, datasets and runs that take a second or so to make."""
 
 import numpy as np
+import torch
 
 from stavemill.formats import write
+from stavemill.model.settings import read_options
 from stavemill.pipeline import BuildSettings, build
 from stavemill.score import Key, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.train import run_training
+from stavemill.train.plan import plan_run
 
+CPU = torch.device("cpu")
 MICRO = {"layers": 1, "width": 32, "heads": 2, "batch_size": 4, "valid_windows": 4, "precision": "fp32"}
 
 
@@ -45,6 +49,10 @@ def make_dataset(folder, encoding="compact", numbers=range(40), shift=0, **setti
     settings = {"subset": "full", "workers": 0, "keep": ("all",), **settings}
     build(BuildSettings(sources=(scores,), out=folder / "dataset", encoding=encoding, **settings))
     return folder / "dataset"
+
+
+def plan_for(data, **settings):
+    return plan_run(read_options(None, {"data": data, **settings}), CPU)
 
 
 def make_run(data, out, **settings):

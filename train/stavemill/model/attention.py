@@ -23,9 +23,7 @@ def ragged_attention(bounds: Tensor, context: int) -> Attend:
     def attend(_: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if len(query) == (len(bounds) - 1) * context:
             return _attend_in_rows(context, query, key, value)
-        attended = varlen_attn(
-            query, key, value, bounds, bounds, context, context, window_size=(-1, 0)
-        )
+        attended = varlen_attn(query, key, value, bounds, bounds, context, context, window_size=(-1, 0))
         assert isinstance(attended, Tensor)
         return attended
 

@@ -76,7 +76,9 @@ def resolve_settings(
 def _default_steps(chosen: dict[str, Any], batch_size: int, songs: pa.Table) -> int:
     tokens = songs["n_tokens"].to_numpy()
     step_tokens = batch_size * np.minimum(tokens, chosen["context"]).mean()
-    return int(np.clip(round(_MOST_PASSES * tokens.sum() / step_tokens, -2), 100, _MOST_STEPS[chosen["size"]]))
+    return int(
+        np.clip(round(_MOST_PASSES * tokens.sum() / step_tokens, -2), 100, _MOST_STEPS[chosen["size"]])
+    )
 
 
 def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:

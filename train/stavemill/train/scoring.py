@@ -43,9 +43,10 @@ def score_examples(
     ):
         columns, bounds = pack(group)
         inputs, positions, targets = columns.to(device)
+        attend = packed_attention(bounds, model.shape.context, device, dtype)
         # Compiling the model a second time would take longer than it could save.
         with torch.compiler.set_stance("force_eager"):
-            losses = model(inputs, positions, packed_attention(bounds, model.shape.context, device, dtype), dtype, targets).cpu()
+            losses = model(inputs, positions, attend, dtype, targets).cpu()
         window_nats += [float(each.sum()) for each in losses.split(bounds.diff().tolist())]
         scored = columns[2] != NOT_SCORED
         nats += np.bincount(columns[2][scored].numpy(), losses[scored].numpy(), len(nats))

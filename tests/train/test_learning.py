@@ -1,0 +1,76 @@
+"""What training does to the weights, seen from outside."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from stavemill.dataset import open_dataset
+from stavemill.generate import Generator, Request
+from stavemill.model.checkpoints import BEST, LAST, read_progress
+from stavemill.train import loop, open_run
+from stavemill.train.batches import Windows
+from stavemill.train.scoring import score_examples
+from tests.train.tiny_runs import CPU, make_run, plan_for
+
+
+def test_a_model_learns_to_follow_a_control_with_the_mask_off(data, tmp_path):
+    run = make_run(data, tmp_path / "run", controls="genre", steps=120, learning_rate=0.02, context=256)
+    for genre, instruments in (("folk", {"violin"}), ("jazz", {"piano", "drums"})):
+        request = Request({"genre": [genre]}, n=12, seed=0, beats=2, guidance=1, mask_instruments=False)
+        heard = [set(sample.score.instruments) for sample in Generator(run).generate(request)]
+        assert sum(each <= instruments for each in heard) >= 10
+
+
+def test_best_holds_the_weights_with_the_lowest_validation_loss(data, tmp_path, monkeypatch):
+    step = loop.Stepper.step
+
+    def worsen(self, number, examples):
+        if number == 5:
+            self.model.head.weight.data *= -50
+        return step(self, number, examples)
+
+    monkeypatch.setattr(loop.Stepper, "step", worsen)
+    run = make_run(data, tmp_path / "run", valid_every=2)
+    assert (read_progress(run.path / BEST).step, read_progress(run.path / LAST).step) == (4, 6)
+    dataset = open_dataset(data)
+    windows = Windows(dataset, dataset.songs("valid"), run.vocabulary).fixed(run.settings.valid_windows)
+    losses = score_examples(run.load_model(CPU, torch.float32), torch.float32, run.encoding, windows)
+    assert losses.loss == pytest.approx(min(row.get("valid_loss", np.inf) for row in run.metrics()))
+    assert losses.window_nats.sum() / losses.window_notes.sum() / np.log(2) == pytest.approx(
+        losses.bits_per_note
+    )
+
+
+def test_length_weight_draws_long_songs_more_often(data):
+    def mean_song_tokens(length_weight):
+        plan = plan_for(data, length_weight=length_weight, context=256)
+        drawn = np.diff(plan.batches().cumulative, prepend=0)
+        return np.average(plan.songs["n_tokens"].to_numpy(), weights=drawn)
+
+    assert mean_song_tokens(1) > mean_song_tokens(0) * 1.02
+
+
+def test_the_window_and_transposition_settings_reach_the_batches(data):
+    def batch(**settings):
+        plan = plan_for(data, batch_size=64, **settings)
+        examples = plan.batches().at(1)
+        scores = [plan.run.encoding.decode(example.music) for example in examples]
+        pitches = np.concatenate([score.pitch[~score.is_drum] for score in scores])
+        beats = max(score.onset.max() / score.resolution for score in scores)
+        return max(example.n_inputs for example in examples), beats, (pitches.min(), pitches.max())
+
+    tokens, beats, pitches = batch()
+    assert tokens > 256 and beats > 32 and pitches == (60 - 5, 76 + 6)
+    assert batch(context=256, window_beats=64)[0] <= 256
+    assert batch(window_beats=16)[1] < 16
+    assert batch(transpose_down=0, transpose_up=1)[2] == (60, 77)
+
+
+def test_a_run_that_lacks_a_setting_opens_with_the_value_that_it_was_trained_under(data, tmp_path):
+    path = make_run(data, tmp_path / "run", steps=1, context=512).path / "run.json"
+    record = json.loads(path.read_text())
+    del record["settings"]["context"]
+    path.write_text(json.dumps(record))
+    assert open_run(path.parent).settings.context == 1024
