@@ -63,9 +63,9 @@ def test_the_window_and_transposition_settings_reach_the_batches(data):
 
     tokens, beats, pitches = batch()
     assert tokens > 256 and beats > 32 and pitches == (60 - 5, 76 + 6)
-    assert batch(context=256, window_beats=64)[0] <= 256
-    assert batch(window_beats=16)[1] < 16
-    assert batch(transpose_down=0, transpose_up=1)[2] == (60, 77)
+    assert batch(context=256, context_beats=64)[0] <= 256
+    assert batch(context_beats=16)[1] < 16
+    assert batch(transpose=1)[2] == (59, 77)
 
 
 def test_a_run_that_lacks_a_setting_opens_with_the_value_that_it_was_trained_under(data, tmp_path):

@@ -39,9 +39,8 @@ class Settings:
     gated_mlp: bool
 
     batch_size: int
-    window_beats: int
-    transpose_down: int
-    transpose_up: int
+    context_beats: int
+    transpose: int
     drop_controls: bool
     balance: float
     length_weight: float
@@ -85,7 +84,7 @@ class Settings:
         ]
 
 
-BEFORE_THEY_EXISTED = {"context": 1024, "window_beats": 64, "transpose_down": 5, "transpose_up": 6}
+BEFORE_THEY_EXISTED = {"context": 1024, "context_beats": 64, "transpose": 6}
 """What a stored run that lacks a setting was trained under. Every new setting needs an entry."""
 
 _FREE_TO_CHANGE = {
@@ -112,9 +111,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_COUNTS, (1, _LARGEST)),
     **dict.fromkeys(_FRACTIONS, (0, 1)),
     "context": (256, MAX_CONTEXT),
-    "window_beats": (16, MAX_CONTEXT),
-    "transpose_down": (0, 24),
-    "transpose_up": (0, 24),
+    "context_beats": (16, 1024),
+    "transpose": (0, 6),
     "dropout": (0, 0.9),
     "adam_beta2": (0, 0.99999),
     "clip": (1e-6, _LARGEST),

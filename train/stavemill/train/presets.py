@@ -20,8 +20,6 @@ SIZES = {
     "paper": {"layers": 12, "width": 768, "heads": 12},
 }
 _MOST_STEPS = {"tiny": 600, "small": 20_000, "paper": 200_000}
-_TOKENS_A_BEAT = 16
-"""The paper's window is 1,024 tokens and 64 beats. Others keep that proportion."""
 _MOST_PASSES = 10
 """Over the training tokens, by default. Validation loss stops falling at about this many."""
 _FEWEST_STEPS_TO_VALIDATE = 25
@@ -58,9 +56,8 @@ def resolve_settings(
     recipe = _paper_recipe if chosen["recipe"] == "paper" else _fast_recipe
     chosen = {**SIZES[chosen["size"]], **recipe(chosen, dataset, songs), **chosen}
     everywhere = {
-        "window_beats": chosen["context"] // _TOKENS_A_BEAT,
-        "transpose_down": 5,
-        "transpose_up": 6,
+        "context_beats": chosen["context"] // 16,
+        "transpose": 6,
         "clip": 1.0,
         "valid_windows": 128 if chosen["size"] == "tiny" else 512,
         "log_every": min(max(chosen["steps"] // 100, 1), 100),
