@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from stavemill.dataset import TorchSongs, open_dataset
-from stavemill.tokenize import ENCODINGS, get_encoding
+from stavemill.tokenize import ENCODINGS
 from tests.pipeline.small_dataset import build_in_process
 
 
@@ -16,7 +16,7 @@ def dataset(request, explored_scores, tmp_path_factory):
 
 
 def pitches(dataset, tokens):
-    return get_encoding(dataset.encoding).decode(np.asarray(tokens)).pitch
+    return dataset.tokenizer.decode(np.asarray(tokens)).pitch
 
 
 def test_whole_songs_are_the_stored_tokens(dataset):
@@ -38,6 +38,15 @@ def test_training_windows_are_transposed_runs_of_the_songs_notes(dataset):
         seen.add((start, int(shifts[start, 0])))
     assert {shift for _, shift in seen} == set(range(-5, 7))
     assert len({start for start, _ in seen}) > 5
+
+
+def test_the_beats_and_the_transposition_are_the_callers(dataset):
+    torch.manual_seed(0)
+    songs = TorchSongs(dataset, transpose=1, max_beats=8)
+    windows = [dataset.tokenizer.decode(songs[0]["input_ids"].numpy()) for _ in range(50)]
+    assert 4 < max(window.onset.max() / window.resolution for window in windows) < 8
+    whole = pitches(dataset, dataset.tokens(songs[0]["id"]))
+    assert max(window.pitch.max() for window in windows) <= whole.max() + 1
 
 
 def test_held_out_windows_are_the_untransposed_opening(dataset):

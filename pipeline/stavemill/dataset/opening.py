@@ -26,6 +26,7 @@ from stavemill.dataset.muspy_files import stored_muspy_json
 
 if TYPE_CHECKING:
     from stavemill.score import Score
+    from stavemill.tokenize import Encoding
 
 
 def open_dataset(path: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Dataset:
@@ -72,6 +73,13 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.folder}: {self.subset}, {self.manifest['counts']['songs']:,} songs>"
+
+    @cached_property
+    def tokenizer(self) -> Encoding:
+        """The encoding that `encoding` names, with the options that wrote these tokens."""
+        from stavemill.tokenize import get_encoding
+
+        return get_encoding(self.encoding, self.manifest.get("encoding_options", {}))
 
     def catalog(self, columns: Sequence[str] | None = None) -> pa.Table:
         """A row for every input score of the latest build, used or not."""

@@ -13,7 +13,6 @@ from stavemill.formats import piano_roll_png
 from stavemill.pipeline.exploring import charts
 from stavemill.pipeline.exploring.charts import bars, panel, section
 from stavemill.pipeline.exploring.statistics import Stats, one_a_row, songs_frame, stats, tally
-from stavemill.tokenize import get_encoding
 
 _COLUMNS = [
     "id", "path", "title", "composer", "genres", "instruments", "work", "split",
@@ -157,7 +156,7 @@ def _duplicates(dataset: Dataset) -> str:
 def _encoding_losses(dataset: Dataset, songs: pl.DataFrame) -> str:
     n_dropped, n_notes = (int(songs[name].cast(pl.Int64).sum()) for name in ("n_dropped_notes", "n_notes"))
     affected = songs.filter(pl.col("n_dropped_notes") > 0).sort("n_dropped_notes", "id", descending=True)
-    lost = "velocity" if get_encoding(dataset.encoding).keeps_bars else "drums, bars, tempo or velocity"
+    lost = "velocity" if dataset.tokenizer.keeps_bars else "drums, bars, tempo or velocity"
     totals = [
         ("Notes in the scores", n_notes),
         ("Notes in the tokens", n_notes - n_dropped),
@@ -183,12 +182,10 @@ def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     panels = []
     for song in songs.sort(turn, "id").head(n_samples).iter_rows(named=True):
         # Decoded from the tokens, which are what a model sees and are there even without the MusPy files.
-        score = get_encoding(dataset.encoding).decode(dataset.tokens(song["id"]))
+        score = dataset.tokenizer.decode(dataset.tokens(song["id"]))
         roll = charts.picture(piano_roll_png(score, _ROLL_BEATS), f"Piano roll of {song['name']}")
         facts = [song["composer"], *song["genres"], f"{song['n_notes']:,} notes", song["split"], song["id"]]
         panels.append(panel(song["name"], roll, " · ".join(filter(None, facts)), wide=True))
     return (
-        section(f"Samples: the first {_ROLL_BEATS} beats, as the tokens hold them", *panels)
-        if panels
-        else ""
+        section(f"Samples: the first {_ROLL_BEATS} beats, as the tokens hold them", *panels) if panels else ""
     )
