@@ -69,3 +69,19 @@ def test_key_meter_and_tempo_follow_the_window_and_the_transposition(name):
     assert labels(0) == [["F major / D minor"], ["4/4"], ["very-slow"]]
     assert labels(0.42) == [[], [], []]
     assert labels(0.999) == [["G major / E minor"], ["2/4"], ["very-fast"]]
+
+
+def test_openings_and_endings_are_drawn_about_as_often_as_any_other_bar():
+    encoding = get_encoding("compact")
+    song = encoding.encode(Score.from_notes(1, np.arange(640), 1, 60))
+    windows = [window_of(encoding, song, where) for where in np.arange(200) / 200]
+    openings = np.mean([start == 1 for _, start, _ in windows])
+    endings = np.mean([END_OF_SONG in window.tokens for window, _, _ in windows])
+    # A window is a tenth of the song, and half of that falls off each end.
+    assert 0.04 < openings < 0.07 and 0.04 < endings < 0.07
+
+
+def test_a_key_signature_that_the_notes_belie_is_no_label():
+    encoding = get_encoding("compact")
+    in_e_major = Score.from_notes(1, np.arange(7), 1, [64, 66, 68, 69, 71, 73, 75], keys=(Key(0, 0),))
+    assert CONTROLS["key"].of_window(encoding, window_of(encoding, encoding.encode(in_e_major), 0)[0]) == []

@@ -35,3 +35,9 @@ def test_choices_leave_out_unknown_and_rare_values():
         "popularity": [],
     }
     assert [read_labels("rating", table).of(song) for song in range(4)] == [["top"], ["good"], [], []]
+
+
+def test_balance_lifts_a_rare_instrument_by_half_as_much():
+    rows = [{"instruments": ["piano"]}] * 90 + [{"instruments": ["tuba"]}] * 10
+    table = pa.Table.from_pylist([{**row, "genres": ["folk"], "n_tokens": 500} for row in rows])
+    assert read_labels("instrument", table).shares(song_weights(table, 1, 0))["tuba"] == pytest.approx(0.25)
