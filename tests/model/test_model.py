@@ -47,7 +47,7 @@ def test_packed_and_unpacked_losses_are_equal(data, recipe):
 def test_full_rows_have_the_same_losses(data):
     plan = plan_for(data, **MICRO)
     examples = plan.batches().at(1)
-    in_rows = outputs(plan.model, examples, in_rows=True)
+    in_rows = outputs(plan.model, examples, row_tokens=1024)
     assert len(in_rows) == 4 * 1024
     torch.testing.assert_close(in_rows.sum(), outputs(plan.model, examples).sum())
 

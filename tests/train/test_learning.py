@@ -9,10 +9,12 @@ import torch
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request
 from stavemill.model.checkpoints import BEST, LAST, read_progress
-from stavemill.train import loop, open_run
+from stavemill.model.hardware import Team
+from stavemill.train import open_run
 from stavemill.train.batches import Windows
 from stavemill.train.scoring import score_examples
-from tests.train.tiny_runs import CPU, make_run, plan_for
+from stavemill.train.stepper import Stepper
+from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 
 def test_a_model_learns_to_follow_a_control_with_the_mask_off(data, tmp_path):
@@ -24,15 +26,15 @@ def test_a_model_learns_to_follow_a_control_with_the_mask_off(data, tmp_path):
 
 
 def test_best_holds_the_weights_with_the_lowest_validation_loss(data, tmp_path, monkeypatch):
-    step = loop.Stepper.step
+    step = Stepper.step
 
     def worsen(self, number, examples):
         if number == 5:
             self.model.head.weight.data *= -50
         return step(self, number, examples)
 
-    monkeypatch.setattr(loop.Stepper, "step", worsen)
-    run = make_run(data, tmp_path / "run", valid_every=2)
+    monkeypatch.setattr(Stepper, "step", worsen)
+    run = make_run(data, tmp_path / "run", valid_every=2, dropout=0.2)
     assert (read_progress(run.path / BEST).step, read_progress(run.path / LAST).step) == (4, 6)
     dataset = open_dataset(data)
     windows = Windows(dataset, dataset.songs("valid"), run.vocabulary).fixed(run.settings.valid_windows)
@@ -50,6 +52,31 @@ def test_length_weight_draws_long_songs_more_often(data):
         return np.average(plan.songs["n_tokens"].to_numpy(), weights=drawn)
 
     assert mean_song_tokens(1) > mean_song_tokens(0) * 1.02
+
+
+def test_balance_evens_out_the_genres_that_are_drawn(tmp_path):
+    data = make_dataset(tmp_path, numbers=[*range(0, 24, 2), 1, 3, 5])
+
+    def share_of_jazz(balance):
+        plan = plan_for(data, balance=balance, batch_size=300, drop_controls=False, controls="genre")
+        jazz = plan.run.vocabulary.tokens.index("tag_jazz")
+        return np.mean([jazz in example.prefix for example in plan.batches().at(1)])
+
+    assert share_of_jazz(0) < 0.3 < 0.4 < share_of_jazz(1)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_every_weight_moves_at_the_scheduled_rate(data, optimizer):
+    def change(step):
+        schedule = {"steps": 100, "warmup_steps": 10, "decay_start": 50}
+        plan = plan_for(data, optimizer=optimizer, **schedule, **MICRO)
+        before = [weight.detach().clone() for weight in plan.model.parameters()]
+        Stepper(plan.model, plan.run.settings, CPU, Team()).step(step, plan.batches().at(1))
+        moved = zip(plan.model.parameters(), before, strict=True)
+        return torch.stack([(weight.detach() - old).norm() for weight, old in moved])
+
+    assert change(10).all()
+    torch.testing.assert_close(change(1), change(10) / 10, rtol=0.01, atol=0)
 
 
 def test_the_window_and_transposition_settings_reach_the_batches(data):

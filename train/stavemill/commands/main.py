@@ -9,6 +9,7 @@ from stavemill.commands.evaluate import app as evaluate_app
 from stavemill.commands.generate import app as generate_app
 from stavemill.commands.studio import app as studio_app
 from stavemill.common.cli import new_app, run_app
+from stavemill.tokenize.controls import CONTROLS
 
 app = new_app("Train music transformers, then sample from, measure and listen to them.")
 
@@ -38,8 +39,8 @@ def run(
         str | None,
         Option(
             metavar="LIST",
-            help="none, or any of genre, instrument, composer, key, time_signature, tempo, rating and "
-            "popularity, joined by commas. Default: those that the subset supports.",
+            help=f"none, or any of {', '.join(CONTROLS)}, joined by commas. "
+            "Default: those that the subset supports.",
         ),
     ] = None,
     init: Annotated[Path | None, Option(metavar="RUN", help="Fine-tune this run's weights.")] = None,

@@ -79,6 +79,7 @@ class Run:
         record = {
             "format_version": FORMAT_VERSION,
             "encoding": self.encoding.name,
+            "encoding_options": self.encoding.options,
             "manifest_sha256": self.manifest_sha256,
             "n_parameters": self.n_parameters,
             "n_training_songs": self.n_training_songs,
@@ -119,7 +120,7 @@ def _read_run(folder: Path) -> Run:
     record = json.loads((folder / RUN_FILE).read_bytes())
     check_format_version(record["format_version"], FORMAT_VERSION, folder / RUN_FILE)
     stored = json.loads((folder / VOCABULARY_FILE).read_bytes())
-    encoding = get_encoding(record["encoding"])
+    encoding = get_encoding(record["encoding"], record.get("encoding_options", {}))
     if tuple(stored["tokens"][: len(encoding.vocabulary)]) != encoding.vocabulary:
         raise StavemillError(
             f"The vocabulary in {folder / VOCABULARY_FILE} is not that of the {encoding.name} encoding, "

@@ -19,7 +19,7 @@ from stavemill.model.checkpoints import BEST, LAST, Milestone, read_progress
 from stavemill.model.hardware import join_team, pick_device
 from stavemill.model.runs import RUN_FILE, Run
 from stavemill.model.settings import read_options
-from stavemill.train.batches import Example, Windows
+from stavemill.train.batches import Example
 from stavemill.train.claim import find_folder, lock_folder
 from stavemill.train.labels import read_labels
 from stavemill.train.monitor import Monitor, monitoring
@@ -153,7 +153,7 @@ def _validation_windows(plan: Plan, console: Console) -> list[Example]:
         )
     if not len(songs):
         console.out("There are no validation songs, so only the last checkpoint is kept.")
-    return Windows(plan.dataset, songs, plan.run.vocabulary).fixed(plan.run.settings.valid_windows)
+    return plan.windows(songs).fixed(plan.run.settings.valid_windows)
 
 
 def _announce(plan: Plan, stepper: Stepper, progress: Milestone, console: Console) -> None:

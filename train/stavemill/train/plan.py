@@ -12,7 +12,6 @@ from stavemill.common import StavemillError
 from stavemill.dataset import Dataset, open_dataset
 from stavemill.model.runs import Run, open_run
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
@@ -29,11 +28,23 @@ class Plan:
     model: Transformer
 
     def weights(self) -> Weights:
-        return song_weights(self.songs, self.run.settings.balance, self.run.settings.length_weight)
+        settings = self.run.settings
+        return song_weights(self.songs, settings.balance, settings.length_weight, settings.context)
+
+    def windows(self, songs: pa.Table) -> Windows:
+        settings = self.run.settings
+        return Windows(self.dataset, songs, self.run.vocabulary, settings.context, settings.context_beats)
 
     def batches(self) -> Batches:
-        settings, windows = self.run.settings, Windows(self.dataset, self.songs, self.run.vocabulary)
-        return Batches(windows, self.weights(), settings.batch_size, settings.seed, settings.drop_controls)
+        settings = self.run.settings
+        return Batches(
+            self.windows(self.songs),
+            self.weights(),
+            settings.batch_size,
+            settings.seed,
+            settings.drop_controls,
+            settings.transpose,
+        )
 
     def trained_works(self) -> np.ndarray:
         own = self.dataset.fingerprints("train")
@@ -42,7 +53,7 @@ class Plan:
 
 def plan_run(options: dict[str, Any], device: torch.device) -> Plan:
     dataset = open_dataset(options.get("data", "dataset"), options.get("subset"))
-    encoding, songs = get_encoding(dataset.encoding), dataset.songs("train")
+    encoding, songs = dataset.tokenizer, dataset.songs("train")
     if tuple(dataset.vocabulary) != encoding.vocabulary:
         raise StavemillError(
             f"The vocabulary of {dataset.path} is not this version's. Run `pipeline build` again."

@@ -10,8 +10,8 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
 from stavemill.model.settings import Settings
-from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.windows import beats_for
 from stavemill.train.labels import control_choices
 
 SIZES = {
@@ -56,7 +56,7 @@ def resolve_settings(
     recipe = _paper_recipe if chosen["recipe"] == "paper" else _fast_recipe
     chosen = {**SIZES[chosen["size"]], **recipe(chosen, dataset, songs), **chosen}
     everywhere = {
-        "context_beats": chosen["context"] // 16,
+        "context_beats": beats_for(chosen["context"]),
         "transpose": 6,
         "clip": 1.0,
         "valid_windows": 128 if chosen["size"] == "tiny" else 512,
@@ -137,6 +137,6 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
 
 
 def _supported_controls(dataset: Dataset, songs: pa.Table) -> tuple[str, ...]:
-    keeps_bars = get_encoding(dataset.encoding).keeps_bars
+    keeps_bars = dataset.tokenizer.keeps_bars
     usable = [name for name, control in CONTROLS.items() if keeps_bars or not control.needs_bars]
     return tuple(name for name, values in control_choices(usable, songs).items() if values)

@@ -66,7 +66,7 @@ def score_examples(
 
 def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
     """A split's songs, less any work that the run, or one that it was fine-tuned from, trained on."""
-    if dataset.encoding != run.encoding.name:
+    if dataset.tokenizer is not run.encoding:
         raise StavemillError(
             f"{run.path} uses the {run.encoding.name} encoding and {dataset.path} the {dataset.encoding} one. "
             f"Build the dataset with --encoding {run.encoding.name}."

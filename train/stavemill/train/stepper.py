@@ -88,7 +88,7 @@ class Stepper:
             # The CPU's matrix library prepares a kernel for each new shape.
             return pack(examples, 128 if self.device.type == "cpu" else 1)
         filled = sum(example.n_inputs for example in examples) / (len(examples) * self.settings.context)
-        return pack(examples, self.length_multiple, in_rows=filled > _FILL_FOR_ROWS)
+        return pack(examples, self.length_multiple, self.settings.context if filled > _FILL_FOR_ROWS else 0)
 
     def _clear(self) -> None:
         self.gradients.zero_()
