@@ -3,6 +3,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 OFFLINE = Path(__file__).parent / "offline"
@@ -15,3 +16,9 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Commands keep records in the user's cache, which tests must leave alone."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
