@@ -18,8 +18,10 @@ def assert_same(score, other):
         assert np.array_equal(mine, theirs) if isinstance(mine, np.ndarray) else mine == theirs, field.name
 
 
-def test_nothing_is_lost():
-    assert_same(read_muspy_json(to_muspy_json(full_score())), full_score())
+@pytest.mark.parametrize("is_performance", [False, True])
+def test_nothing_is_lost(is_performance):
+    score = dataclasses.replace(full_score(), is_performance=is_performance)
+    assert_same(read_muspy_json(to_muspy_json(score)), score)
 
 
 @given(scores())

@@ -21,15 +21,18 @@ from stavemill.formats.limits import (
     check_bar_count,
     check_limit,
 )
-from stavemill.score import Key, Meter, Score, Tempo, Track
+from stavemill.score import Key, Meter, Pedal, Score, Tempo, Track
 from stavemill.score.muspy_form import (
     NOTE_FIELDS,
+    PEDAL_GROUP,
+    PERFORMANCE_GROUP,
     SCHEMA_VERSION,
     TONIC_FIFTHS,
     WARNING_GROUP,
     music_outline,
     note_rows,
 )
+from stavemill.score.pedal import join_pedals
 from stavemill.score.score import DEFAULT_VELOCITY
 
 _KEYS = (b'},{"time":', b',"pitch":', b',"duration":', b',"velocity":')
@@ -132,11 +135,9 @@ def _score(music: _Object) -> Score:
         title=_text(metadata.get("title")),
         composer=_text(next(iter(_list(metadata, "creators")), None)),
         copyright=_text(metadata.get("copyright")),
-        warnings=tuple(
-            str(item["annotation"])
-            for item in _list(music, "annotations")
-            if item.get("group") == WARNING_GROUP
-        ),
+        warnings=tuple(str(item["annotation"]) for item in _annotations(music, WARNING_GROUP)),
+        pedals=_pedals(tracks, resolution),
+        is_performance=bool(_annotations(music, PERFORMANCE_GROUP)),
     )
 
 
@@ -200,6 +201,22 @@ def _timed(music: _Object, field: str, resolution: int) -> list[tuple[int, _Obje
     if timed:
         check_limit(timed[-1][0] / resolution, MAX_QUARTERS, "quarter notes")
     return timed
+
+
+def _annotations(parent: _Object, group: str) -> list[_Object]:
+    return [item for item in _list(parent, "annotations") if item.get("group") == group]
+
+
+def _pedals(tracks: list[_Object], resolution: int) -> tuple[Pedal, ...]:
+    presses = []
+    for index, track in enumerate(tracks):
+        for press in _annotations(track, PEDAL_GROUP):
+            down = max(0, round(_number(press, "time")))
+            presses.append(Pedal(index, down, down + round(_number(press, "annotation"))))
+    check_limit(
+        max((press.up_tick for press in presses), default=0) / resolution, MAX_QUARTERS, "quarter notes"
+    )
+    return join_pedals(presses)
 
 
 def _barlines(music: _Object, resolution: int) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 from stavemill.score.bars import regular_barlines
 from stavemill.score.genres import GENRES, canonical_genre
 from stavemill.score.instruments import DRUMS, INSTRUMENTS, PAPER_INSTRUMENTS
-from stavemill.score.score import Key, Meter, Score, Tempo, Track
+from stavemill.score.score import Key, Meter, Pedal, Score, Tempo, Track
 
 __all__ = [
     "DRUMS",
@@ -12,6 +12,7 @@ __all__ = [
     "PAPER_INSTRUMENTS",
     "Key",
     "Meter",
+    "Pedal",
     "Score",
     "Tempo",
     "Track",

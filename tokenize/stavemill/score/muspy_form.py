@@ -16,6 +16,10 @@ SCHEMA_VERSION = "0.2"
 NOTE_FIELDS = ("time", "pitch", "duration", "velocity")
 WARNING_GROUP = "stavemill.warning"
 """MusPy has no field for a reader's warnings, so each is an annotation in this group."""
+PERFORMANCE_GROUP = "stavemill.performance"
+"""A recorded performance has one annotation in this group."""
+PEDAL_GROUP = "stavemill.pedal"
+"""Each press of the sustain pedal is an annotation of its track, whose value is its length in ticks."""
 TONIC_FIFTHS = {
     "major": 0, "minor": 3, "lydian": -1, "ionian": 0, "mixolydian": 1, "dorian": 2, "aeolian": 3,
     "phrygian": 4, "locrian": 5,
@@ -31,6 +35,15 @@ def music_outline(score: Score) -> dict[str, Any]:
         "creators": None if score.composer is None else [score.composer],
         "copyright": score.copyright,
     }
+    annotations = [_annotation(0, name, WARNING_GROUP) for name in score.warnings]
+    if score.is_performance:
+        annotations.append(_annotation(0, True, PERFORMANCE_GROUP))
+    tracks: list[dict[str, Any]] = [
+        {"program": int(program), "is_drum": bool(is_drum), "name": name, "notes": []}
+        for program, is_drum, name in score.tracks
+    ]
+    for track, down, up in score.pedals:
+        tracks[track].setdefault("annotations", []).append(_annotation(down, int(up - down), PEDAL_GROUP))
     return {
         "metadata": {field: value for field, value in metadata.items() if value is not None},
         "resolution": int(score.resolution),
@@ -41,11 +54,8 @@ def music_outline(score: Score) -> dict[str, Any]:
             for tick, numerator, denominator in score.meters
         ],
         "barlines": [{"time": tick} for tick in score.barlines.tolist()],
-        "annotations": [{"time": 0, "annotation": name, "group": WARNING_GROUP} for name in score.warnings],
-        "tracks": [
-            {"program": int(program), "is_drum": bool(is_drum), "name": name, "notes": []}
-            for program, is_drum, name in score.tracks
-        ],
+        "annotations": annotations,
+        "tracks": tracks,
     }
 
 
@@ -64,6 +74,10 @@ def to_music(score: Score) -> muspy.Music:
     for track, rows in zip(music.tracks, note_rows(score), strict=True):
         track.notes = [muspy.Note(*row) for row in rows.tolist()]
     return music
+
+
+def _annotation(tick: int, value: object, group: str) -> dict[str, Any]:
+    return {"time": int(tick), "annotation": value, "group": group}
 
 
 def _key_signature(key: Key) -> dict[str, Any]:

@@ -45,6 +45,14 @@ class Tempo(NamedTuple):
     quarters_per_minute: float
 
 
+class Pedal(NamedTuple):
+    """One press of a track's sustain pedal."""
+
+    track: int
+    down_tick: int
+    up_tick: int
+
+
 @dataclass(frozen=True, eq=False)
 class Score:
     """Notes with repeats unrolled and ties joined, at sounding pitch.
@@ -70,6 +78,10 @@ class Score:
     copyright: str | None = None
     warnings: tuple[str, ...] = ()
     """The name of each kind of guess that the reader had to make."""
+    pedals: tuple[Pedal, ...] = ()
+    """By track, then in time, never overlapping. Notes keep their own lengths: see `pedal.sustained`."""
+    is_performance: bool = False
+    """Whether the notes do not follow the beat, as in a recording. Bars, meters and tempos then only count time."""
 
     @classmethod
     def from_notes(
@@ -86,7 +98,7 @@ class Score:
         """Build a score from columns in any order. A single number stands for a whole column."""
         given = (onset, duration, pitch, velocity, track)
         columns = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in given))
-        order = np.lexsort((columns[1], columns[2], columns[4], columns[0]))
+        order = _note_order(columns[0], columns[4], columns[2], columns[1])
         notes: dict[str, Any] = {
             name: column[order] for name, column in zip(_NOTE_COLUMNS, columns, strict=True)
         }
@@ -129,3 +141,13 @@ class Score:
         from stavemill.score.muspy_form import to_music
 
         return to_music(self)
+
+
+def _note_order(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The stable order of the notes by the first of `keys`, then by the next."""
+    try:
+        # Sorting one number a note takes a third of the time.
+        packed = np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys])
+    except ValueError:  # There are no notes, or their values are negative or too large to pack.
+        return np.lexsort(keys[::-1])
+    return np.argsort(packed, kind="stable")

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stavemill.score.score import Score, Tempo
+from stavemill.score.pedal import join_pedals
+from stavemill.score.score import Pedal, Score, Tempo
 
 DEFAULT_TEMPO = 120.0
 """Quarter notes a minute until a score gives a tempo, as in MIDI."""
@@ -30,6 +31,8 @@ def at_resolution(score: Score, resolution: int) -> Score:
     def move(tick: int) -> int:
         return (2 * int(tick) * resolution + score.resolution) // (2 * score.resolution)
 
+    if resolution == score.resolution and score.duration.all():
+        return score
     onset = moved(score.onset)
     return replace(
         score,
@@ -40,6 +43,7 @@ def at_resolution(score: Score, resolution: int) -> Score:
         meters=tuple(meter._replace(tick=move(meter.tick)) for meter in score.meters),
         keys=tuple(key._replace(tick=move(key.tick)) for key in score.keys),
         tempos=tuple(tempo._replace(tick=move(tempo.tick)) for tempo in score.tempos),
+        pedals=join_pedals(Pedal(track, move(down), move(up)) for track, down, up in score.pedals),
     )
 
 

@@ -5,33 +5,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stavemill.score import Score
 from stavemill.score.ticks import to_seconds
-
-FACT_TYPES = {
-    "title": pa.string(),
-    "composer": pa.string(),
-    "copyright": pa.string(),
-    "instruments": pa.list_(pa.string()),
-    "key": pa.string(),
-    "time_signature": pa.string(),
-    "tempo": pa.float64(),
-    "warnings": pa.list_(pa.string()),
-    "n_notes": pa.int64(),
-    "n_tracks": pa.int64(),
-    "n_bars": pa.int64(),
-    "n_beats": pa.float64(),
-    "seconds": pa.float64(),
-    "n_pitches": pa.int64(),
-    "n_empty_bars": pa.int64(),
-    "n_empty_bars_at_end": pa.int64(),
-    "even_rhythm": pa.float64(),
-    "repeated_figure": pa.float64(),
-}
 
 _TONICS = (
     "Cb",
@@ -61,11 +39,13 @@ Value = TypeVar("Value", bound=Hashable)
 
 
 def describe(score: Score) -> dict[str, Any]:
-    """The columns of `FACT_TYPES`, for a score that has notes."""
+    """The catalog's `FACT_COLUMNS`, for a score that has notes."""
     end = score.end_tick
     key = _longest_held([(key.tick, (key.fifths, key.mode)) for key in score.keys], end)
-    meter = _longest_held([(meter.tick, meter[1:]) for meter in score.meters], end)
-    tempo = _longest_held(score.tempos, end)
+    meter = tempo = None
+    if not score.is_performance:
+        meter = _longest_held([(meter.tick, meter[1:]) for meter in score.meters], end)
+        tempo = _longest_held(score.tempos, end)
     n_empty_bars, n_empty_bars_at_end = _count_empty_bars(score)
     onsets, top_line = _top_line(score)
     return {
@@ -76,6 +56,7 @@ def describe(score: Score) -> dict[str, Any]:
         "key": key and _key_name(*key),
         "time_signature": meter and f"{meter[0]}/{meter[1]}",
         "tempo": tempo and round(tempo, 2),
+        "is_performance": score.is_performance,
         "warnings": list(score.warnings),
         "n_notes": len(score),
         "n_tracks": np.count_nonzero(np.bincount(score.track)),
@@ -121,9 +102,11 @@ def _count_empty_bars(score: Score) -> tuple[int, int]:
 
 
 def _top_line(score: Score) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each distinct onset, and the highest pitch that starts there."""
-    firsts = np.append(0, np.flatnonzero(score.onset[1:] != score.onset[:-1]) + 1)
-    return score.onset[firsts], np.maximum.reduceat(score.pitch, firsts)
+    """Each distinct onset of a pitched note, and the highest pitch that starts there. Drums play no line."""
+    is_pitched = ~score.is_drum
+    onset = score.onset[is_pitched]
+    firsts = np.flatnonzero(np.diff(onset, prepend=-1))
+    return onset[firsts], np.maximum.reduceat(score.pitch[is_pitched], firsts)
 
 
 def _even_rhythm(onsets: NDArray[np.int64]) -> float:
