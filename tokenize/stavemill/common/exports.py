@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 
-def lazy_exports(package: str, _unused: object = None) -> tuple[list[str], Callable[[str], Any]]:
+def lazy_exports(package: str) -> tuple[list[str], Callable[[str], Any]]:
     """A package's `__all__` and `__getattr__`, which give the names that it imports as `name as name`.
 
     The package writes those imports under `if TYPE_CHECKING:`, so one list serves Python and type checkers.

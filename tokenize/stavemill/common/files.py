@@ -1,12 +1,27 @@
 """Writing files that are whole or absent."""
 
 import os
+import platform
+import re
 import secrets
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stavemill.common.errors import StavemillError
+
+PARTIAL_NAME = r"\.[0-9a-f]{12}(?:-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9}))?\.partial"
+"""Of a file that is being written. It says who writes it, unless the first release left it."""
+_HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+_ABANDONED_SECONDS = 24 * 3600
+_SWEEP_SECONDS = 60
+_swept_at: dict[Path, float] = {}
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stavemill"
 
 
 def make_folder(path: Path) -> None:
@@ -23,7 +38,10 @@ def make_folder(path: Path) -> None:
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which is synced and renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    # Not before every file, which would list a large folder as many times as it has files.
+    if time.time() - _swept_at.get(path.parent.absolute(), 0) > _SWEEP_SECONDS:
+        remove_stale_partials(path.parent)
+    partial = path.with_name(f".{secrets.token_hex(6)}-{_HOST}-{os.getpid()}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -31,3 +49,24 @@ def atomic_write(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_stale_partials(folder: Path) -> None:
+    """Delete what killed processes left half written in a folder."""
+    _swept_at[folder.absolute()] = time.time()
+    for file in folder.glob(".*.partial"):
+        if writer := re.fullmatch(PARTIAL_NAME, file.name):
+            with suppress(OSError):  # It is another user's, or another process has just dealt with it.
+                if _is_abandoned(file, writer["host"], writer["pid"]):
+                    file.unlink()
+
+
+def _is_abandoned(file: Path, host: str | None, pid: str | None) -> bool:
+    if pid is None:
+        return True
+    if host == _HOST and os.name == "posix":
+        try:
+            os.kill(int(pid), 0)  # Signal 0 only asks whether the process is there.
+        except ProcessLookupError:
+            return True
+    return time.time() - file.stat().st_mtime > _ABANDONED_SECONDS

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from stavemill.common import StavemillError
+from stavemill.common.files import PARTIAL_NAME
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 
@@ -23,7 +24,7 @@ _DISPOSABLE = re.compile(
     rf"|{layout.ARROW_COPIES}/[0-9a-f]{{64}}\.arrow"
     rf"|build-state/archive-{_HASH}\.(pack|json)"
     rf"|{RECEIPTS}/\d+-\d+\.parquet"
-    rf"|(({'|'.join(_DATA_FOLDERS)}|manifests|build-state|{RECEIPTS})/)?\.[0-9a-f]{{12}}\.partial"
+    rf"|(({'|'.join(_DATA_FOLDERS)}|manifests|build-state|{RECEIPTS})/)?{PARTIAL_NAME}"
 )
 
 

@@ -36,7 +36,7 @@ _WRITERS = (
 
 _READING_LIBRARIES = (
     "beautifulsoup4",
-    "charset-normalizer",
+    "chardet",
     "deflate",
     "music21",
     "numpy",
