@@ -41,6 +41,7 @@ def write_subset(
     listing = (group.cast(schema_of(LISTING_COLUMNS)) for group in row_groups(rows.select(*LISTING_COLUMNS)))
     songs = rows.select("sha256", "status").filter(is_song)
     prints = songs.join(fingerprints, "sha256", "left", maintain_order="left").select("fingerprint")
+    encoding = get_encoding(settings.encoding)
     return {
         "subset": subset,
         "settings": settings.recorded(),
@@ -49,7 +50,8 @@ def write_subset(
         "fingerprints": write_named_by_hash(out, "subsets/fingerprints", _fingerprints_file(prints)),
         "shards": [shards[path] for path in shard_files],
         "software": {"stavemill": version("stavemill"), "pyarrow": pa.__version__},
-        "vocabulary": list(get_encoding(settings.encoding).vocabulary),
+        "encoding_options": encoding.options,
+        "vocabulary": list(encoding.vocabulary),
     }
 
 
