@@ -1,7 +1,8 @@
 """The one list of the catalog's columns: their order, types, meanings and roles. Other tables draw on it."""
 
+from collections.abc import Iterable, Mapping
 from enum import Flag, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -44,6 +45,8 @@ COLUMNS = {
     "detail": Column(_TEXT, "For a rejected score, the cause and the remedy in words.", Role.LOCAL),
     "work": Column(_TEXT, "Shared by all the scores that are the same piece of music.", Role.TRAINING),
     "split": Column(_TEXT, "train, valid or test. An excluded score has one too, but is not trained on."),
+    "given_split": Column(_TEXT, "The split that the metadata gives. `split` is then the same."),
+    "work_is_given": Column(pa.bool_(), "Whether `work` is the metadata's own word."),
     "notes_hash": Column(_TEXT, "Equal for exact copies: scores with the same notes."),
     "duplicate_of": Column(_TEXT, "For an exact copy, the id of the copy that is used in its place."),
     "title": Column(_TEXT, "From the metadata, or else from the score.", Role.RECORD | Role.FACT),
@@ -77,6 +80,9 @@ COLUMNS = {
         _TEXT, 'The time signature held longest, such as "3/4".', Role.FACT | Role.TRAINING
     ),
     "tempo": Column(_REAL, "The tempo held longest, in quarter notes a minute.", Role.FACT | Role.TRAINING),
+    "is_performance": Column(
+        pa.bool_(), "Whether it was played freely, and so has no `time_signature` or `tempo`.", Role.FACT
+    ),
     "n_notes": Column(
         _INTEGER, "The notes played, with repeats unrolled and ties joined.", Role.FACT | Role.TRAINING
     ),
@@ -117,7 +123,8 @@ LISTING_COLUMNS = {
 
 SKIPPED_REASONS = ("not_in_subset", "not_in_manifest")
 EXCLUDED_REASONS = (
-    "no_encodable_notes", "nearly_empty", "unfinished", "exercise", "joins_splits", "where", "duplicate",
+    "no_encodable_notes", "nearly_empty", "unfinished", "exercise", "joins_splits", "held_out_work",
+    "where", "duplicate",
 )  # fmt: skip
 """Any other reason makes a score rejected."""
 
@@ -139,3 +146,32 @@ RECORD_COLUMNS = _having(Role.RECORD)
 FACT_COLUMNS = _having(Role.FACT)
 TOKEN_COLUMNS = _having(Role.TOKENS)
 TRAINING_COLUMNS = _having(Role.TRAINING)
+
+OWN_PREFIX = "own:"
+"""Inside a build, it keeps the user's own columns apart from the build's working ones. No file has it."""
+OWN_TYPES = {"text": _TEXT, "number": _REAL, "integer": _INTEGER}
+
+
+def own_name(header: str) -> str:
+    """The name of an own column, which must not be a standard column's, in any letter case."""
+    return f"listed_{header}" if header.lower() in COLUMNS | LISTING_COLUMNS else header
+
+
+def own_columns(manifest: Mapping[str, Any]) -> dict[str, Column]:
+    """The columns that the user's metadata adds to the catalog and to the manifest's split list."""
+    columns = {}
+    for entry in manifest.get("own_columns", ()):
+        item = OWN_TYPES[entry["type"]]
+        kind = pa.list_(item) if entry["is_list"] else item
+        columns[entry["name"]] = Column(kind, "From the metadata.", Role.RECORD | Role.TRAINING)
+    return columns
+
+
+def with_every_column(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    """The columns `names` of a table. A standard one that its format version lacked is null."""
+    return pa.table(
+        {
+            name: table[name] if name in table.column_names else pa.nulls(len(table), types_of(name)[name])
+            for name in names
+        }
+    )

@@ -7,7 +7,7 @@ from typing import Any
 from stavemill.common import StavemillError, format_versions
 from stavemill.common.folder import Folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUBSETS = ("full", "metadata", "genre")
 """Each one holds those after it."""
 SPLITS = ("train", "valid", "test")
@@ -47,6 +47,20 @@ def versioned_json(document: Mapping[str, Any]) -> bytes:
 
 def parse_versioned(data: bytes, name: str, kind: str) -> dict[str, Any]:
     return format_versions.parse_versioned(data, FORMAT_VERSION, name, kind)
+
+
+def read_marker(folder: Folder) -> dict[str, Any]:
+    """The folder's dataset.json. Other tools use that name too, and theirs is refused."""
+    name = folder.location(MARKER)
+    remedy = "If it is another tool's, choose another folder. If not, copy it again."
+    marker = format_versions.parse_versioned(
+        folder.read(MARKER), FORMAT_VERSION, name, "dataset marker", remedy
+    )
+    asked_for = marker.get("asked_for")
+    names = [marker.get("subset", ""), *asked_for] if isinstance(asked_for, list) else [""]
+    if any(each not in (None, *SUBSETS) for each in names) or not isinstance(marker.get("catalog", {}), dict):
+        raise StavemillError(f"{name} is not a stavemill dataset marker, or it is damaged. {remedy}")
+    return marker
 
 
 def read_listed(folder: Folder, entry: Mapping[str, Any]) -> bytes:

@@ -1,7 +1,7 @@
 """What a manifest holds: its JSON Schema, and reading one against it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from stavemill.common import StavemillError
@@ -45,6 +45,9 @@ def _misfits(value: Any, schema: dict[str, Any] | bool, place: str) -> Iterator[
             yield from _misfits(item, schema.get("items", True), f"{place}[{index}]")
     elif isinstance(value, dict):
         yield from (f"{place}.{key}" for key in schema.get("required", ()) if key not in value)
+        lacks = [list(_misfits(value, choice, place)) for choice in schema.get("anyOf", ())]
+        if lacks and all(lacks):
+            yield from lacks[0]
         for key, item in value.items():
             inner = schema.get("properties", {}).get(key, schema.get("additionalProperties", True))
             yield from _misfits(item, inner, f"{place}.{key}")
@@ -64,12 +67,12 @@ def _fits(value: Any, schema: dict[str, Any]) -> bool:
     return not schema.get("uniqueItems") or len(set(map(repr, value))) == len(value)
 
 
-def _object(description: str, **properties: Any) -> dict[str, Any]:
+def _object(description: str, optional: Collection[str] = (), **properties: Any) -> dict[str, Any]:
     return {
         "description": description,
         "type": "object",
         "properties": properties,
-        "required": list(properties),
+        "required": [name for name in properties if name not in optional],
         "additionalProperties": False,
     }
 
@@ -102,6 +105,8 @@ def manifest_schema() -> dict[str, Any]:
     }
     manifest = _object(
         "One subset of a dataset: how it was built, what it holds, and the hash of each of its files.",
+        # Version 1 lacks the first three. A release has `tokens_sha256` in place of the two before it.
+        ("encoding_options", "splitting", "own_columns", "fingerprints", "shards", "tokens_sha256"),
         format_version={"type": "integer", "enum": list(range(1, layout.FORMAT_VERSION + 1))},
         subset={"enum": list(layout.SUBSETS)},
         settings=_object(
@@ -111,9 +116,32 @@ def manifest_schema() -> dict[str, Any]:
             where={"description": "The SQL condition that chose the scores.", "type": ["string", "null"]},
             keep={"description": "The quality filters that were off.", **strings},
         ),
+        encoding_options={
+            "description": "With the encoding's name, they decide the tokens.",
+            "type": "object",
+        },
+        splitting=_object(
+            "How new scores are placed.",
+            split_by={
+                "description": "Each value of this column lies in one split.",
+                "type": ["string", "null"],
+            },
+            freeze_holdouts={"description": "Whether new works go to train.", "type": "boolean"},
+        ),
+        own_columns={
+            "type": "array",
+            "items": _object(
+                "A column that the user's metadata adds to the split list.",
+                name={"type": "string"},
+                type={"enum": ["text", "number", "integer"]},
+                is_list={"description": "Whether a cell holds several values.", "type": "boolean"},
+            ),
+        },
         vocabulary={"description": "Each token's name, in order of id.", **strings, "uniqueItems": True},
         counts=_object(
             "What the subset holds.",
+            ("given",),
+            given=_count("Songs whose split or work the metadata gives."),
             scores=_count("Rows of the split list: the songs and the scores left out."),
             notes=_count("Notes in the songs."),
             **sizes,
@@ -132,16 +160,14 @@ def manifest_schema() -> dict[str, Any]:
                 content_sha256=_sha256("Of the shard's values, whichever library wrote the Parquet."),
             ),
         },
+        tokens_sha256=_sha256("Of the songs' hashes and tokens, in order of id."),
         software=_object(
             "The versions that built it.", stavemill={"type": "string"}, pyarrow={"type": "string"}
         ),
     )
-    manifest["properties"]["encoding_options"] = {
-        "description": "The options of the encoding. Version 1 has none.",
-        "type": "object",
-    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "stavemill manifest",
         **manifest,
+        "anyOf": [{"required": ["fingerprints", "shards"]}, {"required": ["tokens_sha256"]}],
     }

@@ -1,6 +1,7 @@
 """Fixed-width sketches of a score's phrases, and the rule that says when two are the same work."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +51,16 @@ def _sketch(found: Phrases, width: int) -> Fingerprints:
     first = np.full(width, _NEVER)
     np.minimum.at(first, (draws >> 8 & width - 1).view(np.int64).ravel(), landings.ravel())
     return first.astype(np.uint8)
+
+
+def join_fingerprints(matrices: Sequence[Fingerprints]) -> Fingerprints:
+    """The rows of several matrices in one. Those of an earlier format version are filled out with zeros."""
+    joined = np.zeros((sum(map(len, matrices)), FINGERPRINT_WIDTH), np.uint8)
+    start = 0
+    for matrix in matrices:
+        joined[start : start + len(matrix), : matrix.shape[1]] = matrix
+        start += len(matrix)
+    return joined
 
 
 def similarities(first: Fingerprints, second: Fingerprints) -> NDArray[np.float64]:

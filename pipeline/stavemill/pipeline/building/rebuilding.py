@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.columns import RECORD_COLUMNS
+from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns
 from stavemill.dataset.manifest import parse_manifest
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
 from stavemill.pipeline.building.catalog.splits import PLACEMENT_COLUMNS, Placements
@@ -72,7 +72,8 @@ class Published:
         places = places.select("sha256", "source", "tune", *PLACE_COLUMNS)
         columns = ("id", "path", "sha256", "format", "has_metadata", *RECORD_COLUMNS)
         was_rejected = pl.when(pl.col("status") == "rejected").then("reason")
-        listed = self.listing.select(pl.selectors.by_name(columns, require_all=False), was_rejected)
+        own = {OWN_PREFIX + name: self.listing[name] for name in own_columns(self.manifest)}
+        listed = self.listing.select(pl.selectors.by_name(columns, require_all=False), was_rejected, **own)
         listed = listed.join(places, "sha256", "left", maintain_order="left")
         if listed["root"].is_null().all():
             raise StavemillError(

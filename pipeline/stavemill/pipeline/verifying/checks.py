@@ -162,4 +162,4 @@ def _is_faithful(arrow_copy: bytes, shard: pa.Table) -> bool:
         copied.validate(full=True)
     except (OSError, pa.ArrowException):
         return False
-    return copied.equals(shard.select(["tokens", "signatures"]))
+    return copied.select(["tokens", "signatures"]).equals(shard.select(["tokens", "signatures"]))

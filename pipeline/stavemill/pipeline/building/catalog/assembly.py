@@ -5,8 +5,9 @@ from typing import IO
 
 import polars as pl
 
-from stavemill.dataset.columns import COLUMNS, EXCLUDED_REASONS, SKIPPED_REASONS
+from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
 from stavemill.pipeline.building.catalog.curation import (
+    as_stored,
     best_metadata_first,
     filter_quality,
     leave_out,
@@ -34,6 +35,10 @@ def make_catalog(
 ) -> tuple[pl.DataFrame, Placements]:
     """The catalog, with `tier` and the conversions' columns beside its own, and the grown placements."""
     found = conversions.drop("fingerprint")
+    not_given = {
+        name: pl.lit(None, pl.String) for name in ("given_split", "given_work") if name not in inputs
+    }
+    inputs = inputs.with_columns(**not_given).with_columns(work_is_given=pl.col("given_work").is_not_null())
     # An input that already has a reason takes nothing from an earlier build of the same bytes.
     scores = inputs.drop(*PLACE_COLUMNS, "tune").with_columns(
         readable=pl.when(pl.col("reason").is_null()).then("sha256")
@@ -50,6 +55,9 @@ def make_catalog(
         placed = placements.rows.select("work", "split", placed_hash="sha256", is_placed=True)
         rows = scores.with_columns(placed_hash=pl.when(pl.col("notes_hash").is_not_null()).then("sha256"))
         rows = rows.join(placed, "placed_hash", "left", maintain_order="left")
+        rows = rows.with_columns(
+            split=pl.coalesce("given_split", "split"), work=pl.coalesce("given_work", "work")
+        )
         rows = leave_out(rows, pl.col("is_placed") & pl.col("split").is_null(), "joins_splits")
         return select(rows.with_columns(status=_STATUS), wanted).drop("placed_hash", "is_placed")
 
@@ -62,5 +70,5 @@ def make_catalog(
 
 def catalog_file(catalog: pl.DataFrame) -> IO[bytes]:
     spool = new_spool()
-    catalog.select(*COLUMNS).write_parquet(spool, row_group_size=ROWS_IN_A_GROUP)
+    as_stored(catalog).write_parquet(spool, row_group_size=ROWS_IN_A_GROUP)
     return spool

@@ -1,9 +1,10 @@
 """The last stage of a build: catalog, splits and manifests. Until it ends, the previous dataset stands."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from stavemill.common.folder import Content, Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
 from stavemill.dataset.manifest import listed_files, parse_manifest
+from stavemill.dataset.release import FileEntry
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
 from stavemill.pipeline.building.catalog.manifests import (
@@ -60,21 +62,33 @@ def commit(
     still_placed = earlier if out.exists(layout.PLACEMENTS) else {}
     kept, notes = _manifests_to_keep(still_placed, marker["asked_for"], subsets, settings)
     manifests = {
-        name: write_subset(out, name, catalog, fingerprints, conversions.shards, settings)
+        name: write_subset(
+            out,
+            name,
+            catalog,
+            fingerprints,
+            conversions.shards,
+            settings,
+            {"split_by": None, "freeze_holdouts": False},
+        )
         for name in reversed(filled)
         if name not in kept
     }
     standing = kept | manifests
     asked_for = [name for name in standing if name in (settings.subset, *marker["asked_for"])]
+    stored_catalog = catalog_file(catalog)
+    catalog_entry = _file_entry(layout.CATALOG, stored_catalog)
     files: dict[str, Content] = {
         state.CONVERSIONS: conversions.to_file(pl.concat([inputs["sha256"], placements.rows["sha256"]])),
         layout.PLACEMENTS: placements.to_file(),
-        layout.CATALOG: catalog_file(catalog),
+        layout.CATALOG: stored_catalog,
         **{
             layout.manifest_path(name): layout.versioned_json(manifest)
             for name, manifest in manifests.items()
         },
-        layout.MARKER: layout.versioned_json({"subset": settings.subset, "asked_for": sorted(asked_for)}),
+        layout.MARKER: layout.versioned_json(
+            {"subset": settings.subset, "asked_for": sorted(asked_for), "catalog": catalog_entry}
+        ),
     }
     check_lock()
     out.write_all(files)
@@ -89,6 +103,12 @@ def commit(
         used |= {arrow_copy_name(shard["sha256"]) for shard in manifest["shards"]}
     sha256 = hashlib.sha256(layout.versioned_json(manifests[settings.subset])).hexdigest()
     return Committed(catalog, dict(reversed(manifests.items())), sha256, used, [*input_notes, *notes])
+
+
+def _file_entry(path: str, spool: IO[bytes]) -> FileEntry:
+    spool.seek(0)
+    sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[arg-type]
+    return {"path": path, "sha256": sha256, "bytes": spool.seek(0, os.SEEK_END)}
 
 
 def _earlier_manifests(out: Folder) -> dict[str, dict[str, Any]]:

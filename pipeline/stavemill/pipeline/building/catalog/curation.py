@@ -1,13 +1,14 @@
 """Which of the readable scores are used: the quality filters, `--where`, and one of each exact copy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
 from stavemill.common import StavemillError
-from stavemill.dataset.columns import COLUMNS, schema_of
+from stavemill.dataset.columns import COLUMNS, OWN_PREFIX, schema_of
 
 FEWEST_NOTES = 16
+NO_COLUMNS = pl.Schema()
 
 _EXERCISE_TITLE = r"(?i)\b(exercises?|scales|(major|minor|chromatic) scale|warm[- ]?ups?|arpeggios|drills?)\b"
 _is_nearly_empty = (pl.col("n_notes") < FEWEST_NOTES) | (pl.col("n_empty_bars") > 0.9 * pl.col("n_bars"))
@@ -39,19 +40,41 @@ def filter_quality(scores: pl.DataFrame, keep: Collection[str]) -> pl.DataFrame:
     return leave_out(scores, ~is_kept, pl.col("quality_flag"))
 
 
-def parse_where(where: str | None) -> pl.Expr:
+def own_types(schema: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
+    """The user's own columns among a table's, under the names that the user knows."""
+    return {
+        name.removeprefix(OWN_PREFIX): kind for name, kind in schema.items() if name.startswith(OWN_PREFIX)
+    }
+
+
+def as_stored(scores: pl.DataFrame, standard: Collection[str] = COLUMNS) -> pl.DataFrame:
+    """The `standard` columns and then the user's own, without the build's working columns."""
+    return scores.select(*standard, **{name: scores[OWN_PREFIX + name] for name in own_types(scores.schema)})
+
+
+def check_split_by(split_by: str | None, inputs: Mapping[str, pl.DataType]) -> None:
+    names = [*COLUMNS, *own_types(inputs)]
+    if split_by is not None and (split_by not in names or split_by in ("split", "given_split")):
+        raise StavemillError(
+            f"--split-by cannot use {split_by!r}. Name a column such as composer, or one of your metadata's "
+            f"own ({', '.join(own_types(inputs)) or 'it has none'})."
+        )
+
+
+def parse_where(where: str | None, inputs: Mapping[str, pl.DataType] = NO_COLUMNS) -> pl.Expr:
     """The condition as an expression, tried out on a blank row so that a slip shows before any work."""
     if where is None:
         return pl.lit(True)
+    columns = dict(pl.Schema(schema_of(COLUMNS))) | own_types(inputs)
     try:
         condition = pl.sql_expr(where)
-        unknown = sorted(set(condition.meta.root_names()) - COLUMNS.keys())
+        unknown = sorted(set(condition.meta.root_names()) - columns.keys())
         if unknown:
             raise StavemillError(
                 f"--where names {unknown[0]!r}, which is no column. Text goes in single quotes, as in "
-                f"\"license = 'cc-zero'\". The columns are: {', '.join(COLUMNS)}."
+                f"\"license = 'cc-zero'\". The columns are: {', '.join(columns)}."
             )
-        blank = pl.DataFrame(schema_of(COLUMNS).empty_table()).clear(1)
+        blank = pl.DataFrame(schema=columns).clear(1)
         # A null list would pass any comparison.
         blank.with_columns(pl.selectors.list().fill_null([""])).filter(condition)
     except pl.exceptions.PolarsError as error:
@@ -86,9 +109,10 @@ def select(scores: pl.DataFrame, wanted: pl.Expr) -> pl.DataFrame:
     In that order, a copy with the wanted licence stands in for a better described one without it.
     """
     try:
-        scores = leave_out(scores, ~wanted.fill_null(False), "where")
+        is_wanted = as_stored(scores).with_columns(wanted.fill_null(False).alias(OWN_PREFIX))[OWN_PREFIX]
     except pl.exceptions.PolarsError as error:
         raise _where_error(error) from error
+    scores = leave_out(scores, pl.lit(~is_wanted), "where")
     used = scores.filter(pl.col("reason").is_null()).select("notes_hash", first="id")
     first = used.unique("notes_hash", keep="first")
     scores = scores.join(first, "notes_hash", "left", maintain_order="left")

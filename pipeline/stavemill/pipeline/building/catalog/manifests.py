@@ -8,9 +8,10 @@ import polars as pl
 import pyarrow as pa
 
 from stavemill.common.folder import Folder
-from stavemill.dataset.columns import LISTING_COLUMNS, schema_of
+from stavemill.dataset.columns import LISTING_COLUMNS, own_columns, schema_of
 from stavemill.dataset.layout import SPLITS, SUBSETS
 from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
+from stavemill.pipeline.building.catalog.curation import as_stored, own_types
 from stavemill.pipeline.building.parquet_files import parquet_file, row_groups, write_named_by_hash
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.tokenize import get_encoding
@@ -29,6 +30,7 @@ def write_subset(
     fingerprints: pl.DataFrame,
     shards: Mapping[str, dict[str, Any]],
     settings: BuildSettings,
+    splitting: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Write the subset's tables. Returns the manifest that lists them, which the caller commits."""
     rows = subset_rows(catalog, subset).sort("id")
@@ -38,13 +40,17 @@ def write_subset(
     rows = rows.with_columns(
         shard=pl.col("shard_file").replace_strict(numbers, default=None), row="shard_row"
     )
-    listing = (group.cast(schema_of(LISTING_COLUMNS)) for group in row_groups(rows.select(*LISTING_COLUMNS)))
+    own = {"own_columns": [_describe(name, kind) for name, kind in own_types(rows.schema).items()]}
+    schema = schema_of(LISTING_COLUMNS | own_columns(own))
+    listing = (group.cast(schema) for group in row_groups(as_stored(rows, LISTING_COLUMNS)))
     songs = rows.select("sha256", "status").filter(is_song)
     prints = songs.join(fingerprints, "sha256", "left", maintain_order="left").select("fingerprint")
     encoding = get_encoding(settings.encoding)
     return {
         "subset": subset,
         "settings": settings.recorded(),
+        "splitting": dict(splitting),
+        **own,
         "counts": _count(rows),
         "songs": write_named_by_hash(out, f"subsets/{subset}", parquet_file(listing)),
         "fingerprints": write_named_by_hash(out, "subsets/fingerprints", _fingerprints_file(prints)),
@@ -55,6 +61,12 @@ def write_subset(
     }
 
 
+def _describe(name: str, kind: pl.DataType) -> dict[str, Any]:
+    item = kind.inner if isinstance(kind, pl.List) else kind
+    type_name = "integer" if item.is_integer() else "number" if item.is_float() else "text"
+    return {"name": name, "type": type_name, "is_list": isinstance(kind, pl.List)}
+
+
 def count_reasons(rows: pl.DataFrame) -> dict[str, int]:
     """The commonest first."""
     counts = rows["reason"].drop_nulls().value_counts()
@@ -62,7 +74,9 @@ def count_reasons(rows: pl.DataFrame) -> dict[str, int]:
 
 
 def _count(rows: pl.DataFrame) -> dict[str, Any]:
-    songs = rows.select("status", "split", "work", "n_tokens", "n_notes", "n_dropped_notes").filter(is_song)
+    is_given = pl.col("given_split").is_not_null() | pl.col("work_is_given")
+    counted = "status", "split", "work", "n_tokens", "n_notes", "n_dropped_notes"
+    songs = rows.select(*counted, is_given=is_given).filter(is_song)
 
     def totals(songs: pl.DataFrame) -> dict[str, int]:
         return {
@@ -75,6 +89,7 @@ def _count(rows: pl.DataFrame) -> dict[str, Any]:
         "scores": len(rows),
         **totals(songs),
         "notes": int((songs["n_notes"] - songs["n_dropped_notes"]).sum()),
+        "given": int(songs["is_given"].sum()),
         "splits": {split: totals(songs.filter(split=split)) for split in SPLITS},
         "left_out": count_reasons(rows),
     }

@@ -19,6 +19,7 @@ from stavemill.dataset.works.grouping import (
     matching_pairs,
 )
 from stavemill.pipeline.building.parquet_files import ID_DIGITS, parquet_file, read_frame, row_groups
+from stavemill.pipeline.building.settings import BuildSettings
 
 HOLDOUT_SHARE = 0.05
 """Of each subset's songs, for each of valid and test."""
@@ -52,6 +53,12 @@ class Placements:
                 f"{out.location(layout.PLACEMENTS)} is damaged. Restore it, or delete it to split afresh."
             ) from error
         return cls(int(notes["seed"]), rows)
+
+    @classmethod
+    def of_folder(cls, out: Folder, settings: BuildSettings) -> "Placements":
+        """What a build with these settings starts from."""
+        placements = cls.load(out) or cls.empty(0)
+        return placements if settings.seed in (None, placements.seed) else cls.empty(settings.seed or 0)
 
     def to_file(self) -> IO[bytes]:
         return parquet_file(row_groups(self.rows.sort("sha256")), {"seed": str(self.seed)})
