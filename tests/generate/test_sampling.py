@@ -10,13 +10,13 @@ from stavemill.generate.cache import Cache
 from stavemill.generate.grammar import NOTES, TOKENS, Grammar
 from stavemill.generate.sampler import Row, Sampler, Sampling, choose
 from stavemill.model.attention import window_by_window
-from stavemill.tokenize import ENCODINGS, get_encoding
+from stavemill.tokenize import get_encoding
 from stavemill.tokenize.windows import cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
 
-@pytest.fixture(scope="module", params=ENCODINGS)
+@pytest.fixture(scope="module", params=["paper", "compact"])
 def generator(request, tmp_path_factory):
     """Hardly trained, so that only the mask keeps its samples legal."""
     folder = tmp_path_factory.mktemp(request.param)
@@ -27,7 +27,7 @@ def generator(request, tmp_path_factory):
     return Generator(run, precision="fp32")
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize("name", ["paper", "compact"])
 @settings(max_examples=15)
 @given(score=scores(), where=st.floats(0, 0.999))
 def test_the_grammar_allows_every_real_window(name, score, where):

@@ -11,7 +11,11 @@ def scores(draw):
     resolution = draw(st.sampled_from([1, 4, 12, 35, 480]))
     beats = draw(st.sampled_from([1, 20, 150, 5000]))
     count = draw(st.sampled_from([1, 3, 40, 900]))
-    tracks = [Track(), Track(0, True), *(Track(int(program)) for program in rng.integers(0, 128, 3))]
+    tracks = [
+        Track(),
+        Track(0, True),
+        *(Track(int(program)) for program in rng.choice([0, 40, *rng.integers(0, 128, 2)], 4)),
+    ]
     end = beats * resolution
     meters = [(4, 4), (3, 4), (6, 8), (7, 16), (25, 4), (5, 32)]
     changes = sorted({0, *(rng.integers(0, beats, draw(st.integers(0, 3))) * resolution).tolist()})
@@ -30,6 +34,7 @@ def scores(draw):
         rng.integers(0, 128, count),
         track,
         tracks,
+        rng.choice([1, 64, 65, 100, 127], count, p=[0.02, 0.9, 0.02, 0.02, 0.04]),
         **(details if draw(st.booleans()) else {}),
     )
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 
 from stavemill.common import StavemillError
-from stavemill.score import DRUMS, PAPER_INSTRUMENTS, Meter, Score, Tempo, Track
+from stavemill.score import DRUMS, PAPER_INSTRUMENTS, Meter, Pedal, Score, Tempo, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
-from stavemill.tokenize import get_encoding
+from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.grid import DURATIONS
 from stavemill.tokenize.vocabulary import Vocabulary
 from tests.tokenize.strategies import note_rows, scores
@@ -20,7 +20,9 @@ def quantised(score):
     """The grid's rules again, a note at a time and in exact arithmetic."""
     for onset, duration, pitch, sound in note_rows(score):
         step = floor(Fraction(12 * onset, score.resolution) + Fraction(1, 2))
-        nearest = min(DURATIONS.tolist(), key=lambda steps: abs(steps * score.resolution - 12 * duration))
+        nearest = min(
+            DURATIONS["paper"].tolist(), key=lambda steps: abs(steps * score.resolution - 12 * duration)
+        )
         yield step, nearest, pitch, sound
 
 
@@ -125,3 +127,67 @@ def test_stored_options_decide_the_tokens_and_none_mean_the_first_release():
     assert len(get_encoding("compact", {"max_bar_beats": 17}).vocabulary) == len(COMPACT.vocabulary) + 24
     with pytest.raises(StavemillError, match=r"'lyrics'.*Upgrade"):
         get_encoding("compact", {"lyrics": True})
+
+
+def spelt(encoding, score):
+    return " ".join(encoding.vocabulary[token] for token in encoding.encode(score).tokens[1:-1])
+
+
+@pytest.mark.parametrize(("name", "steps", "levels"), [("ensemble", 12, 8), ("performance", 48, 32)])
+@given(score=scores())
+def test_each_part_comes_back_apart_with_its_touch(name, steps, levels, score):
+    encoding = get_encoding(name)
+    decoded, parts = encoding.notes(encoding.encode(score).tokens)
+    assert decoded.resolution == steps and len(decoded.tracks) == len(set(score.track.tolist()))
+    for track, part in enumerate(encoding.parts_of(score.tracks)):
+        before, after = score.select(score.track == track), decoded.select(parts[decoded.track] == part)
+        onsets = (before.onset * steps / before.resolution + 0.5).astype(int)
+        velocities = np.clip(np.ceil(before.velocity * levels / 128 - 0.5).clip(1) * 128 / levels, 0, 127)
+        expected = sorted(zip(onsets, before.pitch, before.sound, velocities, strict=True))
+        assert sorted(zip(after.onset, after.pitch, after.sound, after.velocity, strict=True)) == expected
+
+
+def test_ensemble_writes_a_part_and_its_velocity_only_when_they_change():
+    violins = [Track(40), Track(40)]
+    score = Score.from_notes(
+        1,
+        [0, 0, 1, 1, 4, 5],
+        1,
+        [72, 60, 74, 62, 64, 76],
+        [0, 1, 0, 1, 1, 0],
+        violins,
+        [80, 49, 80, 96, 96, 80],
+    )
+    assert spelt(get_encoding("ensemble"), score) == (
+        "bar meter_4/4 tempo_120 position_0 instrument_40 velocity_80 duration_12 pitch_72 part_2 velocity_48 "
+        "pitch_60 position_12 part_1 pitch_74 part_2 velocity_96 pitch_62 "
+        "bar position_0 instrument_40 part_2 duration_12 pitch_64 position_12 part_1 pitch_76"
+    )
+
+
+def test_only_performance_holds_a_note_until_the_pedal_lifts():
+    score = Score.from_notes(480, [0, 485], 240, [60, 64], pedals=(Pedal(0, 0, 960),))
+    lengths = {name: get_encoding(name).decode(get_encoding(name).encode(score).tokens) for name in ENCODINGS}
+    assert lengths["performance"].duration.tolist() == [96, 48] and lengths["ensemble"].duration.tolist() == [
+        6,
+        6,
+    ]
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_any_tokens_decode_to_a_sound_score(name):
+    encoding, rng = get_encoding(name), np.random.default_rng(0)
+    # Kinds are drawn evenly, or a bar line would hardly occur.
+    chances = 1 / np.bincount(encoding.kinds)[encoding.kinds]
+    whole = encoding.encode(Score.from_notes(1, np.arange(30), 1, 60)).tokens
+    for length in range(200):
+        noise = rng.choice(len(chances), length, p=chances / chances.sum())
+        for tokens in (noise, np.delete(whole, rng.integers(0, len(whole), 9)), [*noise, -1, 10**6]):
+            score = encoding.decode(tokens)
+            assert (
+                (score.duration > 0).all()
+                and (score.onset >= 0).all()
+                and (np.diff(score.barlines) > 0).all()
+            )
+            assert len(encoding.decode(encoding.encode(score).tokens)) == len(score)
+    assert len(encoding.decode(np.delete(whole, -2))) == 29

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stavemill.score import DRUMS, Key, Meter, Score, Tempo
+from stavemill.score import DRUMS, INSTRUMENTS, Key, Meter, Score, Tempo
 from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.encoding import END_OF_SONG
@@ -25,7 +25,7 @@ def test_a_window_is_a_transposed_stretch_of_its_song(name, score, where, shift,
     song = encoding.encode(score)
     window, start, stop = window_of(encoding, song, where, shift, room)
     notes = encoding.decode(window.tokens)
-    assert len(notes) > 0 and len(window.tokens) <= room and notes.onset.max() < 64 * 12
+    assert len(notes) > 0 and len(window.tokens) <= room and notes.onset.max() < 64 * notes.resolution
 
     offsets, steps = encoding.cuts(song.tokens)
     origin = steps[offsets == start][0]
@@ -37,8 +37,11 @@ def test_a_window_is_a_transposed_stretch_of_its_song(name, score, where, shift,
         (onset - origin, duration, pitch + moved * (sound != DRUMS), sound)
         for onset, duration, pitch, sound in original
     )
+    parts = [track.name.split()[0] for track in notes.tracks]
     assert (END_OF_SONG in window.tokens) == (stop == len(song.tokens) - 1)
-    assert CONTROLS["instrument"].of_window(encoding, window) == notes.instruments
+    assert CONTROLS["instrument"].of_window(encoding, window) == sorted(
+        parts if encoding.parts_per_sound > 1 else set(parts), key=INSTRUMENTS.index
+    )
     for control in ("key", "time_signature", "tempo") if encoding.keeps_bars else ("key",):
         assert all(
             CONTROLS[control].agrees(value, notes) for value in CONTROLS[control].of_window(encoding, window)
@@ -85,3 +88,24 @@ def test_a_key_signature_that_the_notes_belie_is_no_label():
     encoding = get_encoding("compact")
     in_e_major = Score.from_notes(1, np.arange(7), 1, [64, 66, 68, 69, 71, 73, 75], keys=(Key(0, 0),))
     assert CONTROLS["key"].of_window(encoding, window_of(encoding, encoding.encode(in_e_major), 0)[0]) == []
+
+
+@pytest.mark.parametrize("name", ["ensemble", "performance"])
+@given(score=scores(), where=st.floats(0, 0.999))
+def test_a_window_keeps_the_velocities_that_were_stated_before_it(name, score, where):
+    encoding = get_encoding(name)
+    song = encoding.encode(score)
+    window, start, stop = window_of(encoding, song, where, max_tokens=200)
+    before = encoding.ends_note[song.tokens[:start]].sum()
+    whole = encoding.read(song.tokens[1:stop].astype(np.int64)).notes
+    assert (encoding.read(window.tokens).notes == whole[before:]).all()
+
+
+def test_a_performance_has_no_meter_or_tempo_to_ask_for():
+    encoding = get_encoding("performance")
+    for is_performance, expected in ((False, [["4/4"], ["fast"]]), (True, [[], []])):
+        details = {"meters": (Meter(0, 4, 4),), "tempos": (Tempo(0, 117),), "is_performance": is_performance}
+        window = window_of(encoding, encoding.encode(Score.from_notes(1, [0], 1, 60, **details)), 0)[0]
+        assert [
+            CONTROLS[name].of_window(encoding, window) for name in ("time_signature", "tempo")
+        ] == expected

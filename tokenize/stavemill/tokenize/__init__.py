@@ -13,7 +13,19 @@ from stavemill.tokenize.paper import PaperEncoding
 
 __all__ = ["DEFAULT_ENCODING", "ENCODINGS", "STEPS_PER_BEAT", "Encoding", "Kind", "Song", "get_encoding"]
 
-_TODAYS_OPTIONS = {"paper": Options(), "compact": Options()}
+_TODAYS_OPTIONS = {
+    "ensemble": Options(durations="notated", parts_per_sound=16, velocity_levels=8),
+    "performance": Options(
+        steps_per_beat=48,
+        durations="played",
+        max_bar_beats=8,
+        parts_per_sound=16,
+        velocity_levels=32,
+        sustains=True,
+    ),
+    "compact": Options(),
+    "paper": Options(),
+}
 ENCODINGS = tuple(_TODAYS_OPTIONS)
 DEFAULT_ENCODING = "compact"
 

@@ -1,125 +1,241 @@
-"""An encoding with bars, meter, tempo, drums and every program, which leaves out whatever has not changed.
+"""The encodings with bars, meter, tempo, drums and every program. They leave out whatever has not changed.
 
-    bar [meter] [length] [tempo]    then for each note:    [position] [instrument] [duration] pitch
+    bar [meter] [length] [tempo]    then each note:    [position] [instrument] [part] [velocity] [duration] pitch
 
-Meter and tempo hold until they change. A length marks a bar that does not fill its meter, such as a pickup.
-Each bar states its first position, instrument and duration afresh, so a window can open at any bar.
+Meter and tempo hold until they change, and so does each part's velocity. A length marks a bar that does not fill
+its meter, such as a pickup. An instrument means its first part, unless another follows. Each bar states its first
+position, instrument and duration afresh, so a window can open at any bar.
 """
 
-import numpy as np
-from numpy.typing import ArrayLike
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from stavemill.score import DRUMS, Meter, Score, Tempo, regular_barlines
-from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stavemill.score import DRUMS, Meter, Score, Tempo, Track, regular_barlines
+from stavemill.score.pedal import sustained
+from stavemill.score.score import DEFAULT_VELOCITY
+from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
     DURATIONS,
-    METER_STEPS,
+    METER_NAMES,
     METERS,
-    STEPS_PER_BEAT,
     TEMPOS,
     UNKNOWN,
     Ints,
     changes,
     nearest,
-    nearest_durations,
+    order_by,
     signatures_at,
-    to_steps,
 )
 
 _DEFAULT_METER = METERS.index((4, 4))
 _DEFAULT_TEMPO = int(nearest(TEMPOS, 120))
+_MOST_RESTATED_VELOCITIES = 32
 
-_NEXT_BAR = {Kind.BAR: "bar", Kind.END: "bar"}
-_BAR_BODY = {Kind.POSITION: "first position", **_NEXT_BAR}
-_NEW_SOUND = {Kind.INSTRUMENT: "instrument", Kind.KIT: "kit"}
-_PITCHED = {Kind.DURATION: "duration", Kind.PITCH: "note"}
-_DRUMMED = {Kind.DURATION: "drum duration", Kind.DRUM: "drum note"}
+_POSITION, _INSTRUMENT, _PART, _VELOCITY, _DURATION, _PITCH = range(6)
+_NO_TOKEN, _TOKEN_BITS = 0, 16
+
+
+class Bars(NamedTuple):
+    """Music with nothing left out, so that notes can be taken from it. Bars count from 0."""
+
+    heads: Ints
+    """The tokens that open the bars."""
+    head_bar: Ints
+    notes: Ints
+    """[notes, 6]: each note's token of each of the `note_kinds`, or 0 where it has none."""
+    note_bar: Ints
+
+    def select(self, notes: NDArray[np.bool_]) -> "Bars":
+        return self._replace(notes=self.notes[notes], note_bar=self.note_bar[notes])
+
+    def before(self, bar: int) -> "Bars":
+        n_heads, n_notes = self.head_bar.searchsorted(bar), self.note_bar.searchsorted(bar)
+        return Bars(
+            self.heads[:n_heads], self.head_bar[:n_heads], self.notes[:n_notes], self.note_bar[:n_notes]
+        )
 
 
 class BarredEncoding(Encoding):
     keeps_bars = True
+    note_kinds = (Kind.POSITION, Kind.INSTRUMENT, Kind.PART, Kind.VELOCITY, Kind.DURATION, Kind.PITCH)
     last_of_note = (Kind.PITCH, Kind.DRUM)
-    grammar = {  # noqa: RUF012
-        "start": {Kind.BAR: "opening bar"},
-        "opening bar": {Kind.METER: "opening meter"},
-        "opening meter": {Kind.LENGTH: "opening length", Kind.TEMPO: "opening tempo"},
-        "opening length": {Kind.TEMPO: "opening tempo"},
-        "opening tempo": {Kind.POSITION: "first position"},
-        "bar": {Kind.METER: "meter", Kind.LENGTH: "length", Kind.TEMPO: "tempo", **_BAR_BODY},
-        "meter": {Kind.LENGTH: "length", Kind.TEMPO: "tempo", **_BAR_BODY},
-        "length": {Kind.TEMPO: "tempo", **_BAR_BODY},
-        "tempo": _BAR_BODY,
-        "first position": {Kind.INSTRUMENT: "first instrument", Kind.KIT: "first kit"},
-        "first instrument": {Kind.DURATION: "duration"},
-        "first kit": {Kind.DURATION: "drum duration"},
-        "position": {**_NEW_SOUND, **_PITCHED},
-        "instrument": _PITCHED,
-        "duration": {Kind.PITCH: "note"},
-        "note": {Kind.POSITION: "position", **_NEW_SOUND, **_PITCHED, **_NEXT_BAR},
-        "drum position": {**_NEW_SOUND, **_DRUMMED},
-        "kit": _DRUMMED,
-        "drum duration": {Kind.DRUM: "drum note"},
-        "drum note": {Kind.POSITION: "drum position", **_NEW_SOUND, **_DRUMMED, **_NEXT_BAR},
-    }
 
     def __init__(self, name: str, options: Options) -> None:
-        self.max_bar_steps = options.max_bar_beats * STEPS_PER_BEAT
-        meters = zip(METERS, METER_STEPS.tolist(), strict=True)
-        # The tokens that head a bar come first, so that one comparison finds them all.
-        super().__init__(
-            name,
-            options,
-            {
-                Kind.BAR: [("bar", 0)],
-                Kind.METER: [(f"meter_{top}/{bottom}", steps) for (top, bottom), steps in meters],
-                Kind.LENGTH: named("length", range(1, self.max_bar_steps + 1)),
-                Kind.TEMPO: named("tempo", TEMPOS),
-                Kind.POSITION: named("position", range(self.max_bar_steps)),
-                Kind.INSTRUMENT: named("instrument", range(DRUMS)),
-                Kind.KIT: [("instrument_drums", DRUMS)],
-                Kind.DURATION: named("duration", DURATIONS),
-                Kind.PITCH: named("pitch", range(128)),
-                Kind.DRUM: named("drum", range(128)),
-            },
-        )
+        self.max_bar_steps, self.sustains = options.max_bar_beats * options.steps_per_beat, options.sustains
+        self.meter_steps = np.array([4 * options.steps_per_beat * top // bottom for top, bottom in METERS])
+        levels = options.velocity_levels
+        self.velocities: Ints = np.minimum(np.arange(1, levels + 1) * 128 // max(levels, 1), 127)
+        places = range(options.parts_per_sound) if options.parts_per_sound > 1 else ()
+        meters = zip(METER_NAMES, self.meter_steps.tolist(), strict=True)
+        # Kinds are in the order in which they are written, so that one comparison finds, say, all of a bar's head.
+        groups = {
+            Kind.BAR: [("bar", 0)],
+            Kind.METER: [(f"meter_{meter}", steps) for meter, steps in meters],
+            Kind.LENGTH: named("length", range(1, self.max_bar_steps + 1)),
+            Kind.TEMPO: named("tempo", TEMPOS),
+            Kind.POSITION: named("position", range(self.max_bar_steps)),
+            Kind.INSTRUMENT: named("instrument", range(DRUMS)),
+            Kind.KIT: [("instrument_drums", DRUMS)],
+            Kind.PART: [(f"part_{place + 1}", place) for place in places],
+            Kind.VELOCITY: named("velocity", self.velocities),
+            Kind.DURATION: named("duration", DURATIONS[options.durations]),
+            Kind.PITCH: named("pitch", range(128)),
+            Kind.DRUM: named("drum", range(128)),
+        }
+        super().__init__(name, options, groups)
+        self._first_of_column = np.array([self.first[kind] for kind in self.note_kinds])
+        self._column_of_token = self._first_of_column.searchsorted(np.arange(len(self.kinds)), "right") - 1
+        self._has_column = np.array([bool(groups[kind]) for kind in self.note_kinds])
+
+    def parts_of(self, tracks: Iterable[Track]) -> Ints:
+        earlier, parts = Counter[int](), []
+        for sound in map(sound_of, tracks):
+            parts.append(sound * self.parts_per_sound + min(earlier[sound], self.parts_per_sound - 1))
+            earlier[sound] += 1
+        return np.array(parts, np.int64)
 
     def encode(self, score: Score) -> Song:
-        kept = (score.pitch >= 0) & (score.pitch < 128)
-        step = to_steps(score.onset[kept], score.resolution)
-        duration = nearest_durations(score.duration[kept], score.resolution)
-        sound, pitch = score.sound[kept], score.pitch[kept]
-        # Equal durations sit together within a chord, which saves their tokens.
-        order = np.argsort(((step * 256 + sound) * 32 + duration) * 128 + pitch)
-        step, sound, duration, pitch = step[order], sound[order], duration[order], pitch[order]
-
-        edges = _bar_edges(score, int(step.max(initial=0)), self.max_bar_steps)
-        bar = np.searchsorted(edges, step, side="right") - 1
-        kinds = (Kind.POSITION, Kind.INSTRUMENT, Kind.DURATION, Kind.PITCH)
-        notes = np.stack(
-            (step - edges[bar], sound, duration, np.where(sound == DRUMS, pitch + 128, pitch)), axis=1
+        bars, _, signatures = self.tabulate(score)
+        if score.is_performance:
+            signatures[:, 1:] = UNKNOWN
+        body = self.write(bars)
+        return self._song(
+            body, np.flatnonzero(body == self.first[Kind.BAR]), signatures, len(bars.notes), score
         )
-        note_written = changes(notes) | changes(bar)[:, None]
-        note_written[:, -1] = True
-        notes += [self.first[kind] for kind in kinds]
 
-        signatures = signatures_at(score, edges[:-1])
-        heads, head_written = self._bar_heads(np.diff(edges), signatures)
-        # A bar's head goes before its notes.
-        order = np.concatenate((np.arange(len(heads)), bar)).argsort(kind="stable")
-        table = np.concatenate((heads, notes)).take(order, axis=0)
-        body = table[np.concatenate((head_written, note_written)).take(order, axis=0)]
-        return self._song(body, np.flatnonzero(body == self.first[Kind.BAR]), signatures, len(step), score)
+    def tabulate(self, score: Score) -> tuple[Bars, Ints, Ints]:
+        """A score on the grid, where in the score each of those notes is, and each bar's `signatures_at`."""
+        rows = np.flatnonzero((score.pitch >= 0) & (score.pitch < 128))
+        ticks = sustained(score).duration if self.sustains else score.duration
+        step = self.to_steps(score.onset[rows], score.resolution)
+        duration = self._nearest_durations(ticks[rows], score.resolution)
+        part, pitch = self.parts_of(score.tracks)[score.track[rows]], score.pitch[rows]
+        # Equal durations sit together within a chord, which saves their tokens.
+        n_parts = (DRUMS + 1) * self.parts_per_sound
+        order = np.argsort(
+            ((step * n_parts + part) * len(self.durations) + duration) * 128 + pitch, kind="stable"
+        )
+        rows, step, part, duration, pitch = (column[order] for column in (rows, step, part, duration, pitch))
 
-    def _bar_heads(self, lengths: Ints, signatures: Ints) -> tuple[Ints, np.ndarray]:
-        """Each bar's four possible opening tokens, and which of them are written."""
+        edges = self._bar_edges(score, int(step.max(initial=0)))
+        bar = np.searchsorted(edges, step, side="right") - 1
+        sound, place = np.divmod(part, self.parts_per_sound)
+        level = nearest(self.velocities, np.arange(128))[score.velocity[rows].clip(0, 127)]
+        columns = (
+            step - edges[bar],
+            sound,
+            place,
+            level,
+            duration,
+            np.where(sound == DRUMS, pitch + 128, pitch),
+        )
+        notes = np.stack(columns, axis=1) + self._first_of_column
+        notes[:, ~self._has_column] = _NO_TOKEN
+        signatures = signatures_at(score, edges[:-1], self.steps_per_beat)
+        return Bars(*self._heads(np.diff(edges), signatures), notes, bar), rows, signatures
+
+    def _bar_edges(self, score: Score, last_onset_step: int) -> Ints:
+        """The step at which each bar starts, then where the last ends. They cover every note; none is too long."""
+        end = max(last_onset_step + 1, int(self.to_steps(score.end_tick, score.resolution)))
+        barlines = score.barlines
+        if not len(barlines):
+            barlines = regular_barlines(
+                score.meters, score.end_tick + 12 * score.resolution, score.resolution
+            )
+        starts = np.unique(np.append(0, self.to_steps(barlines, score.resolution)))
+        starts = starts[starts < end]
+        meter = signatures_at(score, starts[-1:], self.steps_per_beat)[0, 1]
+        full = self.meter_steps[_DEFAULT_METER if meter == UNKNOWN else meter]
+        edges = np.append(starts, np.arange(starts[-1] + full, end + full, full))
+        overlong = np.flatnonzero(np.diff(edges) > self.max_bar_steps)
+        splits = [np.arange(edges[bar], edges[bar + 1], self.max_bar_steps) for bar in overlong]
+        return np.unique(np.concatenate((edges, *splits)))
+
+    def _heads(self, lengths: Ints, signatures: Ints) -> tuple[Ints, Ints]:
         meter = np.where(signatures[:, 1] == UNKNOWN, _DEFAULT_METER, signatures[:, 1])
         tempo = np.where(signatures[:, 2] == UNKNOWN, _DEFAULT_TEMPO, signatures[:, 2])
         heads = np.stack((np.zeros_like(meter), meter, lengths - 1, tempo), axis=1)
         written = changes(heads)
         written[:, 0] = True
-        written[:, 2] = lengths != METER_STEPS[meter]
+        written[:, 2] = lengths != self.meter_steps[meter]
         heads += [self.first[kind] for kind in (Kind.BAR, Kind.METER, Kind.LENGTH, Kind.TEMPO)]
-        return heads, written
+        return heads[written], written.nonzero()[0]
+
+    def part_of_notes(self, notes: Ints) -> Ints:
+        return self.numbers[notes[:, _INSTRUMENT]] * self.parts_per_sound + self.numbers[notes[:, _PART]]
+
+    def write(self, bars: Bars) -> Ints:
+        notes, opens_bar = bars.notes, changes(bars.note_bar)
+        written = changes(notes)
+        written[opens_bar] = written[:, _PITCH] = True
+        is_later_part = notes[:, _PART] > self.first[Kind.PART]
+        written[:, _PART] = np.where(written[:, _INSTRUMENT], is_later_part, written[:, _PART])
+        if len(self.velocities):
+            part = self.part_of_notes(notes)
+            by_part = order_by(part)
+            written[by_part, _VELOCITY] = changes(part[by_part]) | changes(notes[by_part, _VELOCITY])
+        at = (written & (notes != _NO_TOKEN)).ravel().nonzero()[0]
+
+        # A bar's head goes before its notes.
+        first_notes = bars.note_bar.searchsorted(bars.head_bar)
+        head_at = at.searchsorted(first_notes * notes.shape[1]) + np.arange(len(bars.heads))
+        tokens, is_note = (
+            np.empty(len(at) + len(head_at), np.int64),
+            np.ones(len(at) + len(head_at), np.bool_),
+        )
+        is_note[head_at] = False
+        tokens[head_at], tokens[is_note] = bars.heads, notes.take(at)
+        return tokens
+
+    def read(self, music: Ints) -> Bars:
+        """The reverse of `write`, for tokens that open with a bar."""
+        column, bar = self._column_of_token[music], (music == self.first[Kind.BAR]).cumsum() - 1
+        is_head, ends_note = column < 0, column == _PITCH
+        ends = ends_note.nonzero()[0]
+        # A token goes to the row of the note that it leads to. The spare row and column take the others.
+        table = np.zeros((len(ends) + 1, len(self.note_kinds) + 1), np.int64)
+        table[np.append(0, ends_note[:-1].cumsum()), column] = music
+        stated = table[:-1, :-1]
+        if self.parts_per_sound > 1:
+            means_first = (stated[:, _INSTRUMENT] != _NO_TOKEN) & (stated[:, _PART] == _NO_TOKEN)
+            stated[means_first, _PART] = self.first[Kind.PART]
+        notes = _latest(stated, stated != _NO_TOKEN)
+        if len(self.velocities):
+            part = self.part_of_notes(notes)
+            by_part = order_by(part)
+            levels = stated[by_part, _VELOCITY, None]
+            notes[by_part, _VELOCITY, None] = _latest(
+                levels, (levels != _NO_TOKEN) | changes(part[by_part, None])
+            )
+        return Bars(music[is_head], bar[is_head], notes, bar[ends])
+
+    def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
+        music = self._music(tokens)
+        if not len(music) or music[0] != self.first[Kind.BAR]:
+            music = np.append(self.first[Kind.BAR], music)
+        bars, edges = self.read(music), self.cuts(music)[1]
+        bars = bars.select(bars.notes[:, [_POSITION, _INSTRUMENT, _DURATION]].all(axis=1))
+        values = self.numbers[bars.notes]
+
+        def stated(kind: Kind) -> dict[int, int]:
+            chosen = self.kinds[bars.heads] == kind
+            ticks, indices = edges[bars.head_bar[chosen]], bars.heads[chosen] - self.first[kind]
+            return dict(zip(ticks.tolist(), indices.tolist(), strict=True))
+
+        return self._score(
+            edges[bars.note_bar] + values[:, _POSITION],
+            values[:, _DURATION],
+            values[:, _PITCH],
+            self.part_of_notes(bars.notes),
+            velocity=np.where(values[:, _VELOCITY], values[:, _VELOCITY], DEFAULT_VELOCITY),
+            barlines=edges[:-1],
+            meters=tuple(Meter(tick, *METERS[index]) for tick, index in stated(Kind.METER).items()),
+            tempos=tuple(Tempo(tick, float(TEMPOS[index])) for tick, index in stated(Kind.TEMPO).items()),
+        )
 
     def cuts(self, tokens: Tokens) -> tuple[Ints, Ints]:
         offsets = (tokens < self.first[Kind.TEMPO]).nonzero()[0]
@@ -131,6 +247,7 @@ class BarredEncoding(Encoding):
 
         # lengths[n] is bar n's, counted from 1: its meter's, unless it states its own.
         lengths = np.zeros(bar_count[-1] + 1, np.int64)
+        lengths[1:] = self.meter_steps[_DEFAULT_METER]
         for meter in ((steps > 0) & ~is_length).nonzero()[0].tolist():
             lengths[bar_count[meter] :] = steps[meter]
         lengths[bar_count[is_length]] = steps[is_length]
@@ -138,7 +255,7 @@ class BarredEncoding(Encoding):
 
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
         first = self.first
-        head = tokens[start : start + 4].tolist()
+        head = tokens[start : min(start + 4, stop)].tolist()
         body = 1
         while body < len(head) and first[Kind.METER] <= head[body] < first[Kind.POSITION]:
             body += 1
@@ -147,47 +264,61 @@ class BarredEncoding(Encoding):
         meter = stated[(stated >= first[Kind.METER]) & (stated < first[Kind.LENGTH])][-1:]
         length = [token for token in head[:body] if first[Kind.LENGTH] <= token < first[Kind.TEMPO]]
         opening = [head[0], *meter.tolist(), *length, *stated[stated >= first[Kind.TEMPO]][-1:].tolist()]
-        return np.concatenate((opening, tokens[start + body : stop]), dtype=np.int64)
+        pieces = self._with_velocities(tokens[:stop], start + body)
+        return np.concatenate((opening, *pieces), dtype=np.int64)
 
-    def decode(self, tokens: ArrayLike) -> Score:
-        ids, kinds = self._events(tokens)
-        if not len(ids):
-            return self._score(ids, ids, ids, ids)
-        edges = self.cuts(ids)[1]
-        bar_start = edges[np.cumsum(kinds == Kind.BAR) - 1]
-        at = np.flatnonzero(self.ends_note[ids])
-        meters = (
-            Meter(int(bar_start[index]), *METERS[ids[index] - self.first[Kind.METER]])
-            for index in np.flatnonzero(kinds == Kind.METER)
+    def room_to_restate(self, max_tokens: int) -> int:
+        # A part takes at least two tokens, so a third of the room is enough for all their velocities.
+        velocities = min(_MOST_RESTATED_VELOCITIES, max_tokens // 3) if len(self.velocities) else 0
+        return super().room_to_restate(max_tokens) + velocities
+
+    def _with_velocities(self, tokens: Tokens, start: int) -> list[Tokens]:
+        """`tokens[start:]` in pieces, with its velocity so far before each part's first note that has none."""
+        if not len(self.velocities):
+            return [tokens[start:]]
+        at, part = self._namings(tokens[start:])
+        first_of_part = dict(zip(part[::-1].tolist(), (at[::-1] + start + 1).tolist(), strict=True))
+        before = tokens[:start]
+        levels = ((before >= self.first[Kind.VELOCITY]) & (before < self.first[Kind.DURATION])).nonzero()[0]
+        latest = np.zeros((DRUMS + 1) * self.parts_per_sound, np.int64)
+        latest[self._parts_at(before, levels)] = levels
+        lacking = sorted(
+            (offset, int(latest[each]))
+            for each, offset in first_of_part.items()
+            if latest[each] and offset < len(tokens) and tokens[offset] >= self.first[Kind.DURATION]
         )
-        tempos = (
-            Tempo(int(bar_start[index]), float(self.numbers[ids[index]]))
-            for index in np.flatnonzero(kinds == Kind.TEMPO)
-        )
-        return self._score(
-            bar_start[at] + self._latest(ids, kinds == Kind.POSITION, at),
-            self._latest(ids, kinds == Kind.DURATION, at),
-            self.numbers[ids[at]],
-            self._latest(ids, (kinds == Kind.INSTRUMENT) | (kinds == Kind.KIT), at),
-            barlines=edges[:-1],
-            meters=tuple(meters),
-            tempos=tuple(tempos),
-        )
+        pieces = []
+        for offset, level in lacking[:_MOST_RESTATED_VELOCITIES]:
+            pieces += [tokens[start:offset], tokens[level : level + 1]]
+            start = offset
+        return [*pieces, tokens[start:]]
+
+    def _parts_at(self, tokens: Tokens, offsets: Ints) -> Ints:
+        """The part in force at each offset."""
+        first = self.first
+        sounds = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.PART])).nonzero()[0]
+        sound_at = sounds[sounds.searchsorted(offsets, "right") - 1]
+        part = self.numbers[tokens[sound_at]] * self.parts_per_sound
+        places = ((tokens >= first[Kind.PART]) & (tokens < first[Kind.VELOCITY])).nonzero()[0]
+        if len(places):
+            place_at = np.append(0, places)[places.searchsorted(offsets, "right")]
+            part += np.where(place_at > sound_at, self.numbers[tokens[place_at]], 0)
+        return part
+
+    def _namings(self, tokens: Tokens) -> tuple[Ints, Ints]:
+        """The offset of each token that completes the name of a part, and that part."""
+        names = (tokens >= self.first[Kind.INSTRUMENT]) & (tokens < self.first[Kind.VELOCITY])
+        names[:-1] &= ~names[1:]
+        at = names.nonzero()[0]
+        return at, self._parts_at(tokens, at)
+
+    def parts_in(self, tokens: Ints, counts: Ints) -> Ints:
+        if counts[self.first[Kind.PART] : self.first[Kind.VELOCITY]].any():
+            return np.bincount(self._namings(tokens)[1]).nonzero()[0]
+        return super().parts_in(tokens, counts)
 
 
-def _bar_edges(score: Score, last_onset_step: int, max_bar_steps: int) -> Ints:
-    """The step at which each bar starts, then where the last ends. They cover every note, and none is too long."""
-    end = max(last_onset_step + 1, int(to_steps(score.end_tick, score.resolution)))
-    barlines = score.barlines
-    if not len(barlines):
-        barlines = regular_barlines(
-            score.meters, score.end_tick + STEPS_PER_BEAT * score.resolution, score.resolution
-        )
-    starts = np.unique(np.append(0, to_steps(barlines, score.resolution)))
-    starts = starts[starts < end]
-    meter = signatures_at(score, starts[-1:])[0, 1]
-    full = METER_STEPS[_DEFAULT_METER if meter == UNKNOWN else meter]
-    edges = np.append(starts, np.arange(starts[-1] + full, end + full, full))
-    overlong = np.flatnonzero(np.diff(edges) > max_bar_steps)
-    splits = [np.arange(edges[bar], edges[bar + 1], max_bar_steps) for bar in overlong]
-    return np.unique(np.concatenate((edges, *splits)))
+def _latest(table: Ints, is_stated: NDArray[np.bool_]) -> Ints:
+    """Each cell's token, or else the last that its column stated."""
+    stamped = np.where(is_stated, table + (np.arange(len(table))[:, None] << _TOKEN_BITS), 0)
+    return np.maximum.accumulate(stamped) & (2**_TOKEN_BITS - 1)

@@ -1,17 +1,25 @@
 """What a model can be asked for. A control is one entry of `CONTROLS`; everything else reads that table."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from math import isfinite
 from typing import Any
 
-from stavemill.common import StavemillError
-from stavemill.score import INSTRUMENTS, Score, canonical_genre
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stavemill.score import Score, canonical_genre
 from stavemill.score.scales import pitch_counts
 from stavemill.tokenize.encoding import Encoding, Kind
-from stavemill.tokenize.grid import METERS, TEMPOS, UNKNOWN, nearest
+from stavemill.tokenize.grid import METER_NAMES, TEMPOS, UNKNOWN, nearest
 from stavemill.tokenize.keys import KEY_NAMES, fits_best, key_name
 from stavemill.tokenize.windows import Window
+
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)"
+_MOST_NUMBERS_APART, _NUMBER_CLASSES = 8, 5
 
 
 @dataclass(frozen=True)
@@ -31,13 +39,12 @@ class Control:
     """Turns what a user types into a value."""
     fixed_values: Sequence[str] = ()
     opener: str | None = None
-    """The token that opens a list. A control without one takes a single value."""
+    """The token before the control's values."""
+    takes_several: bool = False
+    order: Sequence[str] = ()
+    """How to list the values, where not by the alphabet."""
     min_songs: int = 1
     needs_bars: bool = False
-
-    @property
-    def takes_several(self) -> bool:
-        return self.opener is not None
 
 
 def _classes(names: Sequence[str], bounds: Sequence[float]) -> Callable[[float], str | None]:
@@ -45,18 +52,28 @@ def _classes(names: Sequence[str], bounds: Sequence[float]) -> Callable[[float],
     return lambda number: names[bisect_right(bounds, number)] if number > 0 else None
 
 
-_tempo_class = _classes(("very-slow", "slow", "moderate", "fast", "very-fast"), (60, 84, 112, 144))
-_TEMPO_CLASSES = [str(_tempo_class(tempo)) for tempo in TEMPOS]
-_METER_NAMES = [f"{top}/{bottom}" for top, bottom in METERS]
+_RATINGS = ("low", "good", "top")
+_POPULARITIES = ("low", "medium", "high", "top")
+_PACES = ("very-slow", "slow", "moderate", "fast", "very-fast")
+_tempo_class = _classes(_PACES, (60, 84, 112, 144))
+PACE_OF_TEMPO = [str(_tempo_class(tempo)) for tempo in TEMPOS]
 
 
 def _tempo_label(quarters_per_minute: float) -> str:
-    return _TEMPO_CLASSES[int(nearest(TEMPOS, quarters_per_minute))]
+    return PACE_OF_TEMPO[int(nearest(TEMPOS, quarters_per_minute))]
+
+
+def as_number(text: str) -> float | None:
+    return float(text) if re.fullmatch(_NUMBER, text.strip()) else None
+
+
+def _spell_tempo(text: str) -> str:
+    number = as_number(text)
+    return text if number is None else _tempo_label(number)
 
 
 def _window_instruments(encoding: Encoding, window: Window) -> list[str]:
-    sounding = encoding.instrument_of_token[window.counts[encoding.instrument_tokens] > 0]
-    return [INSTRUMENTS[index] for index in sorted(set(sounding.tolist()))]
+    return encoding.instruments_of(encoding.parts_in(window.tokens, window.counts))
 
 
 def _window_key(encoding: Encoding, window: Window) -> list[str]:
@@ -67,11 +84,11 @@ def _window_key(encoding: Encoding, window: Window) -> list[str]:
 
 
 def _window_meter(_: Encoding, window: Window) -> list[str]:
-    return [] if window.meter == UNKNOWN else [_METER_NAMES[window.meter]]
+    return [] if window.meter == UNKNOWN else [METER_NAMES[window.meter]]
 
 
 def _window_tempo(_: Encoding, window: Window) -> list[str]:
-    classes = {_TEMPO_CLASSES[tempo] for tempo in window.tempos}
+    classes = {PACE_OF_TEMPO[tempo] for tempo in window.tempos}
     return list(classes) if len(classes) == 1 and UNKNOWN not in window.tempos else []
 
 
@@ -90,18 +107,25 @@ def _has_tempo(value: str, score: Score) -> bool:
 # In the order of the prefix.
 CONTROLS = {
     "genre": Control(
-        "Genre", "Such as jazz.", "tag", "genres", spell=canonical_genre, opener="start-of-tags"
+        "Genre",
+        "Such as jazz.",
+        "tag",
+        "genres",
+        spell=canonical_genre,
+        opener="start-of-tags",
+        takes_several=True,
     ),
     "composer": Control("Composer", "One that the run learned.", "composer", "composer", min_songs=5),
     "rating": Control(
-        "Rating", "low, good or top.", "rating", "rating", _classes(("low", "good", "top"), (4, 4.7))
+        "Rating", "low, good or top.", "rating", "rating", _classes(_RATINGS, (4, 4.7)), order=_RATINGS
     ),
     "popularity": Control(
         "Popularity",
         "low, medium, high or top.",
         "popularity",
         "n_views",
-        _classes(("low", "medium", "high", "top"), (100, 1e3, 1e4)),
+        _classes(_POPULARITIES, (100, 1e3, 1e4)),
+        order=_POPULARITIES,
     ),
     "key": Control(
         "Key",
@@ -112,15 +136,17 @@ CONTROLS = {
         agrees=_has_key,
         spell=key_name,
         fixed_values=KEY_NAMES,
+        order=KEY_NAMES,
     ),
     "time_signature": Control(
         "Time signature",
         "Such as 3/4, for a waltz.",
         "time",
         "time_signature",
-        lambda name: name if name in _METER_NAMES else None,
+        lambda name: name if name in METER_NAMES else None,
         _window_meter,
         _has_meter,
+        order=METER_NAMES,
         needs_bars=True,
     ),
     "tempo": Control(
@@ -131,7 +157,8 @@ CONTROLS = {
         _tempo_label,
         _window_tempo,
         _has_tempo,
-        spell=lambda text: _tempo_label(float(text)) if text.replace(".", "", 1).isdecimal() else text,
+        spell=_spell_tempo,
+        order=_PACES,
         needs_bars=True,
     ),
     "instrument": Control(
@@ -141,15 +168,57 @@ CONTROLS = {
         "instruments",
         of_window=_window_instruments,
         opener="start-of-program",
+        takes_several=True,
     ),
 }
 CONTROL_COLUMNS = tuple(control.column for control in CONTROLS.values() if control.column)
 
 
-def control_named(name: str) -> Control:
-    if name not in CONTROLS:
-        raise StavemillError(f"There is no control called {name!r}. Choose from: {', '.join(CONTROLS)}.")
-    return CONTROLS[name]
+def control_named(name: str, choices: Sequence[str] = ()) -> Control:
+    """One of `CONTROLS`, or else the control of the user's own column, of which a run knows the `choices`."""
+    if name in CONTROLS:
+        return CONTROLS[name]
+    title, prefix = name.replace("_", " ").capitalize(), f"own:{name}:"
+    spans = [re.fullmatch(f"({_NUMBER})(?: to ({_NUMBER}))?", choice) for choice in choices]
+    if not choices or not all(spans):
+        return Control(
+            title, "One that the run learned.", prefix, name, _plain, spell=_plain, takes_several=True
+        )
+
+    classes = sorted((float(span[1]), float(span[2] or span[1]), span[0]) for span in spans if span)
+    names = [each for _, _, each in classes]
+    borders = [(below[1] + above[0]) / 2 for below, above in pairwise(classes)]
+
+    def label(value: object) -> str | None:
+        is_number = isinstance(value, int | float) and isfinite(value)
+        return names[bisect_right(borders, value)] if is_number else _plain(value)  # type: ignore[call-overload]
+
+    def spell(text: str) -> str:
+        number = as_number(text)
+        is_known = number is not None and classes[0][0] <= number <= classes[-1][1]
+        return str(label(number)) if is_known else text
+
+    return Control(title, "A number, or one of its classes.", prefix, name, label, spell=spell, order=names)
+
+
+def _plain(value: object) -> str:
+    return " ".join(str(value).lower().split())
+
+
+def number_classes(values: ArrayLike) -> list[str]:
+    """Classes such as `60 to 89.5`, of about as many values each. Their names are all that a run need store."""
+    numbers = np.sort(np.asarray(values, np.float64))
+    numbers = numbers[np.isfinite(numbers)]
+    lows = distinct = np.unique(numbers)
+    if len(distinct) > _MOST_NUMBERS_APART:
+        lows = np.unique(numbers[np.arange(_NUMBER_CLASSES) * len(numbers) // _NUMBER_CLASSES])
+        # Where nearly all the songs have one number, it is a class apart from the rest.
+        lows = lows if len(lows) > 1 else distinct[:2]
+    highs = np.append(distinct[distinct.searchsorted(lows[1:]) - 1], distinct[-1:])
+    return [
+        " to ".join(np.format_float_positional(end, trim="-") for end in sorted({low, high}))
+        for low, high in zip(lows, highs, strict=True)
+    ]
 
 
 def agrees(control: str, value: str, score: Score) -> bool:

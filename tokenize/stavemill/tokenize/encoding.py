@@ -1,6 +1,7 @@
 """What every encoding provides. A token has a kind and a number; windows and sampling use only those."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import IntEnum
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from stavemill.score import DRUMS, INSTRUMENTS, Score, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
-from stavemill.tokenize.grid import STEPS_PER_BEAT, Ints, changes
+from stavemill.tokenize.grid import DURATIONS, STEPS_PER_BEAT, Ints, changes, nearest, to_steps
 
 Tokens = NDArray[np.integer[Any]]
 
 START_OF_SONG, END_OF_SONG = 0, 1
+NO_PART = -1
 
 
 class Kind(IntEnum):
@@ -32,6 +34,8 @@ class Kind(IntEnum):
     DURATION = 10
     PITCH = 11
     DRUM = 12
+    PART = 13
+    VELOCITY = 14
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,16 @@ class Options:
     Each default is what was in force before the option existed, so that a new option refuses nothing stored.
     """
 
+    steps_per_beat: int = STEPS_PER_BEAT
+    durations: str = "paper"
+    """One of `DURATIONS`."""
     max_bar_beats: int = 16
     """A longer bar is split."""
+    parts_per_sound: int = 1
+    """How many tracks of one program stay apart. Any further ones join the last."""
+    velocity_levels: int = 0
+    sustains: bool = False
+    """Whether a note under the pedal lasts until its release."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +69,31 @@ class Song:
 
 
 class Encoding(ABC):
-    steps_per_beat = STEPS_PER_BEAT
+    """A *part* is a number: its sound times `parts_per_sound`, plus its place among the parts of that sound."""
+
     keeps_bars: bool
     """Whether bar lines, meter and tempo survive decoding."""
+    note_kinds: tuple[Kind, ...]
+    """The order of a note's tokens. A kit counts as an instrument here, and a drum as a pitch."""
     last_of_note: tuple[Kind, ...]
-    grammar: Mapping[str, Mapping[Kind, str]]
-    """The state that each legal kind of token leads to, from each state. The first state is the start."""
 
     def __init__(self, name: str, options: Options, groups: Mapping[Kind, Iterable[tuple[str, int]]]) -> None:
         """`groups` holds each kind's tokens in order, as names and numbers."""
         self.name, self.options = name, asdict(options)
-        groups = {Kind.START: [("start-of-song", 0)], Kind.END: [("end-of-song", 0)], **groups}
-        entries = [(name, kind, number) for kind, group in groups.items() for name, number in group]
-        self.vocabulary: tuple[str, ...] = tuple(name for name, _, _ in entries)
+        self.steps_per_beat, self.parts_per_sound = options.steps_per_beat, options.parts_per_sound
+        self.durations: Ints = DURATIONS[options.durations]
+        entries: list[tuple[str, Kind, int]] = []
+        self.first: dict[Kind, int] = {}
+        for kind, group in {
+            Kind.START: [("start-of-song", 0)],
+            Kind.END: [("end-of-song", 0)],
+            **groups,
+        }.items():
+            self.first[kind] = len(entries)
+            entries += [(token, kind, number) for token, number in group]
+        self.vocabulary: tuple[str, ...] = tuple(token for token, _, _ in entries)
         self.kinds: Ints = np.array([kind for _, kind, _ in entries], np.int64)
         self.numbers: Ints = np.array([number for _, _, number in entries], np.int64)
-        self.first = {kind: int(np.argmax(self.kinds == kind)) for kind in groups}
         self.ends_note = np.isin(self.kinds, self.last_of_note)
         names_sound = np.isin(self.kinds, (Kind.INSTRUMENT, Kind.KIT))
         self.instrument_tokens: Ints = np.flatnonzero(names_sound)
@@ -83,8 +104,16 @@ class Encoding(ABC):
     def encode(self, score: Score) -> Song: ...
 
     @abstractmethod
+    def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
+        """What `decode` gives, and the part that each of its tracks is."""
+
     def decode(self, tokens: ArrayLike) -> Score:
-        """The notes of a song or a window, at 12 ticks a quarter. A prefix and an unfinished note are skipped."""
+        """The notes of any tokens, at a tick a step. A prefix, and a note that lacks a token, are skipped."""
+        return self.notes(tokens)[0]
+
+    @abstractmethod
+    def parts_of(self, tracks: Iterable[Track]) -> Ints:
+        """The part that each track becomes, or `NO_PART`."""
 
     @abstractmethod
     def cuts(self, tokens: Tokens) -> tuple[Ints, Ints]:
@@ -94,19 +123,33 @@ class Encoding(ABC):
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
         """`tokens[start:stop]`, from one of the `cuts`, rewritten to stand alone from time 0."""
 
+    def room_to_restate(self, max_tokens: int) -> int:
+        """What an excerpt of `max_tokens` may add to its song's own: a meter and a tempo, and end-of-song."""
+        return 3
+
+    def parts_in(self, tokens: Ints, counts: Ints) -> Ints:
+        """The parts that play in some tokens, given how often each token occurs."""
+        return self.numbers[self.instrument_tokens[counts[self.instrument_tokens] > 0]] * self.parts_per_sound
+
+    def instruments_of(self, parts: Ints) -> list[str]:
+        """In the order of `INSTRUMENTS`, and once for each part where the encoding keeps parts apart."""
+        found = INSTRUMENT_OF_SOUND[parts // self.parts_per_sound].tolist()
+        return [INSTRUMENTS[index] for index in sorted(found if self.parts_per_sound > 1 else set(found))]
+
     def delay(self, tokens: Ints, steps: int) -> Ints:
         """Tokens that follow an excerpt, rewritten to follow the song in which it starts at `steps`."""
         return tokens
 
-    def _events(self, tokens: ArrayLike) -> tuple[Ints, Ints]:
-        """The tokens of the music itself, without any prefix, and their kinds."""
-        ids = np.asarray(tokens, np.int64)
-        ids = ids[(ids > END_OF_SONG) & (ids < len(self.vocabulary))]
-        return ids, self.kinds[ids]
+    def to_steps(self, ticks: ArrayLike, resolution: int) -> Ints:
+        return to_steps(ticks, resolution, self.steps_per_beat)
 
-    def _latest(self, ids: Ints, wanted: NDArray[np.bool_], at: Ints) -> Ints:
-        """The number of the last `wanted` token at or before each offset in `at`."""
-        return np.append(0, self.numbers[ids[wanted]])[np.cumsum(wanted)[at]]
+    def _nearest_durations(self, ticks: Ints, resolution: int) -> Ints:
+        return nearest(self.durations, ticks * self.steps_per_beat / resolution)
+
+    def _music(self, tokens: ArrayLike) -> Ints:
+        """The tokens of the music itself, without any prefix."""
+        ids = np.asarray(tokens, np.int64)
+        return ids[(ids > END_OF_SONG) & (ids < len(self.vocabulary))]
 
     @staticmethod
     def _end_of_music(tokens: Tokens) -> int:
@@ -118,14 +161,28 @@ class Encoding(ABC):
         rows = np.column_stack((cut_offsets + 1, signatures))[changes(signatures).any(axis=1)]
         return Song(tokens, rows.astype(np.int32), n_notes, len(score) - n_notes)
 
-    @staticmethod
-    def _score(onset: Ints, duration: Ints, pitch: Ints, sound: Ints, **details: Any) -> Score:
-        sounds, track = np.unique(sound, return_inverse=True)
-        tracks = [
-            Track(each % DRUMS, each == DRUMS, INSTRUMENTS[INSTRUMENT_OF_SOUND[each]])
-            for each in sounds.tolist()
-        ]
-        return Score.from_notes(STEPS_PER_BEAT, onset, duration, pitch, track, tracks, **details)
+    def _score(
+        self, onset: Ints, duration: Ints, pitch: Ints, part: Ints, **details: Any
+    ) -> tuple[Score, Ints]:
+        parts, track = np.unique(part, return_inverse=True)
+        tracks = name_tracks((parts // self.parts_per_sound).tolist())
+        return Score.from_notes(self.steps_per_beat, onset, duration, pitch, track, tracks, **details), parts
+
+
+def name_tracks(sounds: list[int]) -> list[Track]:
+    """A track for each sound, named after its instrument, and numbered where that has several."""
+    names = [INSTRUMENTS[INSTRUMENT_OF_SOUND[sound]] for sound in sounds]
+    totals, seen, tracks = Counter(names), Counter[str](), []
+    for sound, name in zip(sounds, names, strict=True):
+        seen[name] += 1
+        tracks.append(
+            Track(sound % DRUMS, sound == DRUMS, f"{name} {seen[name]}" if totals[name] > 1 else name)
+        )
+    return tracks
+
+
+def sound_of(track: Track) -> int:
+    return DRUMS if track.is_drum else track.program
 
 
 def named(prefix: str, numbers: Iterable[int]) -> list[tuple[str, int]]:

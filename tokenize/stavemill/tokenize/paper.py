@@ -1,19 +1,19 @@
 """The paper's encoding: a beat when it changes, then each note's position, instrument, pitch and duration."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stavemill.score import PAPER_INSTRUMENTS, Score
+from stavemill.score import PAPER_INSTRUMENTS, Score, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
-from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named
+from stavemill.tokenize.encoding import NO_PART, Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
     DURATIONS,
     STEPS_PER_BEAT,
     Ints,
     changes,
-    nearest_durations,
     signatures_at,
-    to_steps,
 )
 
 BEAT_TOKENS = 1024
@@ -22,15 +22,8 @@ BEAT_TOKENS = 1024
 
 class PaperEncoding(Encoding):
     keeps_bars = False
+    note_kinds = (Kind.POSITION, Kind.INSTRUMENT, Kind.PITCH, Kind.DURATION)
     last_of_note = (Kind.DURATION,)
-    grammar = {  # noqa: RUF012
-        "start": {Kind.BEAT: "beat"},
-        "beat": {Kind.POSITION: "position"},
-        "position": {Kind.INSTRUMENT: "instrument"},
-        "instrument": {Kind.PITCH: "pitch"},
-        "pitch": {Kind.DURATION: "note"},
-        "note": {Kind.BEAT: "beat", Kind.POSITION: "position", Kind.END: "note"},
-    }
 
     def __init__(self, name: str, options: Options) -> None:
         sounds = zip(PAPER_INSTRUMENTS, SOUND_OF_INSTRUMENT.tolist(), strict=False)
@@ -42,15 +35,15 @@ class PaperEncoding(Encoding):
                 Kind.POSITION: named("position", range(STEPS_PER_BEAT)),
                 Kind.INSTRUMENT: [(f"instrument_{each}", sound) for each, sound in sounds],
                 Kind.PITCH: named("pitch", range(128)),
-                Kind.DURATION: named("duration", DURATIONS),
+                Kind.DURATION: named("duration", DURATIONS[options.durations]),
             },
         )
 
     def encode(self, score: Score) -> Song:
         instrument = INSTRUMENT_OF_SOUND[score.sound]
         kept = (instrument < len(PAPER_INSTRUMENTS)) & (score.pitch >= 0) & (score.pitch < 128)
-        step = to_steps(score.onset[kept], score.resolution)
-        duration = nearest_durations(score.duration[kept], score.resolution)
+        step = self.to_steps(score.onset[kept], score.resolution)
+        duration = self._nearest_durations(score.duration[kept], score.resolution)
         instrument, pitch = instrument[kept], score.pitch[kept]
         order = np.argsort(((step * 64 + instrument) * 128 + pitch) * 32 + duration)
         beat, position = np.divmod(step[order], STEPS_PER_BEAT)
@@ -62,7 +55,7 @@ class PaperEncoding(Encoding):
         written[:, 0] = changes(beat)
         body = self._bridge_silences(table[written], beat[written[:, 0]])
         offsets, steps = self._beat_times(body)
-        return self._song(body, offsets, signatures_at(score, steps), len(step), score)
+        return self._song(body, offsets, signatures_at(score, steps, STEPS_PER_BEAT), len(step), score)
 
     def _bridge_silences(self, body: Ints, beats: Ints) -> Ints:
         """Add empty beats to any silence so long that the beat count would wrap round unseen."""
@@ -79,13 +72,18 @@ class PaperEncoding(Encoding):
         gaps[1:] -= gaps[:-1].copy()
         return offsets, (gaps % BEAT_TOKENS).cumsum() * STEPS_PER_BEAT
 
-    def decode(self, tokens: ArrayLike) -> Score:
-        ids, kinds = self._events(tokens)
-        offsets, steps = self._beat_times(ids)
-        at = np.flatnonzero(kinds == Kind.DURATION)
-        onset = steps[np.searchsorted(offsets, at) - 1] + self.numbers[ids[at - 3]]
-        duration, pitch, sound = (self.numbers[ids[at - back]] for back in range(3))
+    def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
+        music = self._music(tokens)
+        offsets, steps = self._beat_times(music)
+        spans = np.arange(len(music) - 3)[:, None] + np.arange(4)
+        whole = spans[(self.kinds[music][spans] == self.note_kinds).all(axis=1)]
+        position, sound, pitch, duration = self.numbers[music[whole]].T
+        onset = np.append(0, steps)[offsets.searchsorted(whole[:, 0])] + position
         return self._score(onset, duration, pitch, sound)
+
+    def parts_of(self, tracks: Iterable[Track]) -> Ints:
+        instrument = INSTRUMENT_OF_SOUND[[sound_of(track) for track in tracks]]
+        return np.where(instrument < len(PAPER_INSTRUMENTS), SOUND_OF_INSTRUMENT[instrument], NO_PART)
 
     def cuts(self, tokens: Tokens) -> tuple[Ints, Ints]:
         offsets, steps = self._beat_times(tokens)

@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from stavemill.common import StavemillError
-from stavemill.tokenize.controls import CONTROLS, control_named
+from stavemill.tokenize.controls import CONTROLS, Control, control_named
 from stavemill.tokenize.encoding import START_OF_SONG
 
 START_OF_NOTES = "start-of-notes"
 MAX_PREFIX_TOKENS = 128
+COUNTDOWN_BARS = 4
+CUES = ("start-of-answer", "gap", *(f"bars-left_{count}" for count in range(1, COUNTDOWN_BARS + 1)))
+"""Tokens that tell a model what to do with the music around them. It reads them, and never writes them."""
 
 Controls = Mapping[str, Sequence[str]]
 """Values by the name of their control, such as `{"genre": ["folk"]}`."""
+
+
+class Cues(NamedTuple):
+    answer: int
+    gap: int
+    bars_left: tuple[int, ...]
+    """For one bar left, two, and so on."""
 
 
 @dataclass(frozen=True)
@@ -27,68 +38,94 @@ class Vocabulary:
         """New tokens go at the end, so that fine-tuning only appends rows."""
         names = [START_OF_NOTES] if choices else []
         for name, values in choices.items():
-            control = CONTROLS[name]
+            control = control_named(name)
             names += [control.opener] if control.opener else []
             names += [f"{control.token_prefix}_{value}" for value in values]
         return Vocabulary(list(dict.fromkeys([*self.tokens, *names])), choices)
+
+    def with_cues(self) -> Vocabulary:
+        return Vocabulary(list(dict.fromkeys([*self.tokens, *CUES])), self.choices)
+
+    @cached_property
+    def controls(self) -> dict[str, Control]:
+        return {name: control_named(name, values) for name, values in self.choices.items()}
+
+    @cached_property
+    def cues(self) -> Cues | None:
+        if CUES[0] not in self._ids:
+            return None
+        answer, gap, *bars_left = (self._ids[name] for name in CUES)
+        return Cues(answer, gap, tuple(bars_left))
 
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
 
     @cached_property
-    def _prefix_parts(self) -> list[tuple[str, list[int], dict[str, int]]]:
-        return [
-            (
-                name,
-                [self._ids[control.opener]] if control.opener else [],
-                {value: self._ids[f"{control.token_prefix}_{value}"] for value in self.choices[name]},
-            )
-            for name, control in CONTROLS.items()
-            if name in self.choices
-        ]
+    def _prefix_parts(self) -> dict[str, tuple[list[int], dict[str, int]]]:
+        """Each control's opener and values, in the order of the prefix."""
+        parts = {}
+        for name in [*(name for name in self.choices if name not in CONTROLS), *CONTROLS]:
+            if control := self.controls.get(name):
+                ids = {value: self._ids[f"{control.token_prefix}_{value}"] for value in self.choices[name]}
+                parts[name] = [self._ids[control.opener]] if control.opener else [], ids
+        return parts
 
     def prefix(self, controls: Controls, max_tokens: int = MAX_PREFIX_TOKENS) -> list[int]:
         """The tokens before the notes, as in the paper's Figure 2. Values without a token are left out."""
         if not self.choices:
             return [START_OF_SONG]
         tokens = [START_OF_SONG]
-        for name, opener, ids in self._prefix_parts:
+        for name, (opener, ids) in self._prefix_parts.items():
             if known := [ids[value] for value in controls.get(name, ()) if value in ids]:
                 tokens += opener + sorted(known)
         return [*tokens[: max_tokens - 1], self._ids[START_OF_NOTES]]
+
+    def answer_prefix(self, instruments: Sequence[str]) -> list[int]:
+        """The tokens between the given notes and the missing ones, which those instruments play."""
+        assert self.cues is not None
+        _, ids = self._prefix_parts.get("instrument", ([], {}))
+        return [self.cues.answer, *sorted(ids[name] for name in instruments if name in ids)]
+
+    def in_order(self, name: str) -> list[str]:
+        """A control's choices as a person would list them."""
+        place = {value: index for index, value in enumerate(self.controls[name].order)}
+        return sorted(self.choices[name], key=lambda value: place.get(value, 0))
 
     def check(self, controls: Controls) -> dict[str, list[str]]:
         """What a user asked for, spelt as the model knows it, or an error that lists the choices."""
         checked = {}
         for name, typed in controls.items():
-            if not typed:
+            values = [str(typed)] if isinstance(typed, str | int | float) else list(map(str, typed or ()))
+            if values in ([], [""]):
                 continue
-            control = control_named(name)
-            words = name.replace("_", " ")
+            words, known = name.replace("_", " "), ", ".join(self.choices) or "none"
+            if name not in self.choices and name not in CONTROLS:
+                raise StavemillError(f"There is no control called {name!r}. This model's controls: {known}.")
             if name not in self.choices:
                 raise StavemillError(
-                    f"This model has no {words} control. Its controls: {', '.join(self.choices) or 'none'}. "
+                    f"This model has no {words} control. Its controls: {known}. "
                     f"Leave it out, or train a model with --controls {name}."
                 )
-            values = [str(typed)] if isinstance(typed, str | int | float) else list(map(str, typed))
-            checked[name] = list(dict.fromkeys(self._spell(name, value) for value in values))
-            if len(checked[name]) > 1 and not control.takes_several:
+            spelt = [self._spell(name, value) for value in values]
+            # An instrument named twice is two parts.
+            checked[name] = spelt if name == "instrument" else list(dict.fromkeys(spelt))
+            if len(checked[name]) > 1 and not self.controls[name].takes_several:
                 raise StavemillError(f"Ask for one {words} at a time, not {' and '.join(values)}.")
         return checked
 
     def _spell(self, name: str, typed: str) -> str:
-        spelt = CONTROLS[name].spell(typed.strip())
+        spelt = self.controls[name].spell(typed.strip())
         if spelt in self.choices[name]:
             return spelt
         for choice in self.choices[name]:
-            if _loosely(choice) == _loosely(spelt):
+            if loosely(choice) == loosely(spelt):
                 return choice
         raise StavemillError(
             f"This model never saw the {name.replace('_', ' ')} {typed!r}. "
-            f"Choose from: {'; '.join(self.choices[name])}."
+            f"Choose from: {'; '.join(self.in_order(name))}."
         )
 
 
-def _loosely(text: str) -> list[str]:
+def loosely(text: str) -> list[str]:
     return sorted(text.casefold().translate(str.maketrans("-_,", "   ")).split())

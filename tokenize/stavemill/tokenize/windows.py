@@ -4,17 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.tokenize.encoding import END_OF_SONG, Encoding, Kind, Tokens
+from stavemill.tokenize.encoding import END_OF_SONG, Encoding, Kind, Song, Tokens
 from stavemill.tokenize.grid import UNKNOWN, Ints
 
 WINDOW_BEATS = 64
 WINDOW_TOKENS = 1024
-TRANSPOSITIONS = range(-5, 7)
 TRANSPOSE = 6
 """These three are the paper's, and only defaults: a run has settings for them."""
-
-# An excerpt may restate a meter and a tempo, and may close with end-of-song.
-_ADDED_TOKENS = 3
 
 
 class Window(NamedTuple):
@@ -43,7 +39,7 @@ def place_window(
 ) -> tuple[int, int]:
     """The offsets of a window of whole notes. As `where` goes from 0 to 1 it moves from opening to ending."""
     offsets, steps = encoding.cuts(song)
-    room, span = max_tokens - _ADDED_TOKENS, max_beats * encoding.steps_per_beat
+    room, span = max_tokens - encoding.room_to_restate(max_tokens), max_beats * encoding.steps_per_beat
     sounding = encoding.ends_note[song[offsets[1:] - 1]].nonzero()[0]
     reaches_end = max(offsets.searchsorted(offsets[-1] - room), steps.searchsorted(steps[-1] - span))
     last = min(int(sounding.searchsorted(reaches_end)), len(sounding) - 1)
@@ -85,6 +81,10 @@ def cut_window(
     key, meter = _constant(keys), _constant(meters)
     counts = np.bincount(tokens, minlength=len(encoding.vocabulary))
     return Window(tokens, counts, UNKNOWN if key == UNKNOWN else int(key + shift) % 12, meter, tempos)
+
+
+def whole_window(encoding: Encoding, song: Song) -> Window:
+    return cut_window(encoding, song.tokens, song.signatures, 1, len(song.tokens) - 1, 0)
 
 
 def _constant(values: list[int]) -> int:

@@ -15,15 +15,50 @@ _UNIT_SHARE = 0.78
 # length; the meter's length; the lowest position still open; the unit's tokens so far; the notes so far.
 NODE, ORIGIN, LENGTH, METER, POSITION, TOKENS, NOTES = range(7)
 _FAR = 2**40
+_NEXT_BAR = {Kind.BAR: "bar", Kind.END: "bar"}
+_BAR_BODY = {Kind.POSITION: "first position", **_NEXT_BAR}
+_NEW_SOUND = {Kind.INSTRUMENT: "instrument", Kind.KIT: "kit"}
+_PITCHED = {Kind.DURATION: "duration", Kind.PITCH: "note"}
+_DRUMMED = {Kind.DURATION: "drum duration", Kind.DRUM: "drum note"}
+_BARRED = {
+    "start": {Kind.BAR: "opening bar"},
+    "opening bar": {Kind.METER: "opening meter"},
+    "opening meter": {Kind.LENGTH: "opening length", Kind.TEMPO: "opening tempo"},
+    "opening length": {Kind.TEMPO: "opening tempo"},
+    "opening tempo": {Kind.POSITION: "first position"},
+    "bar": {Kind.METER: "meter", Kind.LENGTH: "length", Kind.TEMPO: "tempo", **_BAR_BODY},
+    "meter": {Kind.LENGTH: "length", Kind.TEMPO: "tempo", **_BAR_BODY},
+    "length": {Kind.TEMPO: "tempo", **_BAR_BODY},
+    "tempo": _BAR_BODY,
+    "first position": {Kind.INSTRUMENT: "first instrument", Kind.KIT: "first kit"},
+    "first instrument": {Kind.DURATION: "duration"},
+    "first kit": {Kind.DURATION: "drum duration"},
+    "position": {**_NEW_SOUND, **_PITCHED},
+    "instrument": _PITCHED,
+    "duration": {Kind.PITCH: "note"},
+    "note": {Kind.POSITION: "position", **_NEW_SOUND, **_PITCHED, **_NEXT_BAR},
+    "drum position": {**_NEW_SOUND, **_DRUMMED},
+    "kit": _DRUMMED,
+    "drum duration": {Kind.DRUM: "drum note"},
+    "drum note": {Kind.POSITION: "drum position", **_NEW_SOUND, **_DRUMMED, **_NEXT_BAR},
+}
+_PAPER = {
+    "start": {Kind.BEAT: "beat"},
+    "beat": {Kind.POSITION: "position"},
+    "position": {Kind.INSTRUMENT: "instrument"},
+    "instrument": {Kind.PITCH: "pitch"},
+    "pitch": {Kind.DURATION: "note"},
+    "note": {Kind.BEAT: "beat", Kind.POSITION: "position", Kind.END: "note"},
+}
 
 
 class Grammar:
     def __init__(self, encoding: Encoding, device: torch.device, context: int, beats: int) -> None:
         self.encoding, self.max_unit_tokens = encoding, int(_UNIT_SHARE * (context - MAX_PREFIX_TOKENS))
         kinds, numbers = encoding.kinds, encoding.numbers
-        nodes = list(encoding.grammar)
+        nodes = list(_BARRED if encoding.keeps_bars else _PAPER)
         following = np.full((len(nodes), len(kinds)), -1)
-        for node, edges in encoding.grammar.items():
+        for node, edges in (_BARRED if encoding.keeps_bars else _PAPER).items():
             for kind, target in edges.items():
                 following[nodes.index(node), kinds == kind] = nodes.index(target)
         is_beat, is_position = kinds == Kind.BEAT, kinds == Kind.POSITION

@@ -11,7 +11,7 @@ from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.tokenize import STEPS_PER_BEAT, Encoding, Kind
 from stavemill.tokenize.encoding import END_OF_SONG
-from stavemill.tokenize.grid import Ints, to_steps
+from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import Controls
 from stavemill.tokenize.windows import WINDOW_BEATS, beats_for
 
@@ -31,7 +31,10 @@ def opening_tokens(encoding: Encoding, prompt: Score | None) -> Ints:
     tokens = song.tokens[1:-1].astype(np.int64)
     if encoding.keeps_bars:
         return np.append(tokens, encoding.first[Kind.BAR])
-    end = max(encoding.cuts(tokens)[1][-1], to_steps(prompt.end_tick, prompt.resolution) + STEPS_PER_BEAT - 1)
+    end = max(
+        encoding.cuts(tokens)[1][-1],
+        encoding.to_steps(prompt.end_tick, prompt.resolution) + STEPS_PER_BEAT - 1,
+    )
     return np.append(tokens, encoding.delay(np.array([encoding.first[Kind.BEAT]]), int(end)))
 
 
