@@ -13,6 +13,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset, shares_work
+from stavemill.dataset.layout import SPLITS
 from stavemill.dataset.works.grouping import fingerprint
 from tests.pipeline.building.corpora import by_path, quick_build, tune
 
@@ -90,13 +91,47 @@ def test_damage_is_named(copied):
         dataset.song_arrays(1, 0)
 
 
+def all_tokens(dataset):
+    songs = (song for split in SPLITS for song in dataset.songs(split).to_pylist())
+    return [[part.tolist() for part in dataset.song_arrays(song["shard"], song["row"])] for song in songs]
+
+
+def test_no_damage_to_an_arrow_copy_reaches_the_reader(copied):
+    expected = all_tokens(open_dataset(copied))
+    copy, other = sorted((copied / "cache").iterdir(), key=lambda path: -path.stat().st_size)[:2]
+    whole = copy.read_bytes()
+    zeroed = (whole[:at] + bytes(64) + whole[at + 64 :] for at in range(0, len(whole) - 64, len(whole) // 60))
+    for damaged in (*zeroed, whole[:-100], b"", other.read_bytes()):
+        copy.write_bytes(damaged)
+        assert all_tokens(open_dataset(copied)) == expected
+    assert copy.read_bytes() == whole
+
+
+def test_a_sound_copy_is_used_without_its_shard(copied):
+    expected = all_tokens(open_dataset(copied))
+    shutil.rmtree(copied / "shards")
+    assert all_tokens(open_dataset(copied)) == expected
+
+
+@pytest.mark.parametrize("pattern", ["catalog.parquet", "muspy/*"])
+def test_a_changed_byte_in_the_catalog_or_a_muspy_file_is_named(reference, out, pattern):
+    shutil.copytree(reference, out, dirs_exist_ok=True)
+    for file in out.glob(pattern):
+        data = bytearray(file.read_bytes())
+        data[len(data) // 2] ^= 1
+        file.write_bytes(data)
+    dataset = open_dataset(out)
+    with pytest.raises(StavemillError, match=pattern.rstrip("*")):
+        dataset.score(dataset.songs("train")["id"][0].as_py())
+
+
 def test_what_cannot_be_opened_is_explained(copied, tmp_path):
     with pytest.raises(StavemillError, match="Run `pipeline build`"):
         open_dataset(tmp_path / "nothing")
     (copied / "manifests/genre.json").unlink()
     with pytest.raises(StavemillError, match=r"--subset genre.*full, metadata"):
         open_dataset(copied, "genre")
-    (copied / "manifests/full.json").write_text(json.dumps({"format_version": 2}))
+    (copied / "manifests/full.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(StavemillError, match="Upgrade stavemill"):
         open_dataset(copied)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,30 +19,41 @@ from numpy.typing import NDArray
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.arrow_copy import ShardArrays, map_shard
-from stavemill.dataset.columns import TRAINING_COLUMNS
+from stavemill.dataset.arrow_copy import MappedShard, SongArrays
+from stavemill.dataset.columns import (
+    COLUMNS,
+    LISTING_COLUMNS,
+    TRAINING_COLUMNS,
+    Column,
+    own_columns,
+    with_every_column,
+)
 from stavemill.dataset.manifest import parse_manifest
-from stavemill.dataset.muspy_files import stored_muspy_json
+from stavemill.dataset.muspy_files import MuspyPlace
 
 if TYPE_CHECKING:
+    from stavemill.dataset.unpacking import Unpacked
     from stavemill.score import Score
     from stavemill.tokenize import Encoding
 
 
 def open_dataset(path: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Dataset:
-    """Open a subset, by default the one built last. This reads the manifest and nothing else."""
+    """Open a subset, by default the one built last. This reads the manifest and nothing else.
+
+    `path` may also be a release that has tokens, which is unpacked into the user's cache the first time.
+    """
     folder = Folder(path)
     built = layout.built_subsets(folder)
     if not built and folder.exists(layout.RELEASE):
-        raise StavemillError(
-            f"{folder} is a published release, not a dataset. Rebuild the dataset from your copy of the "
-            f"scores: pipeline build SCORES --manifest {folder}/SUBSET.json"
-        )
+        from stavemill.dataset.unpacking import unpack
+
+        unpacked = unpack(folder, subset)
+        name = layout.manifest_path(*layout.built_subsets(unpacked.folder))
+        return Dataset(unpacked.folder, unpacked.folder.read(name), unpacked.folder.location(name), unpacked)
     if not built:
         raise StavemillError(f"There is no dataset in {folder}. Run `pipeline build`, or check the path.")
-    if subset is None and folder.exists(layout.MARKER):
-        marker = layout.parse_versioned(folder.read(layout.MARKER), folder.location(layout.MARKER), "dataset")
-        subset = marker.get("subset") if marker.get("subset") in built else None
+    if subset is None and (last := _marker(folder).get("subset")) in built:
+        subset = last
     subset = subset or built[0]
     if subset not in built:
         remedy = (
@@ -53,26 +64,39 @@ def open_dataset(path: str | os.PathLike[str] = "dataset", subset: str | None = 
     return Dataset(folder, folder.read(name), folder.location(name))
 
 
+def _marker(folder: Folder) -> dict[str, Any]:
+    return layout.read_marker(folder) if folder.exists(layout.MARKER) else {}
+
+
 class Dataset:
     """A manifest and the files that it lists. Each is read on first use, and checked against its hash."""
 
-    def __init__(self, folder: Folder, manifest_bytes: bytes, name: str = "The manifest") -> None:
-        self.folder = folder
-        self.path: Path | str = Path(folder.given.removeprefix("file://")) if folder.is_local else folder.root
+    def __init__(
+        self,
+        folder: Folder,
+        manifest_bytes: bytes,
+        name: str = "The manifest",
+        unpacked: Unpacked | None = None,
+    ) -> None:
+        self.folder, self.unpacked = folder, unpacked
+        self.origin = origin = unpacked.release if unpacked else folder
+        """What the user opened."""
+        self.path: Path | str = Path(origin.given.removeprefix("file://")) if origin.is_local else origin.root
         self.manifest = parse_manifest(manifest_bytes, name)
-        self.manifest_sha256 = hashlib.sha256(manifest_bytes).hexdigest()
+        self.manifest_sha256 = unpacked.sha256 if unpacked else hashlib.sha256(manifest_bytes).hexdigest()
         self.subset: str = self.manifest["subset"]
         self.encoding: str = self.manifest["settings"]["encoding"]
         self.vocabulary: tuple[str, ...] = tuple(self.manifest["vocabulary"])
-        self._manifest_bytes = manifest_bytes
-        self._mapped: dict[int, ShardArrays] = {}
+        self.own_columns: dict[str, Column] = own_columns(self.manifest)
+        self._arguments = folder, manifest_bytes, name, unpacked
+        self._mapped: dict[int, MappedShard] = {}
 
-    def __reduce__(self) -> tuple[type[Dataset], tuple[Folder, bytes]]:
+    def __reduce__(self) -> tuple[type[Dataset], tuple[Any, ...]]:
         # A loader process maps the shards for itself.
-        return Dataset, (self.folder, self._manifest_bytes)
+        return Dataset, self._arguments
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.folder}: {self.subset}, {self.manifest['counts']['songs']:,} songs>"
+        return f"<Dataset {self.origin}: {self.subset}, {self.manifest['counts']['songs']:,} songs>"
 
     @cached_property
     def tokenizer(self) -> Encoding:
@@ -83,26 +107,37 @@ class Dataset:
 
     def catalog(self, columns: Sequence[str] | None = None) -> pa.Table:
         """A row for every input score of the latest build, used or not."""
+        try:
+            return _read_table(self.catalog_bytes(), columns, COLUMNS)
+        except (OSError, pa.ArrowException) as error:  # Version 1 has no hash of it.
+            raise StavemillError(
+                f"{self.folder.location(layout.CATALOG)} cannot be read: {error}. Copy it again, or run "
+                "`pipeline build`."
+            ) from error
+
+    def catalog_bytes(self) -> bytes:
+        if entry := _marker(self.folder).get("catalog"):
+            return layout.read_listed(self.folder, entry)
         if not self.folder.exists(layout.CATALOG):
             raise StavemillError(f"{self.folder.location(layout.CATALOG)} is missing. Run `pipeline build`.")
-        return self.folder.table(layout.CATALOG, columns)
+        return self.folder.read(layout.CATALOG)
 
     def listing(self, columns: Sequence[str] | None = None) -> pa.Table:
         """The subset's split list, in order of id: its songs, and the scores that it left out."""
-        return self._listed_table("songs", columns)
+        return _read_table(layout.read_listed(self.folder, self.manifest["songs"]), columns, LISTING_COLUMNS)
 
     def songs(self, split: str) -> pa.Table:
         """The songs of a split, in order of id. `n_notes` and `instruments` are what the tokens hold."""
-        return self._songs.filter(self._in_split(split)).select(TRAINING_COLUMNS)
+        return self._songs.filter(self._in_split(split)).select([*TRAINING_COLUMNS, *self.own_columns])
 
     def fingerprints(self, split: str) -> NDArray[np.uint8]:
         """One row for each of `songs(split)`, for `shares_work`."""
-        column = self._listed_table("fingerprints")["fingerprint"]
+        column = _read_table(layout.read_listed(self.folder, self.manifest["fingerprints"]))["fingerprint"]
         chosen = column.filter(self._in_split(split)).combine_chunks()
         shape = len(chosen), column.type.byte_width
         return np.frombuffer(chosen.buffers()[1] or b"", np.uint8, shape[0] * shape[1]).reshape(shape)
 
-    def song_arrays(self, shard: int, row: int) -> tuple[NDArray[np.uint16], NDArray[np.int32]]:
+    def song_arrays(self, shard: int, row: int) -> SongArrays:
         """Read-only views of a song's tokens, and of its signatures with shape [k, 4]."""
         return self._shard(shard).song(row)
 
@@ -113,17 +148,34 @@ class Dataset:
 
     def tokens(self, score_id: str) -> NDArray[np.uint16]:
         """The tokens of one score, as indexes into `vocabulary`."""
-        found = _find(self._token_places, score_id, f"the {self.subset} subset of {self.folder}")
+        found = _find(self._token_places, score_id, f"the {self.subset} subset of {self.origin}")
         if found["shard"] is None:
             raise StavemillError(f"Score {score_id} has no tokens. Its reason is {found['reason']}.")
         return self.song_arrays(found["shard"], found["row"])[0]
 
+    def tokens_sha256(self) -> str:
+        """A hash of the subset's songs and their tokens, however they lie in shards and whatever was left out."""
+        listed = self.listing(["status", "sha256", "shard", "row"])
+        songs = listed.filter(pc.equal(listed["status"], "ok")).drop_columns("status")
+        digest = hashlib.sha256()
+        for sha256, shard, row in zip(*songs.to_pydict().values(), strict=True):
+            tokens, _ = self.song_arrays(shard, row)
+            digest.update(f"{sha256} {len(tokens)}\n".encode())
+            digest.update(tokens.astype("<u2", copy=False).data)
+        return digest.hexdigest()
+
+    def muspy_place(self, name: str, row: int) -> MuspyPlace:
+        """From the catalog's `muspy_file` and `muspy_row`."""
+        return MuspyPlace(
+            self.origin.root, name, row, self.unpacked.data_files[name] if self.unpacked else None
+        )
+
     def muspy_json(self, score_id: str) -> bytes:
         """One score of the catalog as the stored MusPy JSON."""
-        found = _find(self._muspy_places, score_id, f"the catalog of {self.folder}")
+        found = _find(self._muspy_places, score_id, f"the catalog of {self.origin}")
         if found["muspy_file"] is None:
             raise StavemillError(f"Score {score_id} was not converted. Its reason is {found['reason']}.")
-        return stored_muspy_json(self.folder, found["muspy_file"], found["muspy_row"])
+        return self.muspy_place(found["muspy_file"], found["muspy_row"]).read()
 
     def score(self, score_id: str) -> Score:
         """One score of the catalog, with every note and exact times."""
@@ -131,14 +183,10 @@ class Dataset:
 
         return read_muspy_json(self.muspy_json(score_id), score_id)
 
-    def _shard(self, shard: int) -> ShardArrays:
+    def _shard(self, shard: int) -> MappedShard:
         if shard not in self._mapped:
-            self._mapped[shard] = map_shard(self.folder, self.manifest["shards"][shard])
+            self._mapped[shard] = MappedShard(self.folder, self.manifest["shards"][shard])
         return self._mapped[shard]
-
-    def _listed_table(self, field: str, columns: Sequence[str] | None = None) -> pa.Table:
-        data = layout.read_listed(self.folder, self.manifest[field])
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
     def _in_split(self, split: str) -> pa.ChunkedArray:
         layout.check_split(split)
@@ -146,7 +194,8 @@ class Dataset:
 
     @cached_property
     def _songs(self) -> pa.Table:
-        rows = self.listing([*TRAINING_COLUMNS, "status", "split", "n_dropped_notes", "encoded_instruments"])
+        others = "status", "split", "n_dropped_notes", "encoded_instruments"
+        rows = self.listing(list(dict.fromkeys([*TRAINING_COLUMNS, *self.own_columns, *others])))
         songs = rows.filter(pc.equal(rows["status"], "ok"))
         kept_notes = pc.subtract(songs["n_notes"], songs["n_dropped_notes"])
         songs = songs.drop_columns(["n_notes", "instruments"]).append_column("n_notes", kept_notes)
@@ -159,6 +208,19 @@ class Dataset:
     @cached_property
     def _muspy_places(self) -> pa.Table:
         return self.catalog(["id", "reason", "muspy_file", "muspy_row"]).sort_by("id")
+
+
+def _read_table(
+    data: bytes, columns: Sequence[str] | None = None, standard: Collection[str] = ()
+) -> pa.Table:
+    """Those `standard` columns that the file is too old to have are null."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    stored = file.schema_arrow.names
+    wanted = list(dict.fromkeys([*standard, *stored]) if columns is None else columns)
+    if unknown := set(wanted) - {*standard, *stored}:
+        raise StavemillError(f"There is no column {min(unknown)!r}. Choose from: {', '.join(stored)}.")
+    present = [name for name in wanted if name in stored] or stored[:1]
+    return with_every_column(file.read(present, use_threads=False), wanted)
 
 
 def _find(by_id: pa.Table, score_id: str, where: str) -> dict[str, Any]:

@@ -42,7 +42,8 @@ def _in_workers(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         return_as="generator",
         max_nbytes=None,
         initializer=_end_with_parent,
-        initargs=(os.getpid(),),
+        # joblib reuses its workers while these are the same.
+        initargs=(os.getpid(), os.getcwd(), dict(os.environ)),
     )
     try:
         yield from workers(joblib.delayed(function)(item) for item in items)
@@ -53,7 +54,7 @@ def _in_workers(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         ) from error
 
 
-def _end_with_parent(parent: int) -> None:
+def _end_with_parent(parent: int, *_surroundings: object) -> None:
     """A worker would otherwise go on writing after its command was killed."""
 
     def watch() -> None:
