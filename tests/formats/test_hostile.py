@@ -49,8 +49,6 @@ REFUSED = {
     "web page": (lambda: b"<!DOCTYPE html><html><meta charset=utf-8><title>Just a moment...", "not_a_score"),
     "well-formed web page": (lambda: b"<html><body/></html>", "not_a_score"),
     "other XML": (lambda: b"<svg/>", "not_a_score"),
-    "unknown encoding": (lambda: b'<?xml version="1.0" encoding="rot13"?>' + GOOD, "malformed_xml"),
-    "wrong encoding": (lambda: musicxml([note("C4")], name="X").replace(b"X", b"\xe9"), "malformed_xml"),
     "zip bomb": (lambda: zipped({"a.xml": b" " * 20_000_000}), "too_large"),
     "zip bomb that states a huge size": (lambda: stating_size(zipped({"a.xml": GOOD}), 2**31), "too_large"),
     "zip bomb that states a small size": (
@@ -98,7 +96,7 @@ def test_refusal_names_the_file_and_the_reason(make, reason):
 def test_paths_that_cannot_be_read(tmp_path):
     with (tmp_path / "huge.xml").open("wb") as file:
         file.truncate(limits.MAX_FILE_BYTES + 1)
-    (tmp_path / "song.pdf").write_bytes(GOOD)
+    (tmp_path / "song.pdf").write_bytes(b"%PDF")
     for name, reason in {
         "huge.xml": "too_large",
         "gone.xml": "unreadable_file",

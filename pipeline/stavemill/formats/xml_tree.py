@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pugixml import pugi
 
+from stavemill.common.text import decode_text
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_XML_DEPTH, MAX_XML_TAGS, check_limit
 
@@ -21,18 +22,20 @@ SEPARATOR = "\x1f"
 """XML does not allow this character, so no field holds it."""
 _LARGEST_NUMBER = 1e9
 _OPTIONS = pugi.PARSE_CDATA | pugi.PARSE_ESCAPES | pugi.PARSE_EMBED_PCDATA | pugi.PARSE_DOCTYPE
-_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))([\w.:-]+)""")
 _WEB_PAGE = re.compile(rb"(?i)<!doctype html|<html[\s>]")
 _is_too_deep = pugi.XPathQuery("/*" * (MAX_XML_DEPTH + 1)).evaluate_boolean
 
 
-def parse_xml(data: bytes | bytearray) -> Node:
-    """The document, which owns its elements. pugixml never loads a DTD or an external entity."""
+def parse_xml(data: bytes | bytearray, is_utf8: bool = False) -> Node:
+    """The document, which owns its elements. pugixml never loads a DTD or an external entity.
+
+    With `is_utf8`, what the document declares as its encoding is passed over.
+    """
     if len(data) > MAX_XML_TAGS:
         check_limit(data.count(b"<") + data.count(b"="), MAX_XML_TAGS, "XML tags and attributes")
-    encoding = pugi.ENCODING_AUTO  # pugixml tells the Unicode encodings apart by itself
-    if declared := _DECLARED_ENCODING.match(data):
-        data, encoding = _to_utf8(data, declared[1].decode()), pugi.ENCODING_UTF8
+    encoding = pugi.ENCODING_UTF8 if is_utf8 else pugi.ENCODING_AUTO
+    if not is_utf8 and re.match(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))""", data):
+        return parse_xml(decode_text(bytes(data)).encode(), is_utf8=True)
     document = pugi.XMLDocument()
     result = document.load_buffer(data, len(data), _OPTIONS, encoding)
     if (not result or document.child("html")) and _WEB_PAGE.search(data[:1000]):
@@ -54,15 +57,6 @@ def parse_xml(data: bytes | bytearray) -> Node:
 
 def _defines_entities(node: Node) -> bool:
     return node.type() == pugi.NODE_DOCTYPE and "<!ENTITY" in node.value()
-
-
-def _to_utf8(data: bytes | bytearray, encoding: str) -> bytes:
-    try:
-        return data.decode(encoding, "replace").encode()
-    except (LookupError, ValueError) as error:
-        raise ScoreError(
-            "malformed_xml", f"the XML declares the unknown encoding {encoding!r}. Save it as UTF-8."
-        ) from error
 
 
 def string_query(*paths: str) -> Callable[[Node], str]:
@@ -87,6 +81,10 @@ def fields_query(*paths: str) -> Callable[[Node], list[str]]:
 
 def number_query(expression: str) -> Callable[[Node], float]:
     return pugi.XPathQuery(expression).evaluate_number
+
+
+def boolean_query(expression: str) -> Callable[[Node], bool]:
+    return pugi.XPathQuery(expression).evaluate_boolean
 
 
 def nodes_query(path: str) -> Callable[[Node], list[Node]]:

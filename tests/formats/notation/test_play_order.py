@@ -3,7 +3,7 @@
 import pytest
 
 from stavemill.formats import ScoreError
-from stavemill.formats.notation.words import meaning_of, pass_numbers
+from stavemill.formats.notation.words import instruction_in, pass_numbers
 from tests.formats.notation.builders import (
     attributes,
     chord,
@@ -189,10 +189,18 @@ def test_a_jump_restores_the_meter_key_and_tempo():
         "D.S. only",
         "Washington DC March",
         "to",
+        "D/C",
+        "D / C",
+        "G D C",
+        "D C",
+        "D-C",
+        "(alt. D/C)",
+        "D/C#",
+        "D/Calt",
     ],
 )
 def test_other_words_are_not_jumps(text):
-    assert meaning_of(text) is None
+    assert instruction_in(text).order is None
 
 
 @pytest.mark.parametrize(

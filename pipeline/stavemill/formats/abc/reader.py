@@ -1,39 +1,82 @@
 """Read tunes in ABC notation."""
 
-import codecs
+import math
 import re
+from dataclasses import replace
 
+import numpy as np
+
+from stavemill.common.text import decode_text
+from stavemill.formats.abc.barring import written_scores
+from stavemill.formats.abc.text import music_lines
+from stavemill.formats.abc.tune import collect_tune
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.limits import check_limit
+from stavemill.formats.limits import MAX_NOTES, check_limit
+from stavemill.formats.notation.perform import MAX_RESOLUTION, perform
 from stavemill.score import Score
+from stavemill.score.ticks import at_resolution
 
 MAX_TUNE_BYTES = 2**20
-_TUNE_START = re.compile(rb"^(?=[ \t]*X:)", re.MULTILINE)
-_SHARED_LINE = re.compile(rb"^(?:[CILM]:|%%).*\n", re.MULTILINE)
+_TUNE_START = re.compile(r"^(?=[ \t]*X:)", re.MULTILINE)
+_SHARED_LINE = re.compile(r"[CILMU]:|%%\s*(?:MIDI|propagate)")
+_MOST_SHARED_CHARACTERS = 4096
 
 
 def split_tunes(data: bytes) -> list[bytes]:
     """Each tune of a file, with the fields that the file's header sets for all of them."""
-    header, *tunes = _TUNE_START.split(b"\n".join(data.removeprefix(codecs.BOM_UTF8).splitlines()) + b"\n")
-    if len(tunes) < 2:
-        return [data]
-    shared = b"".join(_SHARED_LINE.findall(header[:4096]))
-    return [shared + tune for tune in tunes]
+    tunes = _tunes(data)
+    return [tune.encode() for tune in tunes] if len(tunes) > 1 else [data]
+
+
+def _tunes(data: bytes) -> list[str]:
+    header, *tunes = _TUNE_START.split(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
+    shared = "".join(f"{line}\n" for _, line in music_lines(header) if _SHARED_LINE.match(line))
+    if len(tunes) == 1:
+        # The file's header keeps its number of lines, so that an error names the right one.
+        return [shared + "\n" * (header.count("\n") - shared.count("\n")) + tunes[0]]
+    shared = shared[: shared.rfind("\n", 0, _MOST_SHARED_CHARACTERS) + 1]
+    return [shared + tune for tune in tunes] or [header]
 
 
 def read_abc(data: bytes, name: str = "") -> Score:
     """Read one tune. Chord symbols and grace notes give no notes, and repeats are unrolled."""
-    # Here, so that splitting a tune book does not wait for music21 to load.
-    from stavemill.formats.abc.tune import collect_tune
-    from stavemill.formats.notation.perform import perform
-
     try:
-        if (n_tunes := len(split_tunes(data))) > 1:
+        tunes = _tunes(data)
+        if len(tunes) > 1:
             detail = (
-                f"the file holds {n_tunes} tunes. Use `split_tunes`, or `pipeline convert`, to read each."
+                f"the file holds {len(tunes)} tunes. Use `split_tunes`, or `pipeline convert`, to read each."
             )
             raise ScoreError("several_tunes", detail)
         check_limit(len(data), MAX_TUNE_BYTES, "bytes in one ABC tune")
-        return perform(collect_tune(data.decode("utf-8-sig", "replace")))
+        first, *others = written_scores(collect_tune(tunes[0]))
+        score = perform(first)
+        for other in others:
+            score = _together(score, perform(other))
+        return score
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
+
+
+def _together(first: Score, second: Score) -> Score:
+    """The first score, with the tracks of the second added."""
+    check_limit(len(first) + len(second), MAX_NOTES, "notes")
+    resolution = min(math.lcm(first.resolution, second.resolution), MAX_RESOLUTION)
+    first, second = at_resolution(first, resolution), at_resolution(second, resolution)
+    n_tracks = len(first.tracks)
+    order = np.lexsort(
+        [
+            np.concatenate(pair)
+            for pair in ((first.track, second.track + n_tracks), (first.onset, second.onset))
+        ]
+    )
+    return replace(
+        first,
+        onset=np.concatenate([first.onset, second.onset])[order],
+        duration=np.concatenate([first.duration, second.duration])[order],
+        pitch=np.concatenate([first.pitch, second.pitch])[order],
+        velocity=np.concatenate([first.velocity, second.velocity])[order],
+        track=np.concatenate([first.track, second.track + n_tracks])[order],
+        tracks=first.tracks + second.tracks,
+        pedals=first.pedals + tuple(pedal._replace(track=pedal.track + n_tracks) for pedal in second.pedals),
+        warnings=tuple(sorted({*first.warnings, *second.warnings})),
+    )

@@ -1,21 +1,36 @@
-"""What each ABC symbol means, as music21 reads it. Tunes reuse few symbols, so each is read once.
+"""What each ABC symbol and field means. Tunes reuse few of them, so each is read once.
 
-music21 is not given whole tunes: it would drop a note under a fermata, an invisible rest, a broken rhythm
-beside a slur and the accidental that a chord inherits, and it takes far longer than the rest of a build.
+A value that makes no sense raises `ValueError` or `ZeroDivisionError`.
 """
 
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from music21 import abcFormat, key, meter, pitch
-
 from stavemill.score.muspy_form import TONIC_FIFTHS
 
-_KEY = re.compile(r"([A-Ga-g])([#b]?)\s*(?i:(maj|min|ion|aeo|mix|dor|phr|lyd|loc)[a-z]*|m)?(?![A-Za-z=]\w)")
-_KEY_ACCIDENTAL = re.compile(r"(?<!\S)(\^\^?|__?|=)([A-Ga-g])")
+PITCH_PATTERN = r"[A-Ga-g][,']{0,9}"
+_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+_BY_FIFTHS = "FCGDAEB"
+_ALTERATIONS = {"^^": 2, "^": 1, "=": 0, "_": -1, "__": -2}
 _MODES = {mode[:3]: mode for mode in TONIC_FIFTHS}
-ALTERATIONS = {"^^": 2, "^": 1, "=": 0, "_": -1, "__": -2}
+_TUPLET_TIMES = {2: 3, 3: 2, 4: 3, 6: 2, 8: 3}
+_CLEF_NAME = r"(?:treble|alto|tenor|bass|baritone|soprano|mezzo\w*|perc)\d?"
+_CLEF = re.compile(
+    rf"(?<!\S)(?:clef= ?[A-Za-z]+\d?|{_CLEF_NAME})(?:([-+])(8|15)|[_^]8)?(?!\S)", re.IGNORECASE
+)
+_MODIFIER = re.compile(
+    r"(?<!\S)(middle|m|transpose|t|octave|stafflines|staffscale|cue|score|sound|shift|instrument|name|nm"
+    r'|subname|sname|snm|stem|style)= ?("[^"]*"|\S+)',
+    re.IGNORECASE,
+)
+_TONIC = re.compile(r"([A-Ga-g])([#♯b♭]?)\s*(?i:(maj|min|ion|aeo|mix|dor|phr|lyd|loc)[a-z]*|(m))?")
+_KEY_ACCIDENTAL = re.compile(r"(\^\^?|__?|=)([A-Ga-g])")
+_SIGNED_PITCH = re.compile(rf"(\^\^?|__?|=)?({PITCH_PATTERN})")
+_TEMPO = re.compile(
+    r"(?:(?P<beats>(?:\d{1,2}/[1-9]\d? *){1,4})=|[CL](?P<units>[1-9]?) *=)? *(?P<rate>[1-9]\d{0,2})"
+)
 
 _remembered = lru_cache(maxsize=1024)
 
@@ -27,86 +42,121 @@ class KeyField(NamedTuple):
     """Semitones, by upper-case letter."""
 
 
-def _field(tag: str, value: str) -> abcFormat.ABCMetadata:
-    token = abcFormat.ABCMetadata(f"{tag}:{value}")
-    token.preParse()
-    return token
+NO_KEY = KeyField(0, None, {})
 
 
 @_remembered
 def natural_pitch(name: str) -> int:
     """The MIDI pitch of a letter and its octave marks."""
-    spelled, _ = abcFormat.ABCNote(name).getPitchName(name[0])
-    return int(pitch.Pitch(spelled).ps) + 12 * (name.count("'") - name.count(","))
+    lowest = 72 if name[0].islower() else 60
+    return lowest + _SEMITONES[name[0].upper()] + 12 * (name.count("'") - name.count(","))
+
+
+@_remembered
+def alteration(sign: str) -> int:
+    """The semitones of an accidental. A microtone such as `^3/2` goes to the side of the natural note."""
+    whole = sign.rstrip("0123456789/")
+    if whole == sign:
+        return _ALTERATIONS[sign]
+    semitones = _ALTERATIONS[whole] * length_factor(sign.removeprefix(whole))
+    return int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
+
+
+def pitches_in(text: str) -> list[int]:
+    """The MIDI pitches of notes such as `c_B`, in no key."""
+    return [natural_pitch(name) + _ALTERATIONS.get(sign, 0) for sign, name in _SIGNED_PITCH.findall(text)]
 
 
 @_remembered
 def length_factor(text: str) -> float:
-    """How many unit lengths a suffix such as `3/2` stands for."""
-    digits, _, rest = text.partition("//")
-    if "//" in text and (digits or len(rest) > 1):
-        return length_factor(digits) / 2 ** text.count("/")
-    return float(abcFormat.ABCNote(text).getQuarterLength(text, forceDefaultQuarterLength=1.0))
+    """How many unit lengths a suffix such as `3/2` or `//` stands for."""
+    numerator, _, denominator = text.partition("/")
+    return int(numerator or 1) / (int(denominator) if denominator.isdigit() else 2 ** text.count("/"))
 
 
 @_remembered
 def tuplet(text: str, time: tuple[int, int] | None) -> tuple[float, int]:
     """The factor on each length, and the number of notes, of a mark such as `(3` or `(5:4:6`."""
-    token = abcFormat.ABCTuplet(text)
+    actual, normal, count, *_ = (int(number or 0) for number in f"{text[1:]}::".split(":"))
     is_compound = time is not None and time[0] in (6, 9, 12)
-    token.updateRatio(meter.TimeSignature("6/8") if is_compound else None)
-    token.updateNoteCount()
-    return token.numberNotesNormal / token.numberNotesActual, token.noteCount
+    normal = normal or _TUPLET_TIMES.get(actual, 3 if is_compound else 2)
+    return normal / actual, count or actual
 
 
 @_remembered
 def time_signature(value: str) -> tuple[int, int] | None:
     """None for free time. A sum such as `(2+3)/8` is its total."""
-    if value.upper() not in ("C", "C|") and "/" not in value:
-        return None
-    beats, slash, unit = value.upper().partition("/")
-    if slash:
-        beats = str(sum(map(int, re.findall(r"\d{1,3}", beats))))
-    found = _field(
-        "M", beats + slash + "".join(re.findall(r"\d{1,3}", unit)[:1])
-    ).getTimeSignatureParameters()
-    return found[:2] if found and min(found[:2]) > 0 else None
+    if value.upper() in ("C", "C|"):
+        return (4, 4) if len(value) == 1 else (2, 2)
+    beats, _, unit = value.partition("/")
+    numerator = sum(map(int, re.findall(r"\d{1,3}", beats)[:16]))
+    denominator = int(next(iter(re.findall(r"\d{1,3}", unit)), 0))
+    return (numerator, denominator) if numerator and denominator else None
 
 
 @_remembered
 def unit_quarters(value: str) -> float:
-    return _field("L", value if "/" in value else f"{value}/1").getDefaultQuarterLength()
+    found = re.match(r"([1-9]\d{0,2}) ?(?:/ ?(\d{1,4}))?", value)
+    if not found:
+        raise ValueError(value)
+    return 4 * int(found[1]) / int(found[2] or 1)
 
 
 @_remembered
-def quarters_per_minute(value: str) -> float | None:
-    """None for a tempo given in words alone, or in a form that says nothing certain."""
-    found = re.fullmatch(
-        r"((?:[1-9]\d?/[1-9]\d? *){1,4}=)? *([1-9]\d{0,2})", re.sub('"[^"]*"', "", value).strip()
-    )
+def quarters_per_minute(value: str, unit: float) -> float | None:
+    """None for a tempo given in words alone. A bare number counts quarter notes, as most authors mean it to."""
+    found = _TEMPO.fullmatch(re.sub('"[^"]*"', "", value).strip())
     if not found:
         return None
-    beat = " ".join(found[1].rstrip("=").split()) + "=" if found[1] else ""
-    mark = _field("Q", beat + found[2])
-    return float(mark.getMetronomeMarkObject().getQuarterBPM())  # type: ignore[union-attr, arg-type]
+    if found["beats"]:
+        beat = 4 * sum(map(length_factor, found["beats"].split()))
+    else:
+        beat = 1.0 if found["units"] is None else unit * int(found["units"] or 1)
+    return beat * int(found["rate"]) or None
+
+
+def key_signature(value: str, before: KeyField) -> KeyField:
+    """The key after a K: field. One that has no tonic keeps, or adds to, the key `before`."""
+    if not value or value.lower().startswith("none"):
+        return NO_KEY
+    value = _CLEF.sub("", _MODIFIER.sub("", value)).strip()
+    if value.startswith(("HP", "Hp")):
+        # Highland pipes play F and C sharp, whether or not the signature shows them.
+        before = _plain_key(2, "mixolydian")
+    elif found := _TONIC.match(value):
+        mode = _MODES[found[3].lower()] if found[3] else "minor" if found[4] else "major"
+        signs = {"": 0, "#": 7, "♯": 7, "b": -7, "♭": -7}[found[2]]
+        before = _plain_key(_BY_FIFTHS.index(found[1].upper()) - 1 + signs - TONIC_FIFTHS[mode], mode)
+    alterations = {} if re.search(r"(?i)exp(?![a-z])", value) else before.alterations
+    added = {letter.upper(): _ALTERATIONS[sign] for sign, letter in _KEY_ACCIDENTAL.findall(value)}
+    return before._replace(alterations=alterations | added)
+
+
+def _plain_key(fifths: int, mode: str) -> KeyField:
+    return KeyField(
+        fifths, mode, {letter: (fifths + 6 - place) // 7 for place, letter in enumerate(_BY_FIFTHS)}
+    )
+
+
+def modifiers(value: str) -> dict[str, str]:
+    """The `name=value` pairs of a K: or V: field."""
+    return {name.lower(): text.strip('"') for name, text in _MODIFIER.findall(value)}
 
 
 @_remembered
-def key_signature(value: str) -> KeyField | None:
-    """None for a field that only sets a clef."""
-    found = _KEY.match(value)
-    if value.startswith(("HP", "Hp")):
-        # Highland pipes play F and C sharp, whether or not the signature shows them.
-        fifths, mode = 2, "mixolydian"
-    elif found:
-        word = found[0][len(found[1] + found[2]) :].strip().lower()
-        mode = _MODES[word[:3]] if len(word) > 1 else "minor" if word else "major"
-        fifths = key.pitchToSharps(found[1].upper() + found[2].replace("b", "-"), mode)
-    elif not value or value.lower().startswith("none"):
-        fifths, mode = 0, None
-    else:
-        return None
-    signature = [] if " exp" in value else key.KeySignature(fifths).alteredPitches
-    alterations = {str(altered.step): int(altered.alter) for altered in signature}
-    alterations |= {letter.upper(): ALTERATIONS[sign] for sign, letter in _KEY_ACCIDENTAL.findall(value)}
-    return KeyField(fifths, mode, alterations)
+def shifts(value: str) -> dict[str, int]:
+    """The semitones from written to sounding pitch that a K: or V: field asks for, by what asks."""
+    found = {}
+    for sign, interval in _CLEF.findall(_MODIFIER.sub("", value)):
+        found["clef"] = {"": 0, "8": 12, "15": 24}[interval] * (-1 if sign == "-" else 1)
+    for name, text in modifiers(value).items():
+        if name in ("transpose", "t", "octave") and (amount := re.match(r"[-+]?\d{1,2}", text)):
+            found["octave" if name == "octave" else "transpose"] = int(amount[0]) * (
+                12 if name == "octave" else 1
+            )
+        elif name in ("sound", "shift") and len(pair := pitches_in(text)) == 2:
+            found[name] = pair[1] - pair[0]
+        elif name == "instrument" and (notes := pitches_in(text.partition(";")[0])):
+            # Its last note is what a written c sounds as, unless the code is at concert pitch.
+            found["sound"] = 0 if "@c" in text else notes[-1] - natural_pitch("c")
+    return found

@@ -1,23 +1,25 @@
 """Follow the lines of an ABC tune, handing its fields and symbols to its voices."""
 
 import re
-from copy import deepcopy
-
-from music21.exceptions21 import Music21Exception
+from dataclasses import replace
+from typing import NamedTuple
 
 from stavemill.formats.abc import symbols
+from stavemill.formats.abc.text import music_lines, unescaped, without_prose
 from stavemill.formats.abc.voice import LENGTH_PATTERN, NOTE_PATTERN, Voice, VoiceFields
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_BARS, check_limit
+from stavemill.formats.notation.dynamics import dynamic_named
 from stavemill.formats.notation.values import first_text
-from stavemill.formats.notation.words import apply_meaning, meaning_of
-from stavemill.formats.notation.written import Change, WrittenScore
+from stavemill.formats.notation.words import NO_INSTRUCTION, instruction_in
+from stavemill.formats.notation.written import Swell
 
 MAX_ABC_VOICES = 100
-_FIELD = re.compile(r"([A-Za-z+]):(?![|:])(.*)")
+# "A:|" is a note and a repeat sign.
+_FIELD = re.compile(r"([wW]|[A-Za-z+](?=:[^|:]|:$)):(.*)")
 _COMMENT = re.compile(r"(?<!\\)%.*")
 _PASSES = r"\d(?:[,-]\d)*"
-# Whatever is not matched changes no note: slurs, spacing and one-letter decorations.
+# Whatever is not matched changes no note: slurs, spacing and line breaks.
 _SYMBOL = re.compile(
     rf"""(?P<note>{NOTE_PATTERN.pattern})
     | \[(?P<field>[A-Za-z]:[^\[\]]*)\]
@@ -26,142 +28,223 @@ _SYMBOL = re.compile(
     | \[(?P<chord>[^\[\]|]*)\](?P<chord_length>{LENGTH_PATTERN})
     | [zx](?P<rest>{LENGTH_PATTERN})
     | [ZX](?P<bar_rests>\d{{0,4}})
-    | (?P<tuplet>\([2-9](?::[1-9]?){{0,2}})
+    | (?P<tuplet>\((?:[2-9]|1\d)(?::\d{{0,2}}){{0,2}})
     | (?P<broken>>{{1,3}}|<{{1,3}})
     | (?P<tie>-) | (?P<overlay>&)
-    | "[_^<>@]?(?P<words>[^"]*)" | !(?P<decoration>[^!|\ ]*)! | \+(?P<old_decoration>[^+|\ ]*)\+
-    | (?P<segno>S) | (?P<coda>O)
+    | "[_^<>@]?(?P<words>[^"]*)" | !(?P<decoration>[^!|\ ]*)! | \+(?P<between_pluses>[^+|\ ]*)\+
+    | (?P<letter>[H-Wh-w~])
     | \{{[^{{}}|]*\}}""",
     re.VERBOSE,
 )
 _CHORD_TRIMMINGS = re.compile(r'![^!]*!|"[^"]*"')
-_SHIFT = re.compile(r"\b(octave|transpose)=([-+]?\d{1,2})|\b(?:treble|alto|tenor|bass)\d?([-+]8)?")
-_VOICE_NAME = re.compile(r'\b(?:name|nm)=(?:"([^"]*)"|(\S+))')
-_MIDI = re.compile(r"MIDI[ =]+(program|channel|transpose) +(?:\d+ +)?(-?\d{1,3})\b")
+_OLD_CHORD = re.compile(rf"(?:{NOTE_PATTERN.pattern}){{2,12}}")
+_USER_SYMBOL = re.compile(r'([H-Wh-w~]) *= *[!+"]?[_^<>@]?([^!+"]*)')
+_LINE_ENDS = {
+    **dict.fromkeys(("<(", "crescendo("), ("hairpin", Swell(1))),
+    **dict.fromkeys((">(", "diminuendo("), ("hairpin", Swell(-1))),
+    **dict.fromkeys(("<)", "crescendo)", ">)", "diminuendo)"), ("hairpin", None)),
+    **dict.fromkeys(("ped", "ped("), ("pedal", True)),
+    **dict.fromkeys(("ped-up", "ped-end", "ped)"), ("pedal", None)),
+}
+_INTEGER = re.compile(r"(?<![\w-])-?\d{1,3}\b")
+_VOICE_PROGRAM = re.compile(r"instrument *= *(\d{1,3})")
 
 
-def collect_tune(text: str) -> WrittenScore:
-    tune = _Tune()
-    for number, line in enumerate(text.splitlines(), 1):
+class ProgramChange(NamedTuple):
+    time: float
+    program: int
+    target: Voice | int | None
+    """A voice, a channel, or None for every voice."""
+
+
+def collect_tune(text: str) -> "Tune":
+    tune = Tune()
+    for number, line in music_lines(text):
         try:
-            tune.read_line(line.strip())
-        except (Music21Exception, ValueError, ZeroDivisionError, OverflowError):
+            tune.read_line(line)
+        except (ValueError, ZeroDivisionError, OverflowError):
             detail = f"line {number} is not valid ABC: {line[:60]!r}. Correct that line."
             raise ScoreError("malformed_abc", detail) from None
-    return tune.finish()
+    if not tune.in_body:
+        raise ScoreError("not_a_score", "there is no K: line, so this is not an ABC tune.")
+    for voice in tune.voices.values():
+        voice.finish()
+    return tune
 
 
-class _Tune:
+class Tune:
     def __init__(self) -> None:
-        self.score = WrittenScore()
-        self.header = VoiceFields()
-        self.in_body = False
-        self.after_blank = False
+        self.title: str | None = None
+        self.composer: str | None = None
+        self.tempo: float | None = None
+        self.part_order = ""
+        self.programs: list[ProgramChange] = []
         self.voices: dict[str, Voice] = {}
-        self.voice_id: str | None = None
+        self.warnings: set[str] = set()
+        self.in_body = False
+        self._header = VoiceFields()
+        self._after_blank = False
+        self._voice: Voice | None = None  # until one is named or music starts, fields are for all voices
+        self._is_first_unnamed = False
+        self._symbols = {"S": "segno", "O": "coda"}
+        self._new_label = ""  # one that no music has followed yet
+        self._shared_labels: dict[str, float] = {}
 
     @property
     def voice(self) -> Voice:
-        name = self.voice_id or next(iter(self.voices), "1")
+        if self._voice is None:
+            self._voice = self._first_voice()
+        return self._voice
+
+    def _first_voice(self) -> Voice:
+        if not self.voices:
+            self._voice_named("1")
+            self._is_first_unnamed = True
+        return next(iter(self.voices.values()))
+
+    def _voice_named(self, name: str) -> Voice:
+        if self._is_first_unnamed and not self.voices["1"].has_started:
+            self.voices = {name: self.voices["1"]}
+        self._is_first_unnamed = False
         if name not in self.voices:
             check_limit(len(self.voices) + 1, MAX_ABC_VOICES, "ABC voices")
-            self.voices[name] = Voice(self.score, deepcopy(self.header))
+            header = self._header
+            fields = replace(header, shifts=header.shifts.copy(), drum_keys=header.drum_keys.copy())
+            voice = self.voices[name] = Voice(fields, self.warnings)
+            voice.labels |= self._shared_labels
+            voice.wait_until(max(self._shared_labels.values(), default=0.0))
         return self.voices[name]
 
-    @property
-    def settings(self) -> VoiceFields:
-        return self.voice.settings if self.in_body or self.voice_id else self.header
-
     def read_line(self, line: str) -> None:
-        if line.startswith("%%"):
-            self._read_directive(line)
-        elif field := _FIELD.match(_COMMENT.sub("", line)):
+        if not line:
+            self._after_blank = self.in_body
+        elif line.startswith("%%"):
+            self._read_field("I", _COMMENT.sub("", line[2:]))
+        elif field := _FIELD.match(line := _COMMENT.sub("", line)):
             self._read_field(field[1], field[2].strip())
-        elif not line:
-            self.after_blank = self.in_body
-        # A blank line ends the tune and free text may follow, but some files are merely double-spaced.
-        elif self.in_body and (not self.after_blank or "|" in line):
-            self._read_music(_COMMENT.sub("", line))
-
-    def finish(self) -> WrittenScore:
-        if not self.in_body:
-            raise ScoreError("not_a_score", "there is no K: line, so this is not an ABC tune.")
-        parts = [voice.finish() for voice in self.voices.values()]
-        self.score.parts = [part for part in parts if part.bar_lengths]
-        self.score.endings = max((voice.endings for voice in self.voices.values()), key=len, default=[])
-        return self.score
-
-    def _change(self, changes: list[Change], value: object) -> None:
-        """The first voice speaks for the tune. Of two fields at one place, the later holds."""
-        bar, offset = (self.voice.bar, self.voice.offset) if self.in_body else (0, 0.0)
-        if not self.in_body or self.voice is next(iter(self.voices.values())):
-            if changes and changes[-1][:2] == (bar, offset):
-                changes.pop()
-            changes.append(Change(bar, offset, value))
+        elif self.in_body and line:
+            music = without_prose(line, self._symbols)
+            if self._after_blank:
+                # A blank line ends the tune and free text may follow, but some files are merely double-spaced.
+                if music != line or "|" not in line:
+                    return
+                self.warnings.add("music_after_blank_line")
+            elif music != line:
+                self.warnings.add("prose_in_music")
+            self._read_music(music)
 
     def _read_field(self, tag: str, value: str) -> None:
-        score = self.score
-        # Voices declared in the header share the header's later fields.
-        shared = (
-            [self.voice.settings]
-            if self.in_body
-            else [self.header, *(v.settings for v in self.voices.values())]
-        )
         if tag == "T":
-            score.title = score.title or first_text(value)
+            self.title = self.title or first_text(unescaped(value))
         elif tag == "C":
-            score.composer = score.composer or first_text(value)
-        elif tag == "L":
-            for settings in shared:
-                settings.unit_quarters = symbols.unit_quarters(value)
-        elif tag == "M":
-            for settings in shared:
-                settings.time = symbols.time_signature(value)
-            if time := shared[0].time:
-                self._change(score.meters, time)
-        elif tag == "Q" and (tempo := symbols.quarters_per_minute(value)):
-            self._change(score.tempos, tempo)
-        elif tag == "K":
-            self._read_key(value, shared)
+            self.composer = self.composer or first_text(unescaped(value))
+        elif tag == "Q":
+            self._read_tempo(value)
+        elif tag == "P":
+            self._read_part(value)
+        elif tag == "U" and (found := _USER_SYMBOL.match(value)):
+            self._symbols[found[1]] = found[2]
         elif tag == "V" and value:
-            self.voice_id = value.split()[0]
-            _read_shifts(value, self.voice.settings)
-            if name := _VOICE_NAME.search(value):
-                self.voice.name = name[1] or name[2] or ""
-        elif tag == "I":
-            self._read_directive(value)
-        elif tag == "P" and len(value) > 1 and not self.in_body:
-            score.warnings.add("part_order_ignored")
+            self._switch_voice(*f"{value} ".split(" ", 1))
+        elif tag == "I" and value[:4].upper() == "MIDI":
+            self._read_midi(value[4:].strip(" =\t"))
+        elif tag in "KLMI":
+            self._set_fields(tag, value)
 
-    def _read_key(self, value: str, shared: list[VoiceFields]) -> None:
-        key = symbols.key_signature(value)
-        if key:
-            self._change(self.score.keys, (key.fifths, key.mode))
-        for settings in shared:
-            _read_shifts(value, settings)
-            settings.key = key.alterations if key else settings.key
-            if settings.unit_quarters is None:
-                is_short = settings.time is not None and settings.time[0] / settings.time[1] < 0.75
-                settings.unit_quarters = 0.25 if is_short else 0.5
+    def _set_fields(self, tag: str, value: str) -> None:
+        # In the header, a directive is for the voice declared above it, and any other field is for all.
+        own = self._voice if self.in_body or tag == "I" else None
+        voices = [own] if own else list(self.voices.values())
+        for fields in [voice.fields for voice in voices] + ([] if own else [self._header]):
+            if tag == "L":
+                fields.unit_quarters = symbols.unit_quarters(value)
+            elif tag == "M":
+                fields.time = symbols.time_signature(value)
+            elif tag == "K":
+                fields.key = symbols.key_signature(value, fields.key)
+                fields.shifts |= symbols.shifts(value)
+                fields.unit_quarters = fields.unit
+            else:
+                _follow_directive(value, fields)
+        for voice in voices:
+            voice.follow_fields()
+        if tag == "K" and not self.in_body:
+            self.in_body, self._voice = True, None
+
+    def _read_tempo(self, value: str) -> None:
+        if self.in_body and self._voice:
+            if tempo := symbols.quarters_per_minute(value, self.voice.fields.unit):
+                self.voice.tempos[self.voice.time] = tempo
+            self._instruct(" ".join(value.split('"')[1::2]))
+        else:
+            self.tempo = symbols.quarters_per_minute(value, self._header.unit) or self.tempo
+
+    def _read_part(self, value: str) -> None:
         if not self.in_body:
-            self.in_body, self.voice_id = True, None
+            self.part_order = value
+        elif self.part_order and value:
+            self._new_label = value[0]
 
-    def _read_directive(self, text: str) -> None:
-        if found := _MIDI.search(text):
-            kind, number, settings = found[1], int(found[2]), self.settings
-            if kind == "program" and 0 <= number < 128:
-                settings.program = number
-                # Before any voice is named, a program is for all of them.
-                self.header.program = self.header.program if self.voice_id else number
-            elif kind == "channel":
-                settings.is_drum = number == 10
-            elif kind == "transpose":
-                settings.shifts["MIDI"] = number
+    def _switch_voice(self, name: str, details: str) -> None:
+        if self._new_label:
+            # A label that stands above the voices is for them all, and those that sat a part out catch up.
+            start = max((voice.time for voice in self.voices.values()), default=0.0)
+            if self._shared_labels.setdefault(self._new_label, start) == start:
+                for voice in self.voices.values():
+                    voice.wait_until(start)
+                    voice.labels.setdefault(self._new_label, start)
+            self._new_label = ""
+        voice = self._voice = self._voice_named(name)
+        if details:
+            modifiers = symbols.modifiers(details)
+            voice.name = unescaped(modifiers.get("name") or modifiers.get("nm") or "") or voice.name
+            voice.fields.shifts |= symbols.shifts(details)
+            voice.follow_fields()
+
+    def _read_midi(self, text: str) -> None:
+        """The directives of abc2midi, and the standard's `voice`."""
+        command, _, rest = " ".join(text.replace("=", " = ", 1).split()).partition(" ")
+        numbers = [int(number) for number in _INTEGER.findall(rest)[:2]]
+        now = self._voice.time if self._voice else 0.0
+        if command == "program" and numbers:
+            channel, program = (
+                numbers if re.match(r"\d+ \d", rest) and len(numbers) == 2 else (None, numbers[0])
+            )
+            if 0 <= program < 128:
+                own = self._voice and (self._voice.channel or self._voice)
+                self.programs.append(ProgramChange(now, program, channel or own))
+        elif command == "channel" and numbers:
+            voice = self._voice or self._first_voice()
+            voice.channel = numbers[0]
+            voice.follow_fields()
+        elif command == "voice":
+            name = rest.partition(" ")[0]
+            is_named = name not in ("", "instrument", "bank", "mute")
+            voice = self._voice_named(name) if is_named else self._voice or self._first_voice()
+            voice.is_muted = "mute" in rest.split()
+            if (found := _VOICE_PROGRAM.search(rest)) and 1 <= int(found[1]) <= 128:
+                self.programs.append(ProgramChange(voice.time, int(found[1]) - 1, voice))
+        elif command in ("transpose", "rtranspose", "drummap"):
+            self._set_fields("I", f"MIDI-{text}")
+
+    def _instruct(self, text: str, is_decoration: bool = False) -> None:
+        if is_decoration and text in _LINE_ENDS:
+            self.voice.line_ends.append((self.voice.time, *_LINE_ENDS[text]))
+        elif is_decoration and text in ("segno", "coda"):
+            self.voice.instruct(NO_INSTRUCTION._replace(order=text))
+        elif (instruction := instruction_in(text, is_dynamic=is_decoration)) != NO_INSTRUCTION:
+            self.voice.instruct(instruction)
 
     def _read_music(self, line: str) -> None:
-        voice = self.voice
         for symbol in _SYMBOL.finditer(line):
             kind = symbol.lastgroup
+            if kind == "field":
+                self._read_field(symbol[kind][0], symbol[kind][2:].strip())
+                continue
+            voice = self.voice
+            if self._new_label:
+                voice.labels.setdefault(self._new_label, voice.time)
+                self._new_label = ""
             if kind == "note":
                 voice.play([symbol.group(2, 3, 4, 5)], "")  # type: ignore[list-item]
             elif kind in ("bar", "passes", "ending"):
@@ -173,7 +256,8 @@ class _Tune:
                 voice.play([], symbol[kind])
             elif kind == "bar_rests":
                 voice.rest_bars(int(symbol[kind] or 1))
-                check_limit(sum(v.bar for v in self.voices.values()), 5 * MAX_BARS, "bars in all its voices")
+                n_bars = sum(len(other.barlines) for other in self.voices.values())
+                check_limit(n_bars, 5 * MAX_BARS, "bars in all its voices")
             elif kind == "tuplet":
                 voice.start_tuplet(symbol[kind])
             elif kind == "broken":
@@ -182,16 +266,27 @@ class _Tune:
                 voice.tie()
             elif kind == "overlay":
                 voice.overlay()
-            elif kind == "field":
-                self._read_field(symbol[kind][0], symbol[kind][2:].strip())
-                voice = self.voice
-            elif kind and (meaning := meaning_of(kind if kind in ("segno", "coda") else symbol[kind])):
-                apply_meaning(self.score.signs[voice.bar], meaning)
+            elif (
+                kind == "between_pluses"
+                and _OLD_CHORD.fullmatch(symbol[kind])
+                and not dynamic_named(symbol[kind])
+            ):
+                voice.play(NOTE_PATTERN.findall(symbol[kind]), "")
+            elif kind == "letter":
+                self._instruct(self._symbols.get(symbol[kind], ""), is_decoration=True)
+            elif kind:
+                self._instruct(symbol[kind], is_decoration=kind != "words")
 
 
-def _read_shifts(value: str, settings: VoiceFields) -> None:
-    for name, amount, clef_octave in _SHIFT.findall(_VOICE_NAME.sub("", value)):
-        if name:
-            settings.shifts[name] = int(amount) * (12 if name == "octave" else 1)
-        else:
-            settings.shifts["clef"] = 12 * int(clef_octave or 0) // 8
+def _follow_directive(text: str, fields: VoiceFields) -> None:
+    name, value, *more = [*re.split(r"\s*=\s*(?=-?\d)|\s+", text.strip()), "", ""]
+    if name == "propagate-accidentals" and value in ("not", "octave", "pitch"):
+        fields.accidentals_hold = value
+    elif name in ("octave", "sound", "shift"):
+        fields.shifts |= symbols.shifts(f"{name}={value}")
+    elif name in ("MIDI-transpose", "MIDI-rtranspose") and _INTEGER.fullmatch(value.removeprefix("+")):
+        fields.shifts["MIDI"] = int(value) + (
+            fields.shifts.get("MIDI", 0) if name == "MIDI-rtranspose" else 0
+        )
+    elif name == "MIDI-drummap" and _INTEGER.fullmatch(more[0]):
+        fields.drum_keys |= dict.fromkeys(symbols.pitches_in(value), int(more[0]))

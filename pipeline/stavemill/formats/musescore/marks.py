@@ -1,19 +1,38 @@
 """Collect what a MuseScore staff says besides its notes: signatures, lines, signs and text."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable
 
 from stavemill.formats.limits import MAX_BARS
 from stavemill.formats.musescore.elements import quarters
-from stavemill.formats.notation.programs import sound_or_piano
+from stavemill.formats.musescore.instruments import (
+    Instrument,
+    keys_under_capos,
+    read_capo,
+    read_instrument,
+    text_capo,
+)
+from stavemill.formats.notation.programs import played_with
 from stavemill.formats.notation.values import sounding_key
-from stavemill.formats.notation.words import apply_meaning, meaning_of, pass_numbers
+from stavemill.formats.notation.words import (
+    add_expression,
+    apply_meaning,
+    instruction_in,
+    marked_dynamic,
+    pass_numbers,
+)
 from stavemill.formats.notation.written import (
+    A_TEMPO,
     EPSILON,
+    TEMPO_PRIMO,
     BarRepeat,
     Change,
     Ending,
     Jump,
+    Line,
+    Ramp,
     Sound,
+    Swell,
     WrittenPart,
     WrittenScore,
 )
@@ -30,58 +49,52 @@ from stavemill.formats.xml_tree import (
 MARK_NAMES = (
     "Dynamic", "StaffText", "KeySig", "Tempo", "SystemText", "Marker", "Jump", "startRepeat", "endRepeat",
     "InstrumentChange", "PlayTechAnnotation", "measureRepeatCount", "RepeatMeasure", "MeasureRepeat",
+    "Expression", "Capo",
 )  # fmt: skip
+LINE_NAMES = ("Volta", "Ottava", "HairPin", "Pedal", "GradualTempoChange", "TextLine")
 
 _OTTAVA_SEMITONES = {"8va": 12, "8vb": -12, "15ma": 24, "15mb": -24, "22ma": 36, "22mb": -36}
 _OTTAVA_NUMBERS = {"": "8va", "0": "8va", "1": "15ma", "2": "8vb", "3": "15mb"}  # of version 1
-_DYNAMIC_VELOCITIES = {"ppp": 16, "pp": 33, "p": 49, "mp": 64, "mf": 80, "f": 96, "ff": 112, "fff": 126}
+_CRESCENDOS = ("", "0", "2")  # a hairpin or a "cresc." line
+_TEMPO_FACTORS = {
+    "accelerando": 1.33, "precipitando": 1.15, "stringendo": 1.5, "sostenuto": 0.95, "calando": 0.5,
+    "morendo": 0.5, "smorzando": 0.5,
+}  # fmt: skip
+_RITARDANDO_FACTOR = 0.75
+_TEMPO_RETURNS = {"aTempo": A_TEMPO, "tempoPrimo": TEMPO_PRIMO}
 _SYMBOLS = {"coda": "𝄌", "segno": "𝄋"}
+_DYNAMIC_LETTERS = {
+    "dynamicPiano": "p", "dynamicMezzo": "m", "dynamicForte": "f", "dynamicRinforzando": "r",
+    "dynamicSforzando": "s", "dynamicZ": "z",
+}  # fmt: skip
+_MARKUP = re.compile(r"<[^<>]*>")
 _SEGNO_LABELS, _CODA_LABELS = ("segno", "varsegno"), ("codab", "varcoda", "codetta")
 
 _own_text = string_query("normalize-space()")
-_text = fields_query("text", "count(text/* | html-data)", "text/sym", "channelSwitch/@name", "playTechType")
+_text = fields_query(
+    "text", "count(text/* | html-data)", "text/sym", "channelSwitch/@name", "playTechType", "capo/@fretId"
+)
 _rich_text = rich_text_query("text | html-data/html/body")
-_dynamic = fields_query("subtype", "velocity")
-_tempo = string_query("normalize-space(tempo)")
-_key = fields_query("concertKey", "accidental", "subtype", "mode")
+_symbols = nodes_query("text//sym")
+_dynamic = fields_query("subtype", "velocity", "play", "name(text)")
+_tempo = fields_query("tempo", "type")
+_key = fields_query("concertKey", "accidental", "subtype", "mode", "isCourtesy")
 _label = string_query("normalize-space(label)")
 _jump = fields_query("jumpTo", "playUntil", "continueAt", "playRepeats")
 _spanner = fields_query(
-    "name(Volta | Ottava)", "*/subtype", "*/endings", "next/location/measures", "next/location/fractions"
+    "name(*)",
+    "*/subtype, */tempoChangeType",
+    "*/endings",
+    "*/veloChange, */tempoChangeFactor",
+    "*/beginText",
+    "*/play",
+    "next/location/measures",
+    "next/location/fractions",
 )
-_line = fields_query("name()", "subtype", "endings", "@id")
+old_line = fields_query("name()", "subtype", "endings", "veloChange", "beginText/text", "play")
+_id = string_query("@id")
 _bar_repeat = string_query("normalize-space(subtype)")
 _new_instruments = nodes_query("Instrument")
-_instrument = fields_query(
-    "useDrumset",
-    "instrumentId",
-    "trackName",
-    "longName",
-    "transposeDiatonic",
-    "transposeChromatic, transposition",
-)
-_channels = nodes_query("Channel")
-_channel = fields_query("@name", "program/@value")
-
-
-@dataclass
-class Instrument:
-    sound: Sound = field(default_factory=Sound)
-    channels: dict[str, Sound] = field(default_factory=dict)
-    """Other ways of playing, such as "pizzicato" or "mute"."""
-    interval: tuple[int, int] = (0, 0)
-    """Diatonic and chromatic steps from written to sounding pitch."""
-
-
-def read_instrument(node: Node, part_name: str, warnings: set[str]) -> Instrument:
-    is_drum, *names, diatonic, chromatic = _instrument(node)
-    if is_drum not in ("", "0"):
-        return Instrument(Sound(0, True))
-    programs = [(name, round(number(value, "program", -1))) for name, value in map(_channel, _channels(node))]
-    channels = {name: Sound(program) for name, program in reversed(programs) if 0 <= program < 128}
-    sound = channels.get(programs[0][0]) if programs else None
-    interval = bounded(diatonic, "transposition", -127, 127), bounded(chromatic, "transposition", -127, 127)
-    return Instrument(sound or sound_or_piano(warnings, *names, part_name), channels, interval)
 
 
 def unpack_key(text: str) -> int:
@@ -100,45 +113,44 @@ class StaffMarks:
         n_staves: int,
         instrument: Instrument,
         is_concert: bool,
+        has_lyrics: Callable[[], bool],
     ) -> None:
         self.score, self.part, self.staff, self.instrument = score, part, staff, instrument
-        self.is_concert = is_concert
+        self.is_concert, self.has_lyrics = is_concert, has_lyrics
+        self.capos: list[Change] = []
         self.keys: list[Change] = []
         self.n_staves = n_staves
         self._ottavas: list[tuple[int, float, int]] = []
-        self._open_lines: dict[str, tuple[str, str, str, int, float]] = {}
+        self._open_lines: dict[str, tuple[list[str], int, float]] = {}
         self._place_in_repeat = (-1, 1)
 
     def collect(self, name: str, node: Node, bar: int, offset: float) -> None:
         match name:
             case "Dynamic":
-                kind, stated = _dynamic(node)
-                velocity = round(number(stated, "velocity", _DYNAMIC_VELOCITIES.get(kind, 0)))
-                if velocity > 0:
-                    self.part.dynamics.append(Change(bar, offset, min(velocity, 127)))
-            case "StaffText" | "SystemText" | "PlayTechAnnotation":
+                self._dynamic(node, bar, offset)
+            case "StaffText" | "SystemText" | "PlayTechAnnotation" | "Expression":
                 self._text(node, bar, offset)
             case "Tempo":
-                if (per_minute := round(60 * number(_tempo(node), "tempo"), 2)) > 0:
-                    self.score.tempos.append(Change(bar, offset, per_minute))
+                self._tempo(node, bar, offset)
+            case "Capo":
+                self.capos.append(Change(bar, offset, read_capo(node)))
             case "KeySig":
                 self._key(node, bar, offset)
             case "Spanner":
-                kind, subtype, endings, n_bars, fraction = _spanner(node)
+                *fields, n_bars, fraction = _spanner(node)
                 end = (
                     bar + bounded(n_bars, "number of bars", -MAX_BARS, MAX_BARS),
                     offset + quarters(fraction),
                 )
-                self.add_line(kind, subtype, endings, bar, offset, *end)
-            case "Volta" | "Ottava":
-                kind, subtype, endings, line_id = _line(node)
-                self._open_lines[line_id] = kind, subtype, endings, bar, offset
+                self.add_line(fields, bar, offset, *end)
+            case _ if name in LINE_NAMES:
+                self._open_lines[_id(node)] = old_line(node), bar, offset
             case "endSpanner":
-                if line := self._open_lines.pop(_line(node)[3], None):
+                if line := self._open_lines.pop(_id(node), None):
                     self.add_line(*line, bar, offset)
             case "InstrumentChange":
                 for new in _new_instruments(node):
-                    self.instrument = read_instrument(new, "", self.score.warnings)
+                    self.instrument = read_instrument(new, "", self.has_lyrics, self.score.warnings)
                     for staff in range(1, self.n_staves + 1):
                         self._change_sound(bar, offset, self.instrument.sound, staff)
             case "measureRepeatCount":
@@ -173,25 +185,59 @@ class StaffMarks:
                 with_repeats=with_repeats == "1",
             )
 
+    def _dynamic(self, node: Node, bar: int, offset: float) -> None:
+        name, stated, is_played, has_text = _dynamic(node)
+        if is_played == "0":
+            return
+        words = ""
+        if has_text:
+            letters = "".join(_DYNAMIC_LETTERS.get(_own_text(symbol), "") for symbol in _symbols(node))
+            words = f"{letters} {_rich_text(node)}"
+        velocity = max(0, min(round(number(stated, "velocity")), 127))
+        instruction = marked_dynamic(name.replace("other-dynamics", ""), words, velocity)
+        self._instruct(Line(bar, offset, None, instruction))
+
+    def _tempo(self, node: Node, bar: int, offset: float) -> None:
+        per_second, kind = _tempo(node)
+        if kind in _TEMPO_RETURNS:
+            self.score.tempo_returns.append(Change(bar, offset, _TEMPO_RETURNS[kind]))
+        elif (per_minute := round(60 * number(per_second, "tempo"), 2)) > 0:
+            self.score.tempos.append(Change(bar, offset, per_minute))
+            if ramp := instruction_in(_rich_text(node)).ramp:
+                self.score.ramps.append(Line(bar, offset, None, ramp))
+
+    def _instruct(self, line: Line, channel: str = "") -> None:
+        """A channel that the file switches to counts before a way of playing that it only prints."""
+        technique = line.value.technique
+        if channel or technique:
+            instrument = self.instrument
+            sound = instrument.sound_for(channel) if channel else None
+            if technique and not sound and played_with(instrument.sound, technique):
+                sound = instrument.sound_for(technique)
+            if sound:
+                self._change_sound(line.bar, line.offset, sound, self.staff)
+            line = line._replace(value=line.value._replace(technique=None))
+        add_expression(self.score, self.part, line)
+
     def _text(self, node: Node, bar: int, offset: float) -> None:
-        words, n_markups, symbol, channel, technique = _text(node)
+        words, n_markups, symbol, channel, technique, fret_id = _text(node)
         if n_markups != "0":
             words = _rich_text(node) + _SYMBOLS.get(symbol, "")
-        if meaning := meaning_of(words):
-            apply_meaning(self.score.signs[bar], meaning)
-        sound = self.instrument.channels.get(channel or technique) if channel or technique else None
-        if sound or technique in ("natural", "open"):
-            self._change_sound(bar, offset, sound or self.instrument.sound, self.staff)
+        instruction = instruction_in(words)
+        if instruction.order:
+            apply_meaning(self.score.signs[bar], instruction.order)
+        self._instruct(Line(bar, offset, None, instruction), channel or technique)
+        if capo := text_capo(fret_id):
+            self.capos.append(Change(bar, offset, capo))
 
     def _change_sound(self, bar: int, offset: float, sound: Sound, staff: int) -> None:
         """The part's first sounds are those that its staves start with."""
-        sounds = self.part.sounds
-        if sound not in sounds:
-            sounds.append(sound)
-        self.part.sound_changes.append(Change(bar, offset, sounds.index(sound), staff - 1))
+        self.part.sound_changes.append(Change(bar, offset, self.part.sound_index(sound), staff - 1))
 
     def _key(self, node: Node, bar: int, offset: float) -> None:
-        concert, written, packed, mode = _key(node)
+        concert, written, packed, mode, is_courtesy = _key(node)
+        if is_courtesy == "1":
+            return
         fifths = bounded(concert or written, "key", -99, 99, unpack_key(packed))
         self.add_key(bar, offset, fifths, mode, is_concert=bool(concert))
 
@@ -206,10 +252,11 @@ class StaffMarks:
         first = max(bar - (place - 1 if counted_bar == bar and 0 < place <= n_bars else 0), 0)
         self.part.bar_repeats += [BarRepeat(first + index, n_bars, self.staff) for index in range(n_bars)]
 
-    def add_line(
-        self, kind: str, subtype: str, endings: str, bar: int, offset: float, end_bar: int, end_offset: float
-    ) -> None:
-        if (end_bar, end_offset) <= (bar, offset):
+    def add_line(self, fields: list[str], bar: int, offset: float, end_bar: int, end_offset: float) -> None:
+        """`fields` are those that `old_line` gives."""
+        kind, subtype, endings, amount, words, is_played = fields
+        end = end_bar, end_offset
+        if end <= (bar, offset) or (is_played == "0" and kind != "Volta"):
             return
         if kind == "Volta":
             last = end_bar - 1 if end_offset < EPSILON else end_bar
@@ -217,10 +264,24 @@ class StaffMarks:
         elif kind == "Ottava":
             semitones = _OTTAVA_SEMITONES.get(_OTTAVA_NUMBERS.get(subtype, subtype), 0)
             self._ottavas += [(bar, offset, semitones), (end_bar, end_offset, 0)]
+        elif kind == "HairPin":
+            swell = Swell(
+                1 if subtype in _CRESCENDOS else -1, abs(round(number(amount, "change of velocity")))
+            )
+            self.part.hairpins.append(Line(bar, offset, end, swell))
+        elif kind == "Pedal" and "sost" not in words.lower():
+            self.part.pedals.append(Line(bar, offset, end))
+        elif kind == "GradualTempoChange":
+            factor = number(amount, "change of tempo", _TEMPO_FACTORS.get(subtype, _RITARDANDO_FACTOR))
+            self.score.ramps.append(Line(bar, offset, end, Ramp(max(0.1, min(factor, 10)), is_stated=True)))
+        elif kind == "TextLine":
+            self._instruct(Line(bar, offset, end, instruction_in(_MARKUP.sub(" ", words))))
 
     def finish(self) -> None:
         # Ends first, so that a line that starts where another ends is in force.
         for bar, offset, semitones in sorted(self._ottavas, key=lambda change: change[2] != 0):
             self.part.transpositions.append(Change(bar, offset, semitones, self.staff))
+        if self.capos:
+            self.keys = keys_under_capos(self.keys, self.capos)
         n_bars = len(self.part.bar_lengths)
         self.part.bar_repeats = [repeat for repeat in self.part.bar_repeats if repeat.bar < n_bars]

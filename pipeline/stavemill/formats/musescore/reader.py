@@ -2,17 +2,20 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PART_BARS, MAX_PARTS, MAX_STAVES, check_limit
-from stavemill.formats.musescore.marks import Instrument, StaffMarks, read_instrument, unpack_key
+from stavemill.formats.musescore.instruments import read_instrument
+from stavemill.formats.musescore.marks import StaffMarks, old_line, unpack_key
 from stavemill.formats.musescore.staff import SharedBars, collect_staff
 from stavemill.formats.notation.values import first_text
 from stavemill.formats.notation.written import EPSILON, WrittenPart, WrittenScore, join_notes
 from stavemill.formats.xml_tree import (
     Node,
+    boolean_query,
     bounded,
     fields_query,
     nodes_query,
@@ -23,6 +26,7 @@ from stavemill.formats.xml_tree import (
 )
 
 _NEWEST_VERSION = 4
+_FIRST_COURTESY_VERSION = 4.495
 _FIRST_SOUNDING_VERSION = 1.165
 """Files up to version 1.16 store the written pitch of a transposing instrument."""
 
@@ -56,8 +60,10 @@ _listed_lengths = nodes_query("siglist/sig")
 _listed_length = fields_query("@tick", "nom", "denom")
 _listed_keys = nodes_query("keylist/key")
 _listed_key = fields_query("@tick", "@idx")
-_listed_lines = nodes_query("*[self::Volta or self::Ottava][tick2]")
-_listed_line = fields_query("name()", "subtype", "endings", "tick", "tick2", "track")
+_listed_lines = nodes_query("*[tick2]")
+_listed_line = fields_query("tick", "tick2", "track")
+_is_ossia = boolean_query("cutaway = 1 and (small = 1 or StaffType/small = 1)")
+_has_lyrics = boolean_query("Measure/voice/Chord/Lyrics | Measure/Chord/Lyrics | Measure/Lyrics")
 _n_voices = number_query("count(Staff[1]/Measure/voice)")
 _version = string_query("normalize-space(@version)")
 
@@ -77,7 +83,10 @@ def collect_musescore(root: Node) -> WrittenScore:
     check_limit(len(parts), MAX_PARTS, "parts")
     division, concert_pitch = _settings(node)
     shared = SharedBars(
-        not _n_voices(node), bounded(division, "number of divisions", 1, 10**6, 480), _old_bar_lengths(node)
+        not _n_voices(node),
+        version > _FIRST_COURTESY_VERSION,
+        bounded(division, "number of divisions", 1, 10**6, 480),
+        _old_bar_lengths(node),
     )
 
     score = WrittenScore(title=_title(node), composer=_composer(node), copyright=_copyright(node))
@@ -87,15 +96,28 @@ def collect_musescore(root: Node) -> WrittenScore:
     for part_node in parts:
         setups = _staves(part_node)
         check_limit(len(setups), MAX_STAVES, "staves in one part")
-        part, instrument = _new_part(part_node, len(setups), score.warnings)
+        own_staves = staves[n_staves : n_staves + len(setups)]
+        has_lyrics = partial(_any_has_lyrics, own_staves)
+        name = _part_name(part_node) or ""
+        instrument = read_instrument(
+            next(iter(_instruments(part_node)), part_node), name, has_lyrics, score.warnings
+        )
+        part = WrittenPart(name, sounds=[instrument.sound] * max(len(setups), 1))
+        is_ossia = list(map(_is_ossia, setups))
         arrays = []
-        for staff, (setup, staff_node) in enumerate(zip(setups, staves[n_staves:], strict=False), 1):
+        for staff, (setup, staff_node) in enumerate(zip(setups, own_staves, strict=False), 1):
             own_id, linked_to, group, is_tablature = _staff_setup(setup)
             # Linked staves show the same notes, and may each name the other. The first is played.
             if linked_to not in staff_ids:
-                marks = StaffMarks(score, part, staff, len(setups), instrument, concert_pitch == "1")
+                marks = StaffMarks(
+                    score, part, staff, len(setups), instrument, concert_pitch == "1", has_lyrics
+                )
                 all_marks[n_staves + staff - 1] = marks
-                arrays.append(collect_staff(staff_node, shared, marks))
+                notes = collect_staff(staff_node, shared, marks)
+                if is_ossia[staff - 1] and not all(is_ossia):
+                    score.warnings.add("guessed_ossia")
+                else:
+                    arrays.append(notes)
                 _add_old_keys(setup, shared, marks)
                 if group == "tablature" or is_tablature == "1":
                     part.tablature_staves.add(staff)
@@ -122,10 +144,8 @@ def collect_musescore(root: Node) -> WrittenScore:
     return score
 
 
-def _new_part(node: Node, n_staves: int, warnings: set[str]) -> tuple[WrittenPart, Instrument]:
-    name = _part_name(node) or ""
-    instrument = read_instrument(next(iter(_instruments(node)), node), name, warnings)
-    return WrittenPart(name, sounds=[instrument.sound] * max(n_staves, 1)), instrument
+def _any_has_lyrics(staves: list[Node]) -> bool:
+    return any(map(_has_lyrics, staves))
 
 
 def _set_bar_lengths(score: WrittenScore, shared: SharedBars) -> None:
@@ -162,7 +182,8 @@ def _add_old_keys(setup: Node, shared: SharedBars, marks: StaffMarks) -> None:
 
 
 def _add_old_lines(node: Node, shared: SharedBars, all_marks: dict[int, StaffMarks]) -> None:
-    """Version 1 lists endings and ottavas after the staves."""
-    for kind, subtype, endings, start, end, track in map(_listed_line, _listed_lines(node)):
+    """Version 1 lists endings, hairpins and other lines after the staves."""
+    for line in _listed_lines(node):
+        start, end, track = _listed_line(line)
         if marks := all_marks.get(max(int(number(track, "track")), 0) // 4):
-            marks.add_line(kind, subtype, endings, *_old_place(start, shared), *_old_place(end, shared))
+            marks.add_line(old_line(line), *_old_place(start, shared), *_old_place(end, shared))

@@ -18,11 +18,13 @@ from stavemill.formats.musescore.elements import (
     old_element_key,
     quarters,
 )
-from stavemill.formats.musescore.marks import MARK_NAMES, StaffMarks
+from stavemill.formats.musescore.instruments import raise_by_capos
+from stavemill.formats.musescore.marks import LINE_NAMES, MARK_NAMES, StaffMarks
 from stavemill.formats.notation.written import EPSILON, Change, Notes, place_notes
 from stavemill.formats.xml_tree import (
     Node,
     bad_value,
+    boolean_query,
     bounded,
     fields_query,
     nodes_query,
@@ -34,8 +36,8 @@ from stavemill.formats.xml_tree import (
 _BARS = "Measure[not(multiMeasureRest)]"
 _NAMES = ("Chord", "Rest", "Tuplet", "endTuplet", "location", "TimeSig", *MARK_NAMES)
 _WANTED = " or ".join(f"self::{name}" for name in _NAMES) + " or self::LayoutBreak[subtype='section']"
-_IN_VOICE = f"*[{_WANTED} or self::Spanner[Volta or Ottava]]"
-_IN_OLD_BAR = f"*[{_WANTED} or self::tick or self::endSpanner or self::Volta or self::Ottava]"
+_IN_VOICE = f"*[{_WANTED} or self::Spanner[{' or '.join(LINE_NAMES)}]]"
+_IN_OLD_BAR = f"*[{_WANTED} or self::tick or self::endSpanner or self::{' or self::'.join(LINE_NAMES)}]"
 _SECTION_FRAME = "*[not(self::Measure)]/LayoutBreak[subtype='section']"
 _contents = nodes_query(
     f"{_BARS} | {_BARS}/*[self::voice or {_WANTED}] | {_BARS}/voice/{_IN_VOICE} | {_SECTION_FRAME}"
@@ -44,6 +46,7 @@ _old_contents = nodes_query(f"{_BARS} | {_BARS}/{_IN_OLD_BAR} | {_SECTION_FRAME}
 _notes = nodes_query(f"{_BARS}/voice/Chord/Note")
 _old_notes = nodes_query(f"{_BARS}/Chord/Note")
 
+_is_courtesy = boolean_query("isCourtesy = 1")
 _stated_length = string_query("@len")
 _location = string_query("fractions")
 _own_text = string_query("normalize-space()")
@@ -59,6 +62,8 @@ class SharedBars:
 
     is_old: bool
     """Whether the file is of version 1 or 2, where places are ticks from the start of the score."""
+    tags_courtesies: bool
+    """Whether a time signature that only announces another says so, as it does from version 4.5."""
     ticks_per_quarter: float
     lengths_from_tick: list[tuple[float, float]] = field(default_factory=list)
     """Version 1's list of bar lengths, latest first."""
@@ -99,6 +104,7 @@ def collect_staff(node: Node, shared: SharedBars, marks: StaffMarks) -> Notes:
     outer_scales: list[float] = []
     old_tuplets: dict[str, float] = {}
     is_new_bar = False
+    next_meter: Node | None = None
 
     for key, element in zip(keys, contents, strict=True):
         kind, length, n_notes, addressing, name = ELEMENTS[key]
@@ -125,6 +131,9 @@ def collect_staff(node: Node, shared: SharedBars, marks: StaffMarks) -> Notes:
             is_new_bar = bar == len(shared.lengths)
             if is_new_bar and (stated := shared.add_bar(quarters(_stated_length(element)))):
                 score.stated_lengths[bar] = stated
+            if next_meter is not None:
+                scale = stretch = _collect_meter(next_meter, bar, shared, marks, is_new_bar)
+                next_meter = None
         elif kind == END_TUPLET:
             scale = outer_scales.pop() if outer_scales else stretch
         elif name == "Tuplet":
@@ -140,15 +149,22 @@ def collect_staff(node: Node, shared: SharedBars, marks: StaffMarks) -> Notes:
         elif name == "tick":
             position = shared.offset_of(number(_own_text(element), "tick"), bar)
         elif name == "TimeSig":
-            # One at the end of a bar only announces the next bar's.
+            if _is_courtesy(element):
+                continue
             if position < EPSILON:
                 scale = stretch = _collect_meter(element, bar, shared, marks, is_new_bar)
+            elif shared.tags_courtesies:
+                next_meter = element
         else:
             marks.collect(name, element, bar, position)
 
     note_nodes = (_old_notes if shared.is_old else _notes)(node)
     check_limit(len(note_nodes), MAX_NOTES, "notes")
-    return _spread_over_notes(chords, [NOTES[key] for key in map(note_key, note_nodes)], marks.staff)
+    notes = _spread_over_notes(chords, [NOTES[key] for key in map(note_key, note_nodes)], marks.staff)
+    if marks.capos:
+        raise_by_capos(notes, note_nodes, marks.capos, shared.starts)
+    sounds = (notes["duration"] > 0) & (notes["passes"] != 0)
+    return notes if sounds.all() else notes.compress(sounds)
 
 
 def _sane_scale(scale: float) -> float:
@@ -183,5 +199,4 @@ def _spread_over_notes(chords: list[float], packed_notes: list[bytes], staff: in
     notes["voice"] = voices + 4 * staff
     notes["staff"] = staff
     notes["sound"] = staff - 1
-    sounds = (lengths > 0) & (notes["passes"] != 0)
-    return notes if sounds.all() else notes.compress(sounds)
+    return notes

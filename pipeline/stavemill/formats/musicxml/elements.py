@@ -13,10 +13,9 @@ from stavemill.formats.xml_tree import SEPARATOR, Memo, bad_value, bounded, numb
 
 NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND = range(10)
 _KIND_OF_NAME = {"direction": DIRECTION, "attributes": ATTRIBUTES, "barline": BARLINE, "sound": SOUND}
-_SILENT_DIRECTIONS = {f"direction-type{line}" for line in ("wedge", "pedal", "dashes", "octave-shift")}
 _SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
-UNPITCHED = 1
-"""The lowest bit of a packed note's `sound`. The others are `instrument_code`."""
+UNPITCHED, PLUCKED = 1, 2
+"""The lowest bits of a packed note's `sound`. The others are `instrument_code`."""
 
 _PLAIN_PITCHES = {
     f"{step}{alter or ''}/{octave}": 12 * octave + 12 + semitones + alter
@@ -30,7 +29,7 @@ _PLAIN_PITCHES |= {name.replace("/", "0/"): key for name, key in _PLAIN_PITCHES.
 # fields only tell whether a note needs the detailed one.
 element_key = string_query(
     "name()",
-    "name(*), name(direction-type/*), name(sound)",
+    "name(*)",
     "name(chord)",
     "pitch/step, pitch/alter, '/', pitch/octave",
     "duration",
@@ -71,7 +70,7 @@ Element = tuple[int, float, bytes, Guess | None]
 
 def instrument_code(instrument_id: str) -> int:
     """A number for an id that means the same in every file, as the cache needs. It is 0 for no id."""
-    return zlib.crc32(instrument_id.encode()) >> 2 << 1
+    return zlib.crc32(instrument_id.encode()) >> 3 << 2
 
 
 @lru_cache(maxsize=32)
@@ -85,8 +84,6 @@ def _decode_short(divisions: float, key: str) -> Element:
     if name in ("backup", "forward"):
         length = number(duration, "duration") / (divisions or 1)
         return MOVE, -length if name == "backup" else length, b"", None
-    if first_child in _SILENT_DIRECTIONS:
-        return IGNORED, 0.0, b"", None
     if name != "note":
         return _KIND_OF_NAME.get(name, IGNORED), 0.0, b"", None
     if first_child == "grace":
@@ -163,6 +160,9 @@ def _length(
     if (n_actual := number(actual, "tuplet")) >= 1:
         printed *= max(number(normal, "tuplet", 1), 0) / n_actual
     stated = number(duration, "duration") / (divisions or 1)
+    if duration and divisions and printed and (stated < 0 or (actual and not stated)):
+        # Finale gives the last note of a nested tuplet whatever is left over.
+        return printed, Guess("missing_duration", stated - printed)
     if stated < 0:
         raise bad_value(duration, "duration")
     if not duration or not divisions:

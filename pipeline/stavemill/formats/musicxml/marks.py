@@ -1,25 +1,28 @@
 """Collect what a MusicXML part says besides its notes: attributes, directions and bar lines."""
 
-import re
+from collections import defaultdict
 from fractions import Fraction
 from functools import lru_cache
 from math import lcm
 
 from stavemill.formats.limits import MAX_BARS, MAX_STAVES
+from stavemill.formats.musicxml.directions import DIRECTIONS, direction_key, loose_number, velocity_of
 from stavemill.formats.musicxml.sounds import program_changes
-from stavemill.formats.notation.values import note_value, sounding_key
-from stavemill.formats.notation.words import apply_meaning, meaning_of, pass_numbers
+from stavemill.formats.notation.values import sounding_key
+from stavemill.formats.notation.words import NO_INSTRUCTION, add_expression, apply_meaning, pass_numbers
 from stavemill.formats.notation.written import (
     ALL_STAVES,
     BarRepeat,
     Change,
+    Dynamic,
     Ending,
     Jump,
+    Line,
     WrittenPart,
     WrittenScore,
+    pair_lines,
 )
 from stavemill.formats.xml_tree import (
-    Memo,
     Node,
     bad_value,
     bounded,
@@ -30,8 +33,7 @@ from stavemill.formats.xml_tree import (
     string_query,
 )
 
-_FORTE_VELOCITY = 90
-_NUMBER = re.compile(r"\d{1,6}(?:\.\d+)?")
+_UNPLAYED_STAVES = ("alternate", "ossia", "editorial", "cue")
 _attributes_key = string_query(
     "divisions",
     "key/fifths",
@@ -46,21 +48,11 @@ _text = string_query(".")
 _transposes = nodes_query("transpose")
 _transpose = fields_query("@number", "name(double), double/@above", "diatonic", "chromatic", "octave-change")
 _tablature_clefs = nodes_query("clef[sign='TAB']")
-_alternate_staves = nodes_query("staff-details[staff-type='alternate']")
+_typed_staves = nodes_query("staff-details[staff-type]")
+_staff_type = fields_query("@number", "staff-type")
 _staff_number = string_query("@number")
 _bar_repeats = nodes_query("measure-style/measure-repeat")
 _bar_repeat = fields_query("../@number", "@type", ".")
-_direction_key = string_query(
-    "concat(direction-type/words, ' ', (direction-type/words)[2], direction-type/rehearsal)",
-    "concat(name(direction-type/segno), name(direction-type/coda))",
-    "sound/@tempo",
-    "sound/@dynamics",
-    "count(sound/@*) + count(sound/*) - count(sound/@tempo) - count(sound/@dynamics)",
-    "direction-type/metronome/beat-unit",
-    "count(direction-type/metronome/beat-unit-dot)",
-    "direction-type/metronome/per-minute",
-    "offset[@sound='yes']",
-)
 _sounds = nodes_query("sound")
 _sound = fields_query(
     "@tempo",
@@ -74,6 +66,7 @@ _sound = fields_query(
     "@forward-repeat",
     "@time-only",
 )
+_way_of_playing = fields_query("@pizzicato", "play/mute", "@damper-pedal", "offset")
 _barline = fields_query(
     "@location",
     "repeat/@direction",
@@ -89,31 +82,6 @@ _barline = fields_query(
 )
 
 
-def _loose_number(text: str) -> float:
-    """The first number in free text such as "c. 60", or 0."""
-    match = _NUMBER.search(text)
-    return float(match[0]) if match and not text.startswith("-") else 0.0
-
-
-def velocity_of(percent: str) -> int:
-    return min(127, round(_loose_number(percent) * _FORTE_VELOCITY / 100))
-
-
-def _decode_direction(key: str) -> tuple[Jump | str | None, float, int, bool, float] | None:
-    """What it means for the order of play, its tempo, its velocity, and whether its <sound> says more,
-    and how many divisions later it sounds."""
-    words, sign, tempo, dynamics, n_other, unit, dots, per_minute, delay = split_fields(key, 9)
-    meaning = meaning_of(words) or ("segno" if "segno" in sign else sign or None)
-    if sign == "coda" and words.lower() in ("to", "al"):
-        meaning = "to_coda"
-    printed_tempo = _loose_number(per_minute) * note_value(unit, int(_loose_number(dots)))
-    direction = meaning, _loose_number(tempo) or printed_tempo, velocity_of(dynamics), n_other != "0"
-    return (*direction, number(delay, "offset")) if any(direction) else None
-
-
-_DIRECTIONS = Memo(_decode_direction)
-
-
 class PartMarks:
     """Adds the marks of one part to the score, as its bars are read."""
 
@@ -125,7 +93,8 @@ class PartMarks:
         self.doublings: list[Change] = []
         self.endings: list[Ending] = []
         self.program_changes: list[Change] = []
-        self.alternate_staves: set[int] = set()
+        self.unplayed_staves: list[Change] = []  # whether the staff in its scope is left out from there on
+        self._line_ends: defaultdict[str, list[Change]] = defaultdict(list)
         self._plain_attributes = ""
         self._ending_is_open = False
         self._open_bar_repeats: dict[int, BarRepeat] = {}
@@ -157,7 +126,8 @@ class PartMarks:
             self.doublings.append(Change(bar, offset, 12 if double == "doubleyes" else -12 if double else 0))
             self.part.transpositions.append(Change(bar, offset, chromatic + 12 * octaves, _staff(staff_text)))
         self.part.tablature_staves.update(_staff(_staff_number(clef)) or 1 for clef in _tablature_clefs(node))
-        self.alternate_staves.update(_staff(_staff_number(staff)) or 1 for staff in _alternate_staves(node))
+        for staff_text, kind in map(_staff_type, _typed_staves(node)):
+            self.unplayed_staves.append(Change(bar, 0.0, kind in _UNPLAYED_STAVES, _staff(staff_text) or 1))
         for staff_text, kind, distance in map(_bar_repeat, _bar_repeats(node)):
             staff = _staff(staff_text)
             for stopped in list(self._open_bar_repeats) if staff == ALL_STAVES else [staff]:
@@ -171,28 +141,48 @@ class PartMarks:
             self.part.bar_repeats += [BarRepeat(bar, sign.distance, staff) for bar in range(sign.bar, stop)]
 
     def direction(self, node: Node, bar: int, offset: float) -> None:
-        direction = _DIRECTIONS[_direction_key(node)]
+        direction = DIRECTIONS[direction_key(node)]
         if direction is None:
             return
-        meaning, tempo, velocity, says_more, delay = direction
-        self._tempo_and_velocity(bar, offset + delay / (self.divisions or 1), tempo, velocity)
-        is_marked = says_more and self.sound(_sounds(node)[0], bar, offset)
-        if meaning in ("segno", "coda"):
-            if not is_marked:
-                self._landings.append((bar, offset, str(meaning), ""))
-        elif meaning:
-            apply_meaning(self.score.signs[bar], meaning)
-
-    def _tempo_and_velocity(self, bar: int, offset: float, tempo: float, velocity: int) -> None:
+        instruction, tempo, line_ends, says_more, heard_delay, drawn_delay = direction
+        heard = offset + heard_delay / (self.divisions or 1)
         if tempo:
-            self.score.tempos.append(Change(bar, offset, tempo))
-        if velocity:
-            self.part.dynamics.append(Change(bar, offset, velocity))
+            self.score.tempos.append(Change(bar, heard, tempo))
+        is_dashed = False
+        for kind, line_number, value in line_ends:
+            # A hairpin is where it is drawn. For other marks, an offset may only nudge the print.
+            at = offset + drawn_delay / (self.divisions or 1) if kind == "wedge" else heard
+            self._line_ends[kind].append(Change(bar, at, value, line_number))
+            is_dashed |= value is instruction
+        is_marked = says_more and self.sound(_sounds(node)[0], bar, heard, in_direction=True)
+        if instruction is NO_INSTRUCTION:
+            return
+        if not is_dashed:
+            add_expression(self.score, self.part, Line(bar, heard, None, instruction))
+        if instruction.order in ("segno", "coda"):
+            if not is_marked:
+                self._landings.append((bar, offset, str(instruction.order), ""))
+        elif instruction.order:
+            apply_meaning(self.score.signs[bar], instruction.order)
 
-    def sound(self, node: Node, bar: int, offset: float) -> bool:
+    def sound(self, node: Node, bar: int, offset: float, in_direction: bool = False) -> bool:
         """Collect a <sound>, and tell whether it marks a segno, a coda or the way to one."""
         tempo, dynamics, segno, coda, to_coda, fine, da_capo, dal_segno, start_repeat, times = _sound(node)
-        self._tempo_and_velocity(bar, offset, _loose_number(tempo), velocity_of(dynamics))
+        pizzicato, mute, damper, delay = _way_of_playing(node)
+        offset += number(delay, "offset") / (self.divisions or 1)
+        if not in_direction:  # which has taken both, along with its printed marks
+            if per_minute := loose_number(tempo):
+                self.score.tempos.append(Change(bar, offset, per_minute))
+            if velocity := velocity_of(dynamics):
+                self.part.dynamics.append(Change(bar, offset, Dynamic(velocity, velocity)))
+        if pizzicato:
+            self.part.techniques.append(Change(bar, offset, "pizzicato" if pizzicato == "yes" else "arco"))
+        if mute:
+            self.part.techniques.append(Change(bar, offset, "open" if mute == "off" else "mute"))
+        if damper:
+            # A number is a percentage, and a MIDI pedal is down from half way.
+            is_down = damper == "yes" or loose_number(damper) >= 50
+            self._line_ends["damper"].append(Change(bar, offset, True if is_down else None))
         if changes := program_changes(node):
             self.program_changes.append(Change(bar, offset, changes))
         self._landings += [(bar, offset, *sign) for sign in (("segno", segno), ("coda", coda)) if sign[1]]
@@ -234,6 +224,15 @@ class PartMarks:
         lengths = self.part.bar_lengths
         for staff in list(self._open_bar_repeats):
             self._stop_bar_repeat(staff, len(lengths))
+        for kind, ends in self._line_ends.items():
+            lines = pair_lines(ends)
+            if kind == "wedge":
+                self.part.hairpins += lines
+            elif kind == "dashes":
+                for line in lines:
+                    add_expression(self.score, self.part, line)
+            elif kind == "damper" or "damper" not in self._line_ends:  # what is played before what is printed
+                self.part.pedals += [line for line in lines if line.value]
         for bar, offset, kind, label in self._landings:
             # A sign after the last note of a bar stands over the next bar line.
             signs = self.score.signs[bar + 1 if offset > 0 and offset >= lengths[bar] else bar]
@@ -248,7 +247,7 @@ def _staff(text: str) -> int:
 def _meter(fields: tuple[str, ...]) -> tuple[int, int] | None:
     """One fraction for beats and beat types such as ("3+2", "8", "1", "4")."""
     pairs = [
-        (sum(map(_loose_number, beats.split("+"))), round(_loose_number(beat_type)))
+        (sum(map(loose_number, beats.split("+"))), round(loose_number(beat_type)))
         for beats, beat_type in zip(fields[::2], fields[1::2], strict=False)
     ]
     if not pairs or not all(beats and beat_type for beats, beat_type in pairs):

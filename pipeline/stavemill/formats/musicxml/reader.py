@@ -7,6 +7,7 @@ import numpy as np
 
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_PART_BARS, MAX_PARTS, check_limit
+from stavemill.formats.musicxml.directions import velocity_of
 from stavemill.formats.musicxml.elements import (
     ATTRIBUTES,
     BARLINE,
@@ -15,18 +16,21 @@ from stavemill.formats.musicxml.elements import (
     DIRECTION,
     MOVE,
     NOTE,
+    PLUCKED,
     REST,
     SOUND,
     detailed_key,
     element_key,
     elements_at,
 )
-from stavemill.formats.musicxml.marks import PartMarks, velocity_of
+from stavemill.formats.musicxml.marks import PartMarks
 from stavemill.formats.musicxml.sounds import assign_sounds
+from stavemill.formats.notation.dynamics import dynamic_named
 from stavemill.formats.notation.values import first_text
 from stavemill.formats.notation.written import (
     EPSILON,
     Change,
+    Dynamic,
     WrittenPart,
     WrittenScore,
     join_notes,
@@ -35,6 +39,7 @@ from stavemill.formats.notation.written import (
 from stavemill.formats.xml_tree import (
     Memo,
     Node,
+    boolean_query,
     fields_query,
     node_set_query,
     nodes_query,
@@ -63,8 +68,11 @@ _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @numb
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
 _part_name = string_query("normalize-space(part-name)")
-_sounding_notes = nodes_query("measure/note[not(rest)]")
-_performance_key = string_query("@attack", "@release", "@dynamics")
+_sounding_notes = nodes_query(
+    "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none')]"
+)
+_has_note_marks = boolean_query("measure/note[@dynamics or @pizzicato or notations/dynamics]")
+_note_marks_key = string_query("@attack", "@release", "@dynamics", "@pizzicato", "name(notations/dynamics/*)")
 _bar_number = string_query("@number")
 
 
@@ -92,14 +100,15 @@ def collect_musicxml(root: Node) -> WrittenScore:
         marks = PartMarks(score, part)
         _collect_bars(node, longest, marks)
         marks.finish()
-        if software == "stavemill":
-            _add_performance(node, part, marks.divisions or 1)
-        _drop_alternate_staves(part, marks.alternate_staves)
+        if software == "stavemill" or _has_note_marks(node):
+            _add_note_marks(node, part, marks.divisions or 1, is_ours=software == "stavemill")
         _double_at_octave(part, marks.doublings)
-        assign_sounds(part, score_part, marks.program_changes, score.warnings)
+        assign_sounds(part, node, score_part, marks.program_changes, score.warnings)
         score.parts.append(part)
         all_marks.append(marks)
 
+    if any(marks.unplayed_staves for marks in all_marks):
+        _drop_unplayed_staves(all_marks)
     score.endings = max((marks.endings for marks in all_marks), key=len)
     # Drums, horns and trumpets are often written with no key signature, so ask a part in C if there is one.
     score.keys = min(
@@ -189,7 +198,7 @@ def _collect_bars(node: Node, longest: Node, marks: PartMarks) -> None:
                 first_rest_end = -1.0
                 position += length
                 if drift or position % 0.0625:
-                    position, drift = _snap(position, drift, marks.divisions), 0.0
+                    position, drift = _snap(position + drift, drift, marks.divisions), 0.0
                 if position < EPSILON:
                     position = 0.0
                 onset = position
@@ -225,24 +234,39 @@ def _snap(position: float, drift: float, divisions: float) -> float:
     return position
 
 
-def _add_performance(node: Node, part: WrittenPart, divisions: float) -> None:
-    """Our own files notate on a grid, and keep each note's true times and velocity in its attributes.
+def _add_note_marks(node: Node, part: WrittenPart, divisions: float, is_ours: bool) -> None:
+    """What few files put on the notes themselves: velocities, dynamic marks and pizzicato.
 
-    Other exporters use those for hints such as staccato, which leave the written lengths as they are.
+    Our own files notate on a grid, and keep each note's true times in `attack` and `release`. Other
+    exporters use those for hints such as staccato, which leave the written lengths as they are.
     """
-    rows = [_PERFORMANCES[key] for key in map(_performance_key, _sounding_notes(node))]
-    if rows and len(rows) == len(part.notes):
-        attack, release, velocity = np.array(rows).T
-        part.notes["attack"], part.notes["release"] = attack / divisions, release / divisions
-        part.notes["velocity"] = np.where(velocity > 0, velocity, part.notes["velocity"])
+    rows = [_NOTE_MARKS[key] for key in map(_note_marks_key, _sounding_notes(node))]
+    notes = part.notes
+    if not rows or len(rows) != len(notes):
+        return
+    attack, release, velocity, plucked, dynamics = zip(*rows, strict=True)
+    if is_ours:
+        notes["attack"], notes["release"] = np.divide([attack, release], divisions)
+    notes["velocity"] = velocity
+    notes["sound"] |= plucked
+    for (bar, offset), dynamic in zip(notes[["bar", "offset"]].tolist(), dynamics, strict=True):
+        if dynamic:
+            part.dynamics.append(Change(bar, offset, dynamic))
 
 
-def _decode_performance(key: str) -> tuple[float, float, int]:
-    attack, release, dynamics = split_fields(key, 3)
-    return number(attack, "attack"), number(release, "release"), velocity_of(dynamics)
+def _decode_note_marks(key: str) -> tuple[float, float, int, int, Dynamic | None]:
+    attack, release, percent, pizzicato, mark = split_fields(key, 5)
+    plucked = PLUCKED if pizzicato == "yes" else 0
+    return (
+        number(attack, "attack"),
+        number(release, "release"),
+        velocity_of(percent),
+        plucked,
+        dynamic_named(mark),
+    )
 
 
-_PERFORMANCES = Memo(_decode_performance)
+_NOTE_MARKS = Memo(_decode_note_marks)
 
 
 def _double_at_octave(part: WrittenPart, doublings: list[Change]) -> None:
@@ -255,9 +279,19 @@ def _double_at_octave(part: WrittenPart, doublings: list[Change]) -> None:
         part.notes = join_notes([part.notes, copies])
 
 
-def _drop_alternate_staves(part: WrittenPart, staves: set[int]) -> None:
-    """Leave out staves that show another staff's music, unless the part has nothing else."""
-    if staves:
-        regular = ~np.isin(part.notes["staff"], list(staves))
-        if regular.any():
-            part.notes = part.notes[regular]
+def _drop_unplayed_staves(all_marks: list[PartMarks]) -> None:
+    """Leave out staves that show another staff's music or an alternative to it, unless there is no other."""
+    kept = []
+    for marks in all_marks:
+        notes = marks.part.notes
+        is_played = np.ones(len(notes), np.bool_)
+        for staff in {change.scope for change in marks.unplayed_staves}:
+            bars, _, is_unplayed, _ = zip(
+                *(c for c in marks.unplayed_staves if c.scope == staff), strict=True
+            )
+            in_force = np.array([False, *is_unplayed])[np.searchsorted(bars, notes["bar"], "right")]
+            is_played &= ~(in_force & (notes["staff"] == staff))
+        kept.append(notes[is_played])
+    if any(map(len, kept)):
+        for marks, notes in zip(all_marks, kept, strict=True):
+            marks.part.notes = notes

@@ -1,18 +1,27 @@
 """Give each note of a MusicXML part its General MIDI sound, and each drum its key."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from stavemill.formats.limits import MAX_PARTS, check_limit
-from stavemill.formats.musicxml.elements import UNPITCHED, instrument_code
-from stavemill.formats.notation.programs import guess_drum_key, guess_sound, kit_key, sound_or_piano
+from stavemill.formats.musicxml.elements import PLUCKED, UNPITCHED, instrument_code
+from stavemill.formats.notation.programs import (
+    guess_drum_key,
+    guess_sound,
+    kit_key,
+    played_with,
+    sound_or_piano,
+    sung_sound,
+)
 from stavemill.formats.notation.written import Change, Sound, WrittenPart
-from stavemill.formats.xml_tree import Node, fields_query, nodes_query, number
+from stavemill.formats.xml_tree import Node, boolean_query, fields_query, nodes_query, number
 
 _DRUM_CHANNEL = "10"
 _DRUM_KIT = Sound(0, True)
 _score_instruments = nodes_query("score-instrument")
 _midi_instruments = nodes_query("midi-instrument")
 _instrument_changes = nodes_query("instrument-change")
+_has_lyrics = boolean_query("measure/note/lyric")
 _names = fields_query("@id", "instrument-sound", "instrument-name")
 _midi = fields_query("@id", "midi-channel", "midi-program", "midi-unpitched")
 
@@ -20,6 +29,7 @@ _midi = fields_query("@id", "midi-channel", "midi-program", "midi-unpitched")
 @dataclass
 class _ListedInstrument:
     names: tuple[str, ...]
+    sound_id: str = ""
     channel: str = ""
     program: int | None = None
     drum_key: int | None = None
@@ -31,21 +41,23 @@ def _from_one(text: str, what: str) -> int | None:
     return value - 1 if 1 <= value <= 128 else None
 
 
-def program_changes(sound: Node) -> dict[str, Sound]:
-    """The new sound of each instrument id that a <sound> element changes."""
+def program_changes(sound: Node) -> dict[str, tuple[Sound, str]]:
+    """The new sound of each instrument that a <sound> element changes, and its new sound id if any."""
     changes = {}
-    for instrument_id, *names in map(_names, _instrument_changes(sound)):
-        if guessed := guess_sound(*names):
-            changes[instrument_id] = guessed
+    sound_ids = {}
+    for instrument_id, sound_id, _ in map(_names, _instrument_changes(sound)):
+        sound_ids[instrument_id] = sound_id
+        if guessed := guess_sound(sound_id):
+            changes[instrument_id] = guessed, sound_id
     for instrument_id, channel, program_text, _ in map(_midi, _midi_instruments(sound)):
         program = _from_one(program_text, "program")
         if program is not None and channel != _DRUM_CHANNEL:
-            changes[instrument_id] = Sound(program)
+            changes[instrument_id] = Sound(program), sound_ids.get(instrument_id, "")
     return changes
 
 
 def assign_sounds(
-    part: WrittenPart, score_part: Node | None, changes: list[Change], warnings: set[str]
+    part: WrittenPart, node: Node, score_part: Node | None, changes: list[Change], warnings: set[str]
 ) -> None:
     """Replace the instrument codes in the part's notes by indices into its sounds.
 
@@ -58,11 +70,16 @@ def assign_sounds(
     used = sorted(set(codes.tolist())) if codes.any() else [0]
     check_limit(len(used), MAX_PARTS, "instruments in one part")
     part.sounds = []
+    has_lyrics = partial(_has_lyrics, node)
     slots: dict[int, list[int]] = {}
     for slot, code in enumerate(used):
-        own_code = code & ~UNPITCHED if code & ~UNPITCHED in instruments else default_code
+        own_code = code & ~(UNPITCHED | PLUCKED)
+        own_code = own_code if own_code in instruments else default_code
         instrument = instruments[own_code]
         sound = _sound(instrument, bool(code & UNPITCHED), warnings if len(notes) else set())
+        sound = sung_sound(sound, instrument.sound_id, instrument.names, has_lyrics, warnings) or sound
+        if code & PLUCKED:
+            sound = played_with(sound, "pizzicato") or sound
         part.sounds.append(sound)
         chosen = codes == code
         notes["sound"][chosen] = slot
@@ -78,19 +95,21 @@ def assign_sounds(
         part.transpositions.clear()
 
     for bar, offset, new_sounds, _ in changes:
-        for instrument_id, sound in new_sounds.items():
+        for instrument_id, (sound, sound_id) in new_sounds.items():
             code = instrument_code(instrument_id)
-            if sound not in part.sounds:
-                part.sounds.append(sound)
-            for slot in slots.get(code if code in instruments else default_code, ()):
-                part.sound_changes.append(Change(bar, offset, part.sounds.index(sound), slot))
+            code = code if code in instruments else default_code
+            instrument = instruments[code]
+            instrument.sound_id = sound_id or instrument.sound_id
+            sound = sung_sound(sound, instrument.sound_id, instrument.names, has_lyrics, warnings) or sound
+            for slot in slots.get(code, ()):
+                part.sound_changes.append(Change(bar, offset, part.sound_index(sound), slot))
 
 
 def _instruments(score_part: Node | None, part_name: str) -> dict[int, _ListedInstrument]:
     instruments = {}
     if score_part is not None:
         for instrument_id, *names in map(_names, _score_instruments(score_part)):
-            instruments[instrument_code(instrument_id)] = _ListedInstrument((*names, part_name))
+            instruments[instrument_code(instrument_id)] = _ListedInstrument((*names, part_name), names[0])
         midi = list(map(_midi, _midi_instruments(score_part)))
         for instrument_id, channel, program, key in midi:
             code = instrument_code(instrument_id)

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_NOTES, check_limit
+from stavemill.formats.notation.dynamics import velocities_at
+from stavemill.formats.notation.programs import played_with
 from stavemill.formats.notation.written import (
     ALL_STAVES,
     EPSILON,
@@ -15,16 +17,21 @@ from stavemill.formats.notation.written import (
     WrittenPart,
     WrittenScore,
     join_notes,
+    time_of,
 )
 from stavemill.score import Track
+from stavemill.score.score import DEFAULT_VELOCITY
 
 _DOUBLED_SHARE = 0.8
 """A tablature staff doubles another if this share of its notes is there too."""
 
 
-def sounding_notes(score: WrittenScore, bar_starts: NDArray[np.float64]) -> tuple[Notes, list[Track]]:
-    """All notes at sounding pitch. Their `sound` becomes an index into the tracks."""
+def sounding_notes(
+    score: WrittenScore, bar_starts: list[float]
+) -> tuple[Notes, list[Track], list[WrittenPart]]:
+    """All notes at sounding pitch, the tracks into which their `sound` now points, and each track's part."""
     tracks: list[Track] = []
+    track_parts: list[WrittenPart] = []
     written = [
         _fill_bar_repeats(part, score.warnings) if part.bar_repeats else part.notes for part in score.parts
     ]
@@ -36,49 +43,60 @@ def sounding_notes(score: WrittenScore, bar_starts: NDArray[np.float64]) -> tupl
         stop += n_notes
         own = notes[stop - n_notes : stop]
         own["part"] = index
-        _apply_changes(part, own, bar_starts)
+        _apply_marks(part, own, bar_starts, score.warnings)
         sounds = list(dict.fromkeys(part.sounds))
         own["sound"] = np.array([len(tracks) + sounds.index(sound) for sound in part.sounds])[own["sound"]]
         tracks += [Track(*sound, part.name) for sound in sounds]
+        track_parts += [part] * len(sounds)
 
     pitch = notes["pitch"]
     if len(notes) and (pitch.min() < 0 or pitch.max() > 127):
         score.warnings.add("pitch_out_of_range")
         notes = notes[(pitch >= 0) & (pitch <= 127)]
     if any(part.tablature_staves for part in score.parts):
-        notes = _drop_doubling_tablature(score, notes, tracks, bar_starts)
-    return notes, tracks
+        notes = _drop_doubling_tablature(score, notes, tracks, np.array(bar_starts))
+    return notes, tracks, track_parts
 
 
-def _apply_changes(part: WrittenPart, notes: Notes, bar_starts: NDArray[np.float64]) -> None:
-    if not (part.dynamics or part.transpositions or part.sound_changes):
+def _apply_marks(part: WrittenPart, notes: Notes, bar_starts: list[float], warnings: set[str]) -> None:
+    velocity = notes["velocity"]
+    if not (part.dynamics or part.hairpins or part.transpositions or part.sound_changes or part.techniques):
+        velocity[velocity == 0] = DEFAULT_VELOCITY
         return
-    times = bar_starts[notes["bar"]] + notes["offset"] + EPSILON
+    times = np.array(bar_starts)[notes["bar"]] + notes["offset"] + EPSILON
+    velocity[:] = np.where(velocity, velocity, velocities_at(times, part, bar_starts, warnings))
 
     def in_force(changes: list[Change], at: NDArray[np.float64], default: int) -> NDArray[np.int64]:
-        bars, offsets, values, _ = zip(*changes, strict=True)
-        # Rounded, so that changes at one time stay in the order given.
-        starts = (bar_starts.take(bars, mode="clip") + offsets).round(8)
-        order = starts.argsort(kind="stable")
-        return np.array([default, *(values[index] for index in order.tolist())])[
-            starts[order].searchsorted(at)
-        ]
+        # Of changes at one time, the last given holds.
+        by_time = {time_of(change, bar_starts): change.value for change in changes}
+        starts = sorted(by_time)
+        return np.array([default, *map(by_time.get, starts)])[np.searchsorted(starts, at)]
 
-    if part.dynamics:
-        notes["velocity"] = in_force(part.dynamics, times, notes["velocity"][0])
+    def change_sounds(changes: list[Change]) -> None:
+        before = notes["sound"].copy()
+        by_sound = defaultdict(list)
+        for change in changes:
+            by_sound[change.scope].append(change)
+        for sound, own_changes in by_sound.items():
+            chosen = before == sound
+            notes["sound"][chosen] = in_force(own_changes, times[chosen], sound)
+
     if part.transpositions:
         for staff in np.flatnonzero(np.bincount(notes["staff"])).tolist():
             if changes := [change for change in part.transpositions if change.scope in (staff, ALL_STAVES)]:
                 on_staff = notes["staff"] == staff
                 notes["pitch"][on_staff] += in_force(changes, times[on_staff], 0)
     if part.sound_changes:
-        written_sound = notes["sound"].copy()
-        by_sound = defaultdict(list)
-        for change in part.sound_changes:
-            by_sound[change.scope].append(change)
-        for sound, changes in by_sound.items():
-            chosen = written_sound == sound
-            notes["sound"][chosen] = in_force(changes, times[chosen], sound)
+        change_sounds(part.sound_changes)
+    if part.techniques:
+        change_sounds(
+            [
+                Change(bar, offset, part.sound_index(played), index)
+                for index, sound in enumerate(part.sounds.copy())
+                for bar, offset, technique, _ in part.techniques
+                if (played := played_with(sound, technique))
+            ]
+        )
 
 
 def _fill_bar_repeats(part: WrittenPart, warnings: set[str]) -> Notes:

@@ -1,20 +1,20 @@
 """From written bars to what is played: line up the parts, unroll the repeats and join the ties."""
 
-from bisect import bisect_left, bisect_right
 from fractions import Fraction
-from itertools import pairwise
+from itertools import accumulate
 from math import lcm
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_QUARTERS, check_limit
 from stavemill.formats.notation.parts import sounding_notes
+from stavemill.formats.notation.tempos import spelled_tempos
 from stavemill.formats.notation.ties import Ints, join_ties
-from stavemill.formats.notation.unroll import PlayOrder, play_order
-from stavemill.formats.notation.written import EPSILON, EVERY_PASS, Change, Notes, WrittenScore
-from stavemill.score import Key, Meter, Score, Tempo
+from stavemill.formats.notation.timeline import Timeline, first_at_each_place
+from stavemill.formats.notation.unroll import play_order
+from stavemill.formats.notation.written import EPSILON, EVERY_PASS, Notes, PlayOrder, WrittenScore
+from stavemill.score import Key, Meter, Pedal, Score, Tempo
 
 MAX_RESOLUTION = 10_000_000
 _INEXACT_RESOLUTION = 2**6 * 3**2 * 5 * 7 * 11 * 13
@@ -24,15 +24,19 @@ def perform(written: WrittenScore) -> Score:
     """The score as a performer plays it, at the smallest resolution that makes every time exact."""
     warnings = written.warnings
     lengths = _line_up(written)
-    order = play_order(written, len(lengths))
+    order = written.order or play_order(written, len(lengths))
     bars = np.array(order.bars, np.int64)
     check_limit(max(lengths.sum(), lengths[bars].sum()), MAX_QUARTERS, "quarter notes")
-    notes, tracks = sounding_notes(written, np.concatenate([[0], lengths.cumsum()]))
+    bar_starts = [0.0, *accumulate(lengths.tolist())]
+    notes, tracks, track_parts = sounding_notes(written, bar_starts)
+    tempos = spelled_tempos(written, bar_starts)
     is_adjusted = notes["attack"].any() or notes["release"].any()
     columns = ("offset", "duration", "attack", "release") if is_adjusted else ("offset", "duration")
     times = np.concatenate([lengths, *(notes[column] for column in columns)])
     check_limit(np.abs(times).max(initial=0), MAX_QUARTERS, "quarter notes")
-    marks = [change.offset for change in written.tempos + written.keys]
+    marks = [change.offset for change in tempos + written.keys]
+    pedal_lines = [line for part in written.parts for line in part.pedals]
+    marks += [line.offset for line in pedal_lines] + [line.end[1] for line in pedal_lines if line.end]
     resolution = _resolution(np.concatenate([times, marks]), warnings)
 
     def ticks(quarters: NDArray[np.float64]) -> Ints:
@@ -51,19 +55,27 @@ def perform(written: WrittenScore) -> Score:
 
     track = notes["sound"][struck]
     is_used = np.bincount(track, minlength=len(tracks)) > 0
-    timeline = _Timeline(order.bars, barlines.tolist(), resolution)
+    timeline = Timeline(order.bars, barlines.tolist(), resolution)
+    used = np.flatnonzero(is_used).tolist()
+    pedals = [
+        Pedal(number, *press)
+        for number, index in enumerate(used)
+        if track_parts[index].pedals and not tracks[index].is_drum
+        for press in timeline.presses(track_parts[index].pedals, warnings)
+    ]
     return Score.from_notes(
         resolution,
         onset[struck],
         (end - onset)[struck],
         notes["pitch"][struck],
         (is_used.cumsum() - 1)[track],
-        [track for track, used in zip(tracks, is_used.tolist(), strict=True) if used],
+        [tracks[index] for index in used],
         notes["velocity"][struck],
         barlines=barlines[:-1],
         meters=tuple(Meter(tick, *meter) for tick, meter in timeline.play(written.meters)),
         keys=tuple(Key(tick, *key) for tick, key in timeline.play(written.keys)),
-        tempos=tuple(Tempo(tick, tempo) for tick, tempo in timeline.play(written.tempos)),
+        tempos=tuple(Tempo(tick, tempo) for tick, tempo in timeline.play(tempos)),
+        pedals=tuple(pedals),
         title=written.title,
         composer=written.composer,
         copyright=written.copyright,
@@ -83,7 +95,7 @@ def _line_up(written: WrittenScore) -> NDArray[np.float64]:
             written.warnings.add("missing_bars")
 
     nominal = np.full(n_bars, 4.0)
-    meters = _first_at_each_place(written.meters)
+    meters = first_at_each_place(written.meters)
     for meter, stop in zip(meters, [*(meter.bar for meter in meters[1:]), n_bars], strict=False):
         nominal[meter.bar : stop] = 4 * meter.value[0] / meter.value[1]
     for bar, length in written.stated_lengths.items():
@@ -139,41 +151,3 @@ def _unroll(notes: Notes, bars: Ints, order: PlayOrder, n_bars: int) -> tuple[No
         sounds = (notes["passes"] & this_pass) != 0
         return notes[sounds], played_bar[sounds]
     return notes, played_bar
-
-
-def _first_at_each_place(changes: list[Change]) -> list[Change]:
-    """In order of time. Parts repeat one another's marks, and the top part's counts."""
-    by_place = {(change.bar, round(change.offset, 6)): change for change in reversed(changes)}
-    return [by_place[place] for place in sorted(by_place)]
-
-
-class _Timeline:
-    """Places written changes in played time. A jump restores the value in force where it lands."""
-
-    def __init__(self, bars: list[int], barlines: list[int], resolution: int) -> None:
-        self.bars, self.barlines, self.resolution = bars, barlines, resolution
-        jumps = [index + 1 for index, (bar, following) in enumerate(pairwise(bars)) if following != bar + 1]
-        self.runs = list(pairwise([0, *jumps, len(bars)])) if bars else []
-
-    def play(self, changes: list[Change]) -> list[tuple[int, Any]]:
-        """Each tick at which the value changes, and the new value."""
-        changes = _first_at_each_place(changes)
-        change_bars = [change.bar for change in changes]
-        played: dict[int, Any] = {}
-        n_played = 0
-        for start, stop in self.runs:
-            low = bisect_left(change_bars, self.bars[start])
-            if low:
-                played[self.barlines[start]] = changes[low - 1].value
-            high = bisect_right(change_bars, self.bars[stop - 1])
-            n_played += high - low
-            check_limit(n_played, 10 * MAX_BARS, "changes of tempo, key or meter")
-            for bar, offset, value, _ in changes[low:high]:
-                index = start + bar - self.bars[start]
-                tick = self.barlines[index] + round(max(offset, 0) * self.resolution)
-                played[min(tick, self.barlines[index + 1])] = value
-        kept: list[tuple[int, Any]] = []
-        for tick, value in played.items():
-            if not kept or kept[-1][1] != value:
-                kept.append((tick, value))
-        return kept

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from stavemill.formats.notation.written import Sound
@@ -86,6 +87,17 @@ _KIT_KEY_OF_PITCH = {
 }
 _SNARE = 38
 
+_SUNG = (52, 53, 54)
+_BOWED = (40, 41, 42, 43, 44, 48, 49, 110)
+# For each way of playing, what it makes of the programs that it concerns. 32 is a plucked double bass.
+_TECHNIQUES = {
+    "pizzicato": dict.fromkeys(_BOWED, 45) | {32: 32},
+    "arco": {program: program for program in _BOWED} | {32: 43},
+    "tremolo": dict.fromkeys(_BOWED, 44),
+    "mute": {56: 59, 59: 59},
+    "open": {56: 56, 59: 56},
+}
+
 
 @lru_cache(maxsize=1024)
 def _first_fit(rules: tuple[tuple[str, int], ...], name: str) -> int | None:
@@ -114,6 +126,28 @@ def sound_or_piano(warnings: set[str], *names: str) -> Sound:
     sound = guess_sound(*names)
     warnings.add("guessed_program" if sound else "unknown_instrument")
     return sound or Sound()
+
+
+def played_with(sound: Sound, technique: str) -> Sound | None:
+    """The sound of an instrument that is played this way, or None if that does not concern it."""
+    program = _TECHNIQUES.get(technique, {}).get(sound.program)
+    return None if program is None or sound.is_drum else Sound(program)
+
+
+def sung_sound(
+    sound: Sound, sound_id: str, names: Sequence[str], has_lyrics: Callable[[], bool], warnings: set[str]
+) -> Sound | None:
+    """A voice, if the part is sung. Authors often choose an oboe or the like to play a singer's notes."""
+    if sound.is_drum:
+        return None
+    voice = sound if sound.program in _SUNG else Sound(_SUNG[0])
+    if sound_id:
+        return voice if sound_id.startswith("voice.") else None
+    # A name alone is too little: a "Bass" or an "Alto" need not sing.
+    if sound != voice and has_lyrics() and guess_sound(*names) == Sound(_SUNG[0]):
+        warnings.add("guessed_voice")
+        return voice
+    return None
 
 
 def guess_drum_key(*names: str) -> int | None:

@@ -1,17 +1,9 @@
 """The order in which a performer plays the written bars."""
 
-from typing import NamedTuple
-
 from stavemill.formats.limits import MAX_BARS, check_limit
 from stavemill.formats.notation.jumps import Route, find_routes
 from stavemill.formats.notation.repeats import Repeats, Section, match_repeats
-from stavemill.formats.notation.written import WrittenScore
-
-
-class PlayOrder(NamedTuple):
-    bars: list[int]
-    passes: list[int]
-    """Which time through each played bar is, from 1."""
+from stavemill.formats.notation.written import PlayOrder, WrittenScore
 
 
 def play_order(score: WrittenScore, n_bars: int) -> PlayOrder:

@@ -1,27 +1,115 @@
-"""What printed words say about the order of play."""
+"""What printed words say about the order of play, dynamics, tempo and ways of playing."""
 
 import re
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 from stavemill.formats.limits import MAX_PASSES, check_limit
-from stavemill.formats.notation.written import Jump, Signs
+from stavemill.formats.notation.dynamics import dynamic_named
+from stavemill.formats.notation.written import (
+    A_TEMPO,
+    TEMPO_PRIMO,
+    Change,
+    Dynamic,
+    Jump,
+    Line,
+    Ramp,
+    Signs,
+    Swell,
+    WrittenPart,
+    WrittenScore,
+)
 
 _LONGEST_INSTRUCTION = 60
 _JUMP = re.compile(
-    r"(?P<before>.*?)\b(?:(?P<capo>d ?c|da capo)|d ?s|dal? segno|dal s)"
+    r"(?P<before>.*?)\b(?:(?P<capo>d ?c|da ?capo)|d ?s|dal? ?segno|dal s)"
     r"(?P<after>| ?(?:al|sin|fin|e poi|poi|senza|con|with|no |ma ).*| dal segno.*)"
 )
 # "Tacet on D.S." and "senza D.C." speak of a jump without ordering one.
 _REMARK = re.compile(r"\b(on|after|before|for|in|at|no|not|senza|nel|dopo|la|le|au|beim?|nach|ohne|tacet)\b")
 _WITH_REPEATS = re.compile(r"\b(con|with) (rep|rip)")
-_TO_CODA = re.compile(r"(to|al|alla|a la|zur) (the )?coda( [0-9i]+)?|to")
+_TO_CODA = re.compile(r"(to|al|alla|a la|zur|da) ?(the )?coda( [0-9i]+)?|to")
 _CODA = re.compile(r"coda( [0-9i]+)?")
 _NUMBER_OR_RANGE = re.compile(r"(\d{1,9})(?:\.?\s*[-–]\s*(\d{1,9}))?")
+_CHORD = r"\(?[A-G][#b♯♭]?(?: ?(?:maj|min|dim|aug|sus|add|alt)|[mM0-9#b♯♭+°øΔ])*\)?"
+_CHORD_SYMBOLS = re.compile(rf"{_CHORD}(?:[ /,;|-]+{_CHORD})*")
+_D_OVER_C = re.compile(r"\bd ?/ ?c(?!\.? al\b)")
+_DYNAMIC_GLYPHS = str.maketrans("\ue520\ue521\ue522\ue523\ue524\ue525𝆏𝆐𝆑𝆌𝆍𝆎", "pmfrszpmfrsz")
+# A left-hand pizzicato is for one note.
+_NOT_ASKED = re.compile(r"\b(?:senza|non|no|not|sans|ohne|without|l h|m g) (?!sord|sourd|mute|dämpf)\w+")
+_DYING_AWAY = r"calando|morendo|smorz\w*"
+_SWELLS = {
+    r"cres|cresc|crescendo": Swell(1),
+    rf"dim|dimin|diminuendo|decr|decres|decresc|decrescendo|perdendo\w*|{_DYING_AWAY}": Swell(-1),
+}
+# The factors are MuseScore's for a ritardando and an accelerando.
+_RAMPS = {
+    rf"rit|ritard\w*|riten\w*|rall|rallent\w*|allarg\w*|s?lentando|cédez|retenu|{_DYING_AWAY}": Ramp(0.75),
+    r"accel|acceler\w*|stringendo|affrett\w*|pressez": Ramp(1.33),
+}
+_TEMPO_RETURNS = {
+    r"tempo (?:i|1|i?mo|1mo|[1i][oº]|primo)|(?:1|1[oº]|1er|primo) (?:tempo|mouv\w*)": TEMPO_PRIMO,
+    r"(?:a|in) tempo|^tempo$|au mouv\w*": A_TEMPO,
+}
+_TECHNIQUES = {
+    r"pizz|pizzic\w*": "pizzicato",
+    r"arco|col legno": "arco",
+    r"(?:senza|via|sans|ohne|no|without|remove) (?:sord|sourd|mute|dämpf)\w*|mutes? (?:off|out)|open|offen": "open",
+    r"sord|sordin\w|sourdines?|mutes?|muted|dämpfer|gedämpft|harmon": "mute",
+}
+
+
+class Instruction(NamedTuple):
+    """All that a piece of text asks for."""
+
+    order: Jump | str | None = None
+    """A jump, "fine", "to_coda", "coda" or "segno"."""
+    dynamic: Dynamic | None = None
+    swell: Swell | None = None
+    ramp: Ramp | None = None
+    tempo_return: str | None = None
+    technique: str | None = None
+
+
+NO_INSTRUCTION = Instruction()
+
+
+def instruction_in(text: str, is_dynamic: bool = False) -> Instruction:
+    """What `text` asks for. Only in a dynamic mark is a single letter more than a fingering or a page."""
+    text = " ".join(text.split())
+    return _instruction(text, is_dynamic) if 0 < len(text) <= _LONGEST_INSTRUCTION else NO_INSTRUCTION
+
+
+def marked_dynamic(name: str, text: str, stated_velocity: int) -> Instruction:
+    """What a dynamic mark asks for, given its name if it is a usual one, and any text such as "p dolce"."""
+    instruction = instruction_in(f"{name} {text}", is_dynamic=True)
+    dynamic = dynamic_named(name) or instruction.dynamic
+    if stated_velocity:
+        is_accent = dynamic and dynamic.attack != dynamic.level
+        dynamic = Dynamic(stated_velocity, dynamic.level if dynamic and is_accent else stated_velocity)
+    return instruction._replace(dynamic=dynamic)
 
 
 @lru_cache(maxsize=4096)
-def _meaning(text: str) -> Jump | str | None:
-    words = " ".join(re.findall(r"[^\W_]+", text.lower()))
+def _instruction(text: str, is_dynamic: bool) -> Instruction:
+    if _CHORD_SYMBOLS.fullmatch(text):
+        return NO_INSTRUCTION
+    spelled = _D_OVER_C.sub("chord", text.translate(_DYNAMIC_GLYPHS).lower())
+    words = " ".join(re.findall(r"[^\W_]+", spelled))
+    asked = _NOT_ASKED.sub("", words)
+    names = [word for word in words.split() if is_dynamic or len(word) > 1]
+    return Instruction(
+        _order(text, words),
+        next(filter(None, map(dynamic_named, names)), None),
+        *(_first_found(rules, asked) for rules in (_SWELLS, _RAMPS, _TEMPO_RETURNS, _TECHNIQUES)),
+    )
+
+
+def _first_found(rules: dict[str, Any], words: str) -> Any:
+    return next((value for pattern, value in rules.items() if re.search(rf"\b(?:{pattern})\b", words)), None)
+
+
+def _order(text: str, words: str) -> Jump | str | None:
     if words in ("fine", "fin", "fim", "il fine"):
         return "fine"
     if _TO_CODA.fullmatch(words) and (words != "to" or "𝄌" in text):
@@ -42,9 +130,19 @@ def _meaning(text: str) -> Jump | str | None:
     )
 
 
-def meaning_of(text: str) -> Jump | str | None:
-    """A jump, "fine", "to_coda", "coda" or "segno"; None for all other text."""
-    return _meaning(text) if len(text) <= _LONGEST_INSTRUCTION else None
+def add_expression(score: WrittenScore, part: WrittenPart, line: Line) -> None:
+    """Add all that the `Instruction` in `line` asks for, but for the order of play."""
+    bar, offset, end, instruction = line
+    if instruction.dynamic:
+        part.dynamics.append(Change(bar, offset, instruction.dynamic))
+    if instruction.swell:
+        part.hairpins.append(Line(bar, offset, end, instruction.swell))
+    if instruction.ramp:
+        score.ramps.append(Line(bar, offset, end, instruction.ramp))
+    if instruction.tempo_return:
+        score.tempo_returns.append(Change(bar, offset, instruction.tempo_return))
+    if instruction.technique:
+        part.techniques.append(Change(bar, offset, instruction.technique))
 
 
 def apply_meaning(signs: Signs, meaning: Jump | str) -> None:

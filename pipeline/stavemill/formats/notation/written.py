@@ -5,6 +5,7 @@ resolution that makes them whole ticks.
 """
 
 import struct
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,12 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stavemill.score.score import DEFAULT_VELOCITY
-
 EPSILON = 1e-7
 """Two times that differ by less than this are the same time."""
 EVERY_PASS = -1
 ALL_STAVES = 0
+A_TEMPO, TEMPO_PRIMO = "a tempo", "tempo primo"
 
 NOTE_RECORD = np.dtype(
     [
@@ -28,7 +28,7 @@ NOTE_RECORD = np.dtype(
         ("release", "<f8"),  # likewise to the end
         ("bar", "<i4"),
         ("part", "<i4"),
-        ("velocity", "<i4"),
+        ("velocity", "<i4"),  # 0 to follow the dynamic marks
         ("pitch", "<i4"),
         ("staff", "<i4"),  # from 1
         ("voice", "<i4"),  # only compared, and only between tied notes
@@ -39,7 +39,7 @@ NOTE_RECORD = np.dtype(
     ]
 )
 Notes = NDArray[np.void]
-_pack = struct.Struct("<8xd24x8i").pack
+_pack = struct.Struct("<8xd28x7i").pack
 
 
 def pack_note(
@@ -53,7 +53,7 @@ def pack_note(
     passes: int = EVERY_PASS,
 ) -> bytes:
     """One `NOTE_RECORD` without its place. Readers pack each distinct note once, and reuse the bytes."""
-    return _pack(duration, DEFAULT_VELOCITY, pitch, staff, voice, sound, tie_start, tie_stop, passes)
+    return _pack(duration, pitch, staff, voice, sound, tie_start, tie_stop, passes)
 
 
 def place_notes(packed: Sequence[bytes], bars: ArrayLike, offsets: ArrayLike) -> Notes:
@@ -85,6 +85,82 @@ class Change(NamedTuple):
     offset: float
     value: Any
     scope: int = ALL_STAVES
+
+
+class Line(NamedTuple):
+    """A mark with a length, such as a hairpin."""
+
+    bar: int
+    offset: float
+    end: tuple[int, float] | None
+    """A bar and an offset, if the file says."""
+    value: Any = None
+
+
+class Dynamic(NamedTuple):
+    attack: int
+    """The velocity of the notes that start at the mark."""
+    level: int
+    """That of later notes, or 0 to leave it as it was."""
+
+
+class Swell(NamedTuple):
+    sign: int
+    """1 for a crescendo, and -1 for a diminuendo."""
+    size: int = 0
+    """The change of velocity, if the file says."""
+
+
+class Ramp(NamedTuple):
+    """A gradual change of tempo."""
+
+    factor: float
+    is_stated: bool = False
+    """Whether the file sets it up for playback, and does not only print it."""
+
+
+def time_of(mark: Change | Line, bar_starts: list[float]) -> float:
+    """Quarter notes from the start of the written bars, rounded so that equal times compare equal."""
+    return _time(mark.bar, mark.offset, bar_starts)
+
+
+def _time(bar: int, offset: float, bar_starts: list[float]) -> float:
+    return round(bar_starts[min(bar, len(bar_starts) - 1)] + max(offset, 0.0), 10)
+
+
+def place_of(time: float, bar_starts: list[float]) -> tuple[int, float]:
+    """The bar of a time, and its offset there. The end of the last bar starts one more."""
+    bar = max(bisect_right(bar_starts, time + EPSILON) - 1, 0)
+    offset = time - bar_starts[bar]
+    return bar, offset if offset > EPSILON else 0.0
+
+
+def spans_of(lines: list[Line], bar_starts: list[float]) -> list[tuple[float, float | None, Any]]:
+    """Each line's start, end and value, in order. Of lines that start together, one with an end is last."""
+    spans = [
+        (time_of(line, bar_starts), line.end and _time(*line.end, bar_starts), line.value) for line in lines
+    ]
+    return sorted(spans, key=lambda span: (span[0], span[1] or 0.0))
+
+
+def pair_lines(ends: list[Change]) -> list[Line]:
+    """Lines from their two ends, which share a scope. A start has the line's value, and a stop has None."""
+    lines: list[Line] = []
+    open_lines: dict[int, int] = {}
+    for bar, offset, value, scope in sorted(ends, key=lambda end: end[:2]):
+        if value is not None:
+            open_lines[scope] = len(lines)
+            lines.append(Line(bar, offset, None, value))
+        elif (index := open_lines.pop(scope, None)) is not None:
+            start = lines[index]
+            lines[index] = Line(start.bar, start.offset, (bar, offset), start.value)
+    return [line for line in lines if line.end != line[:2]]
+
+
+class PlayOrder(NamedTuple):
+    bars: list[int]
+    passes: list[int]
+    """Which time through each played bar is, from 1."""
 
 
 class BarRepeat(NamedTuple):
@@ -150,9 +226,20 @@ class WrittenPart:
     transpositions: list[Change] = field(default_factory=list)
     """Semitones from written to sounding pitch. The scope is a staff."""
     dynamics: list[Change] = field(default_factory=list)
-    """MIDI velocities."""
+    """Each value is a `Dynamic`."""
+    hairpins: list[Line] = field(default_factory=list)
+    """Each value is a `Swell`."""
+    pedals: list[Line] = field(default_factory=list)
+    techniques: list[Change] = field(default_factory=list)
+    """Ways of playing, as `programs.played_with` names them."""
     bar_repeats: list[BarRepeat] = field(default_factory=list)
     tablature_staves: set[int] = field(default_factory=set)
+
+    def sound_index(self, sound: Sound) -> int:
+        """Where `sound` is among the part's sounds. A new one is added."""
+        if sound not in self.sounds:
+            self.sounds.append(sound)
+        return self.sounds.index(sound)
 
 
 @dataclass
@@ -170,6 +257,12 @@ class WrittenScore:
     """(fifths at sounding pitch, mode)"""
     tempos: list[Change] = field(default_factory=list)
     """Quarter notes a minute."""
+    ramps: list[Line] = field(default_factory=list)
+    """Each value is a `Ramp`."""
+    tempo_returns: list[Change] = field(default_factory=list)
+    """`A_TEMPO` or `TEMPO_PRIMO`"""
+    order: PlayOrder | None = None
+    """Set if the file lists its sections, which then counts instead of the signs."""
     title: str | None = None
     composer: str | None = None
     copyright: str | None = None
