@@ -62,7 +62,7 @@ def _written_score(tune: Tune, voices: list[Voice], channels: dict[Voice, int]) 
     score = WrittenScore(title=tune.title, composer=tune.composer, warnings=tune.warnings)
     repeating = next((voice for voice in voices if voice.repeat_ends), voices[0])
     endings = max((voice.endings for voice in voices), key=len)
-    labels = {label: time for voice in reversed(voices) for label, time in voice.labels.items()}
+    labels = {label: time for voice in reversed(voices) for label, time in voice.labels.items()} | tune.labels
     cuts = [*repeating.repeat_starts, *repeating.repeat_ends, *labels.values()]
     edges = _barlines(voices, cuts + [time for ending in endings for time in ending[:2]], score.warnings)
     n_bars = len(edges) - 1

@@ -36,6 +36,7 @@ _SYMBOL = re.compile(
     | \{{[^{{}}|]*\}}""",
     re.VERBOSE,
 )
+_QUOTED_ENDING = re.compile(rf'\["({_PASSES})\.?"')
 _CHORD_TRIMMINGS = re.compile(r'![^!]*!|"[^"]*"')
 _OLD_CHORD = re.compile(rf"(?:{NOTE_PATTERN.pattern}){{2,12}}")
 _USER_SYMBOL = re.compile(r'([H-Wh-w~]) *= *[!+"]?[_^<>@]?([^!+"]*)')
@@ -46,6 +47,7 @@ _LINE_ENDS = {
     **dict.fromkeys(("ped", "ped("), ("pedal", True)),
     **dict.fromkeys(("ped-up", "ped-end", "ped)"), ("pedal", None)),
 }
+_VOICE_GROUPING = re.compile(r"(?:score|staves)\b")
 _INTEGER = re.compile(r"(?<![\w-])-?\d{1,3}\b")
 _VOICE_PROGRAM = re.compile(r"instrument *= *(\d{1,3})")
 
@@ -78,6 +80,8 @@ class Tune:
         self.composer: str | None = None
         self.tempo: float | None = None
         self.part_order = ""
+        self.labels: dict[str, float] = {}
+        """The start of each part whose label stands above all the voices."""
         self.programs: list[ProgramChange] = []
         self.voices: dict[str, Voice] = {}
         self.warnings: set[str] = set()
@@ -88,7 +92,7 @@ class Tune:
         self._is_first_unnamed = False
         self._symbols = {"S": "segno", "O": "coda"}
         self._new_label = ""  # one that no music has followed yet
-        self._shared_labels: dict[str, float] = {}
+        self._entry_time = 0.0
 
     @property
     def voice(self) -> Voice:
@@ -111,8 +115,7 @@ class Tune:
             header = self._header
             fields = replace(header, shifts=header.shifts.copy(), drum_keys=header.drum_keys.copy())
             voice = self.voices[name] = Voice(fields, self.warnings)
-            voice.labels |= self._shared_labels
-            voice.wait_until(max(self._shared_labels.values(), default=0.0))
+            voice.wait_until(self._entry_time)
         return self.voices[name]
 
     def read_line(self, line: str) -> None:
@@ -148,6 +151,8 @@ class Tune:
             self._switch_voice(*f"{value} ".split(" ", 1))
         elif tag == "I" and value[:4].upper() == "MIDI":
             self._read_midi(value[4:].strip(" =\t"))
+        elif tag == "I" and _VOICE_GROUPING.match(value):
+            self._gather_voices()
         elif tag in "KLMI":
             self._set_fields(tag, value)
 
@@ -185,14 +190,18 @@ class Tune:
         elif self.part_order and value:
             self._new_label = value[0]
 
+    def _gather_voices(self) -> float:
+        """Let every voice, and any that is yet to enter, rest until the time of the one that is furthest."""
+        self._entry_time = max((voice.time for voice in self.voices.values()), default=0.0)
+        for voice in self.voices.values():
+            voice.wait_until(self._entry_time)
+        return self._entry_time
+
     def _switch_voice(self, name: str, details: str) -> None:
         if self._new_label:
             # A label that stands above the voices is for them all, and those that sat a part out catch up.
-            start = max((voice.time for voice in self.voices.values()), default=0.0)
-            if self._shared_labels.setdefault(self._new_label, start) == start:
-                for voice in self.voices.values():
-                    voice.wait_until(start)
-                    voice.labels.setdefault(self._new_label, start)
+            if self._new_label not in self.labels:
+                self.labels[self._new_label] = self._gather_voices()
             self._new_label = ""
         voice = self._voice = self._voice_named(name)
         if details:
@@ -236,7 +245,7 @@ class Tune:
             self.voice.instruct(instruction)
 
     def _read_music(self, line: str) -> None:
-        for symbol in _SYMBOL.finditer(line):
+        for symbol in _SYMBOL.finditer(_QUOTED_ENDING.sub(r"[\1 ", line)):
             kind = symbol.lastgroup
             if kind == "field":
                 self._read_field(symbol[kind][0], symbol[kind][2:].strip())

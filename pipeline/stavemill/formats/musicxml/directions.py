@@ -19,6 +19,7 @@ _LINE_ENDS: dict[str, dict[str, tuple[Any, ...]]] = {
         "resume": (True,),
         "change": (None, True),
         "stop": (None,),
+        "discontinue": (None,),
         "sostenuto": (False,),
     },
 }
