@@ -1,1 +1,4 @@
-"""Reading and writing Standard MIDI Files."""
+"""Reading and writing Standard MIDI Files.
+
+Reading goes through `chunks`, `events`, `synthesiser` and `notes`, and `reader` makes the score.
+"""

@@ -1,74 +1,88 @@
-"""Read a Standard MIDI File through symusic."""
+"""Read a Standard MIDI File as a synthesiser plays it."""
 
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
-import symusic
-from numpy.typing import NDArray
 
+from stavemill.common.text import decode_text
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_bar_count, check_limit
 from stavemill.formats.midi import chunks
-from stavemill.score import Key, Meter, Score, Tempo, Track, regular_barlines
+from stavemill.formats.midi.beat import follows_beat
+from stavemill.formats.midi.events import MAX_TICK, Ints, MetaEvent, read_sequence
+from stavemill.formats.midi.notes import NEVER, Notes, play_notes
+from stavemill.formats.midi.signatures import read_signatures, without_pickup
+from stavemill.formats.midi.synthesiser import History, follow
+from stavemill.score import DRUMS, Meter, Pedal, Score, Tempo, Track, regular_barlines
+from stavemill.score.pedal import join_pedals
+from stavemill.score.ticks import DEFAULT_TEMPO
 
 MAX_MIDI_BYTES = 64 * 2**20
 """Twice what `MAX_NOTES` take."""
-_FIELDS = ("time", "duration", "pitch", "velocity")
 _SMPTE_BIT = 0x8000
-_SMPTE_TEMPO = Tempo(0, 120.0)
+_DEFAULT_METERS, _DEFAULT_TEMPOS = [Meter(0, 4, 4)], [Tempo(0, DEFAULT_TEMPO)]
+_LONGEST_TAIL_QUARTERS = 16
+"""How long a note that never ends may outlast the others. Some tracks end days after their music."""
 
 
 def read_midi(data: bytes, name: str = "") -> Score:
     """Read a MIDI file. Times are kept as they are; nothing is quantised."""
     try:
         check_limit(len(data), MAX_MIDI_BYTES, "bytes of MIDI")
-        return _score(chunks.split_file(data))
+        return _score(data)
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
 
 
-def _score(midi: chunks.MidiFile) -> Score:
+def _score(data: bytes) -> Score:
+    warnings: set[str] = set()
+    midi = chunks.split_file(data, warnings)
     check_limit(len(midi.tracks), MAX_PARTS + 1, "tracks")
     if midi.format == 2 and len(midi.tracks) > 1:
         detail = "MIDI format 2 holds separate pieces in one file. Save each of them as format 0 or 1."
         raise ScoreError("unsupported_format", detail)
-    warnings: set[str] = set()
     resolution, scale = _time_base(midi.division, warnings)
-    openings = [chunks.read_opening(track) for track in midi.tracks]
-    parsed = [_parse(track) for track in _share_programs(midi.tracks, openings)]
-    tracks, track, (onset, duration, pitch, velocity) = _notes(parsed, openings)
-    if chunks.overflows(midi) or min(onset.min(initial=0), duration.min(initial=0)) < 0:
+    sequence = read_sequence(midi.tracks, warnings)
+    metas = sequence.metas
+    history = follow(sequence, warnings)
+    notes = _mended(play_notes(sequence.events, history, resolution, warnings), metas, resolution, warnings)
+    end_tick = int(notes.end.max(initial=0))
+    if end_tick >= MAX_TICK:
         raise chunks.damaged("its notes lie at absurd times")
-    if not duration.all():
-        # Sequencers write drum hits like this, and they do sound.
-        warnings.add("zero_length_note")
-        duration = np.maximum(duration, 1)
-    onset, duration = onset * scale, duration * scale
-    end_tick = int((onset + duration).max(initial=0))
-    check_limit(end_tick / resolution, MAX_QUARTERS, "quarter notes")
+    if not end_tick and "damaged_track" in warnings:
+        raise chunks.damaged("a track breaks off before any note")
+    check_limit(end_tick * scale / resolution, MAX_QUARTERS, "quarter notes")
 
-    meters, keys, tempos = _signatures(parsed, end_tick, warnings)
+    meters, keys, tempos = read_signatures(metas, end_tick, warnings)
     if "smpte_time" in warnings:
-        meters, keys, tempos = [], [key._replace(tick=key.tick * scale) for key in keys], [_SMPTE_TEMPO]
-    check_bar_count(meters, end_tick, resolution)
-    first = openings[0] if openings else chunks.Opening()
+        meters, tempos = [], _DEFAULT_TEMPOS
+    own_meters = [] if meters == _DEFAULT_METERS else meters
+    own_tempos = [] if tempos == _DEFAULT_TEMPOS else tempos
+    is_performance = not follows_beat(notes.onset * scale, resolution, not (own_meters or own_tempos))
+    if is_performance:
+        meters, tempos = own_meters, own_tempos
+    check_bar_count(meters, end_tick * scale, resolution)
+    names, copyright = _texts(metas)
+    tracks, track, on_channel = _parts(notes, names, by_channel=len(midi.tracks) == 1)
     # The first track's name is that of the piece, unless it is one instrument among several.
-    names_piece = first.note_channel is None or midi.format == 0
+    names_piece = midi.format == 0 or 0 not in notes.track
     return Score.from_notes(
         resolution,
-        onset,
-        duration,
-        pitch,
+        notes.onset * scale,
+        (notes.end - notes.onset) * scale,
+        notes.pitch,
         track,
         tracks,
-        velocity,
-        barlines=regular_barlines(meters, end_tick, resolution),
-        meters=tuple(_without_pickup(meters, resolution)),
-        keys=tuple(keys),
+        notes.velocity,
+        barlines=regular_barlines(meters, end_tick * scale, resolution),
+        meters=tuple(without_pickup(meters, resolution)),
+        keys=tuple(key._replace(tick=key.tick * scale) for key in keys),
         tempos=tuple(tempos),
-        title=(first.texts.get(chunks.TRACK_NAME) or None) if names_piece else None,
-        copyright=first.texts.get(chunks.COPYRIGHT) or None,
+        title=(names.get(0) or None) if names_piece else None,
+        copyright=copyright or None,
         warnings=tuple(sorted(warnings)),
+        pedals=_pedals(history, on_channel, end_tick + _LONGEST_TAIL_QUARTERS * resolution, metas, scale),
+        is_performance=is_performance,
     )
 
 
@@ -85,93 +99,80 @@ def _time_base(division: int, warnings: set[str]) -> tuple[int, int]:
     return division, scale
 
 
-def _share_programs(tracks: list[bytes], openings: list[chunks.Opening]) -> list[bytes]:
-    """A program belongs to a channel, whichever track sets it; symusic looks only in the notes' own track."""
-    programs = {channel: program for opening in openings for channel, program in opening.programs.items()}
-    shared = []
-    for track, opening in zip(tracks, openings, strict=True):
-        missing = {
-            channel: program for channel, program in programs.items() if channel not in opening.programs
-        }
-        changes = (
-            bytes([0, chunks.PROGRAM_CHANGE | channel, program]) for channel, program in missing.items()
-        )
-        shared.append(b"".join([*changes, track]))
-    return shared
+def _track_ends(metas: list[MetaEvent]) -> Ints:
+    return np.array([meta.tick for meta in metas if meta.kind == chunks.END_OF_TRACK], np.int64)
 
 
-def _parse(track: bytes) -> Any:
-    """One track on its own, so that its channels can be told from those of the others."""
-    try:
-        # Many files in Lakh have data bytes over 127, which players clamp.
-        return symusic.Score.from_midi(chunks.join_file(chunks.MidiFile(1, 480, [track])), sanitize_data=True)
-    except (RuntimeError, ValueError, IndexError, OverflowError) as error:
-        raise chunks.damaged(str(error).removeprefix("MiniMidi: ").partition("!")[0]) from None
+def _mended(notes: Notes, metas: list[MetaEvent], resolution: int, warnings: set[str]) -> Notes:
+    """The notes, each with an end after its onset and a pitch that MIDI has."""
+    if NEVER in notes.end:
+        warnings.add("unended_note")
+        latest = np.where(notes.end == NEVER, notes.onset, notes.end).max()
+        ends = np.minimum(_track_ends(metas), latest + _LONGEST_TAIL_QUARTERS * resolution)
+        last = np.where(ends[notes.track] > notes.onset, ends[notes.track], ends.max())
+        notes = notes._replace(end=np.where(notes.end == NEVER, last, notes.end))
+    if (notes.end == notes.onset).any():
+        # Sequencers write drum hits like this, and they do sound.
+        warnings.add("zero_length_note")
+        notes = notes._replace(end=np.maximum(notes.end, notes.onset + 1))
+    in_range = (notes.pitch >= 0) & (notes.pitch <= 127)
+    if not in_range.all():
+        warnings.add("pitch_out_of_range")
+        notes = Notes(*(column[in_range] for column in notes))
+    return notes
 
 
-def _notes(
-    parsed: list[Any], openings: list[chunks.Opening]
-) -> tuple[list[Track], NDArray[np.int64], list[NDArray[np.int64]]]:
-    """The tracks, each note's track, and the columns `_FIELDS`."""
-    sounding = [[channel for channel in part.tracks if channel.note_num()] for part in parsed]
-    check_limit(sum(part.note_num() for part in parsed), MAX_NOTES, "notes")
-    tracks: list[Track] = []
-    indices, arrays = [], []
-    for channels, opening in zip(sounding, openings, strict=True):
-        # A file with one track keeps its parts apart by channel. Otherwise a track's channels are one part.
-        by_channel = len(parsed) == 1
-        name = "" if by_channel and len(channels) > 1 else opening.texts.get(chunks.TRACK_NAME, "")
-        index_of: dict[Track, int] = {}
-        for channel in channels:
-            track = Track(0 if channel.is_drum else channel.program, channel.is_drum, name)
-            if by_channel or track not in index_of:
-                index_of[track] = len(tracks)
-                tracks.append(track)
-            indices.append(index_of[track])
-            arrays.append(channel.notes.numpy())
-    check_limit(len(tracks), MAX_PARTS, "parts")
-    nothing = np.zeros(0, np.int64)
-    columns = [np.concatenate([nothing, *(notes[field] for notes in arrays)]) for field in _FIELDS]
-    counts = np.array([len(notes["time"]) for notes in arrays], np.int64)
-    return tracks, np.repeat(np.array(indices, np.int64), counts), columns
+def _texts(metas: list[MetaEvent]) -> tuple[dict[int, str], str]:
+    """The first name of each track that has one, and the first track's copyright."""
+    bodies: dict[tuple[int, int], bytes] = {}
+    for track, _, kind, body in metas:
+        if kind in (chunks.TRACK_NAME, chunks.COPYRIGHT):
+            bodies.setdefault((kind, track), body.replace(b"\0", b"").replace(b"\n", b" "))
+    found = dict(
+        zip(bodies, map(str.strip, decode_text(b"\n".join(bodies.values())).split("\n")), strict=False)
+    )
+    names = {track: text for (kind, track), text in found.items() if kind == chunks.TRACK_NAME}
+    return names, found.get((chunks.COPYRIGHT, 0), "")
 
 
-def _signatures(
-    parsed: list[Any], end_tick: int, warnings: set[str]
-) -> tuple[list[Meter], list[Key], list[Tempo]]:
-    meters = [(m.time, m.numerator, m.denominator) for part in parsed for m in part.time_signatures]
-    keys = [(k.time, k.key, k.tonality) for part in parsed for k in part.key_signatures]
-    tempos = [(t.time, t.mspq) for part in parsed for t in part.tempos]
-    good_meters = [Meter(*meter) for meter in meters if min(meter[1:]) > 0]
-    good_keys = [
-        Key(tick, fifths, "minor" if minor else "major")
-        for tick, fifths, minor in keys
-        if abs(fifths) <= 7 and minor in (0, 1)
+def _parts(
+    notes: Notes, names: dict[int, str], by_channel: bool
+) -> tuple[list[Track], Ints, dict[int, set[int]]]:
+    """The score's tracks, each note's track, and the tracks that play on each channel.
+
+    A file with one track keeps its parts apart by channel. Otherwise a track's channels are one part.
+    """
+    packed = (notes.track << 16 | notes.channel) << 8 | notes.sound
+    run_starts = np.flatnonzero(np.diff(packed, prepend=-1))
+    sources = np.unique(packed[run_starts])
+    index_of: dict[tuple[int, int], int] = {}
+    on_channel = defaultdict(set)
+    indices = []
+    for source in sources.tolist():
+        midi_track, channel, sound = source >> 24, source >> 8 & 0xFFFF, source & 0xFF
+        indices.append(index_of.setdefault((channel if by_channel else midi_track, sound), len(index_of)))
+        on_channel[channel].add(indices[-1])
+    check_limit(len(index_of), MAX_PARTS, "parts")
+    if by_channel:
+        names = dict.fromkeys(on_channel, names.get(0, "")) if len(index_of) == 1 else {}
+    tracks = [
+        Track(0 if sound == DRUMS else sound, sound == DRUMS, names.get(part, "")) for part, sound in index_of
     ]
-    # A tempo is stored as whole microseconds; rounding gives 90 back, and not 89.99995.
-    good_tempos = [
-        Tempo(tick, round(60e6 / microseconds, 3)) for tick, microseconds in tempos if microseconds > 0
-    ]
-    if len(good_meters) + len(good_keys) + len(good_tempos) < len(meters) + len(keys) + len(tempos):
-        warnings.add("invalid_signature")
-    return _changes(good_meters, end_tick), _changes(good_keys, end_tick), _changes(good_tempos, end_tick)
+    return tracks, np.array(indices, np.int64)[sources.searchsorted(packed)], on_channel
 
 
-def _changes(events: list[Any], end_tick: int) -> list[Any]:
-    """The last event at each tick of the music, if it changes anything."""
-    latest = {event.tick: event for event in events if 0 <= event.tick < max(end_tick, 1)}
-    changes: list[Any] = []
-    for tick in sorted(latest):
-        if not changes or latest[tick][1:] != changes[-1][1:]:
-            changes.append(latest[tick])
-    return changes
-
-
-def _without_pickup(meters: list[Meter], resolution: int) -> list[Meter]:
-    """MIDI has no pickups, so notation programs give a short first bar a meter of its own."""
-    if len(meters) < 2 or meters[0].tick > 0:
-        return meters
-    first, second = (4 * resolution * meter.numerator / meter.denominator for meter in meters[:2])
-    if meters[1].tick == first < second:
-        return [meters[1]._replace(tick=0), *meters[2:]]
-    return meters
+def _pedals(
+    history: History, on_channel: dict[int, set[int]], latest: int, metas: list[MetaEvent], scale: int
+) -> tuple[Pedal, ...]:
+    """A channel's pedal is that of every track on it. The end of the file lifts it."""
+    if not history.presses:
+        return ()
+    check_limit(
+        sum(len(on_channel[press[0]]) for press in history.presses), MAX_NOTES, "presses of the pedal"
+    )
+    file_end = min(int(_track_ends(metas).max()), latest)
+    return join_pedals(
+        Pedal(track, down * scale, (file_end if up is None else min(up, file_end)) * scale)
+        for channel, down, up in history.presses
+        for track in on_channel[channel]
+    )

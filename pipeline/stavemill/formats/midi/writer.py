@@ -4,7 +4,7 @@ The bytes are laid out here because symusic's writer cannot be told which channe
 sixteenth track on it gives one channel two programs, and overlapping equal pitches swap their ends.
 """
 
-import heapq
+from collections import Counter, defaultdict
 from fractions import Fraction
 from itertools import count
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.formats.midi import chunks
+from stavemill.formats.midi.notes import LONG_NOTE_QUARTERS
 from stavemill.score import Meter, Score
 from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
 from stavemill.score.ticks import at_resolution, exact_resolution
@@ -24,11 +25,12 @@ _MAX_DELTA = 2**28 - 1
 # When times must be rounded, this still holds 128th notes and tuplets of 3, 5, 7 and 9 exactly.
 _ROUNDED_RESOLUTION = 2**5 * 3**3 * 5 * 7
 _MELODIC_CHANNELS = [channel for channel in range(16) if channel != chunks.DRUM_CHANNEL]
-_END = bytes([0, chunks.META, chunks.END_OF_TRACK, 0])
+_MOST_LAYERS = 16
+_END = b"\0" + chunks.TRACK_END
 
 
 class _Lane(NamedTuple):
-    """Notes of one track, no two of which sound the same pitch at once."""
+    """Notes of one track that can share a channel. Nearly every track has only layer 0."""
 
     layer: int
     track: int
@@ -42,113 +44,140 @@ class _Channel(NamedTuple):
 def to_midi(score: Score) -> bytes:
     """A format 1 file: a track of meters, keys and tempos, then the score's tracks that have notes."""
     score = at_resolution(score, _resolution(score))
-    lane_ids = _layers(score) * len(score.tracks) + score.track
-    order = np.argsort(lane_ids, kind="stable")
-    ids, starts = np.unique(lane_ids[order], return_index=True)
-    lanes = [_Lane(*divmod(lane_id, len(score.tracks))) for lane_id in ids.tolist()]
-    notes = dict(zip(lanes, np.split(order, starts[1:]), strict=False))
-    channels = _assign_channels(score, lanes)
+    # A synthesiser cuts a note short if another of its pitch ends on its channel. A drum hit rings on.
+    notes = _lanes(score, may_overlap=score.is_drum)
+    if sum(1 for lane in notes if not score.tracks[lane.track].is_drum) > len(_MELODIC_CHANNELS):
+        notes = _lanes(score, may_overlap=np.ones(len(score), np.bool_))
+    presses: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for index, down, up in score.pedals:
+        presses[index].append((down, up))
+    channels = _assign_channels(score, list(notes), presses)
 
     # A track's lanes go in one MIDI track, as far as they have channels of their own on one port.
     groups: dict[tuple[int, int, int], dict[int, NDArray[np.int64]]] = {}
-    uses: dict[tuple[int, _Channel], int] = {}
-    for lane in lanes:
-        channel = channels[lane]
-        use = uses[lane.track, channel] = uses.get((lane.track, channel), -1) + 1
-        groups.setdefault((lane.track, use, channel.port), {})[channel.number] = notes[lane]
+    uses: Counter[tuple[int, _Channel]] = Counter()
+    for lane, channel in channels.items():
+        groups.setdefault((lane.track, uses[lane.track, channel], channel.port), {})[channel.number] = notes[
+            lane
+        ]
+        uses[lane.track, channel] += 1
     has_ports = any(channel.port for channel in channels.values())
     tracks = [_conductor_track(score)]
     for (index, _, port), notes_by_channel in sorted(groups.items()):
         track = score.tracks[index]
-        opening = _meta(0, chunks.TRACK_NAME, track.name.encode()) if track.name else b""
+        opening = _meta(0, chunks.TRACK_NAME, track.name.encode(errors="replace")) if track.name else b""
         if has_ports:
             opening += _meta(0, chunks.PORT, bytes([port]))
         for number in notes_by_channel:
             opening += bytes([0, chunks.PROGRAM_CHANGE | number, track.program])
-        tracks.append(opening + _note_events(score, notes_by_channel) + _END)
+        tracks.append(opening + _track_events(score, notes_by_channel, presses[index]) + _END)
     return chunks.join_file(chunks.MidiFile(1, score.resolution, tracks))
 
 
 def _resolution(score: Score) -> int:
-    quarters = max(score.end_tick, int(score.barlines.max(initial=0))) // score.resolution + 2
+    ticks = (score.end_tick, int(score.barlines.max(initial=0)), *(press.up_tick for press in score.pedals))
+    quarters = max(ticks) // score.resolution + 2
     limit = min(_MAX_RESOLUTION, _MAX_DELTA // quarters)
     exact = int(score.resolution) if score.resolution <= limit else exact_resolution(score)
     exact *= -(-_MIN_RESOLUTION // exact)
     return exact if exact <= limit else min(_ROUNDED_RESOLUTION, limit)
 
 
-def _layers(score: Score) -> NDArray[np.int64]:
-    """For each note, a layer in which its track is not already sounding its pitch; nearly always 0."""
+def _lanes(score: Score, may_overlap: NDArray[np.bool_]) -> dict[_Lane, NDArray[np.int64]]:
+    """The notes of each lane, with every track's first lane before any second."""
+    lane_ids = _layers(score, may_overlap) * len(score.tracks) + score.track
+    order = np.argsort(lane_ids, kind="stable")
+    ids, starts = np.unique(lane_ids[order], return_index=True)
+    lanes = (_Lane(*divmod(lane_id, len(score.tracks))) for lane_id in ids.tolist())
+    return dict(zip(lanes, np.split(order, starts[1:]), strict=False))
+
+
+def _layers(score: Score, may_overlap: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """For each note, the first layer in which its track is not already sounding its pitch.
+
+    The next note may begin during one that `may_overlap`, if a reader will still give each its own end.
+    """
     key = score.track * 128 + score.pitch
     order = np.argsort(key, kind="stable")
     key, onset, end = key[order], score.onset[order], (score.onset + score.duration)[order]
+    is_short = end - onset <= LONG_NOTE_QUARTERS * score.resolution
+    busy_until = np.where(may_overlap[order] & is_short, onset, end)
+    clashing = np.flatnonzero(np.isin(key, key[1:][(key[1:] == key[:-1]) & (onset[1:] < end[:-1])]))
     layers = np.zeros(len(score), np.int64)
-    clashes = (key[1:] == key[:-1]) & (onset[1:] < end[:-1])
-    done = 0
-    for first in np.flatnonzero(clashes).tolist():
-        if first < done:
-            continue
-        # Follow this run of overlaps until the pitch falls silent.
-        sounding: list[tuple[int, int]] = []
-        free: list[int] = []
-        done = first
-        while done < len(key) and key[done] == key[first]:
-            while sounding and sounding[0][0] <= onset[done]:
-                heapq.heappush(free, heapq.heappop(sounding)[1])
-            if done > first and not sounding:
-                break
-            layer = layers[order[done]] = heapq.heappop(free) if free else len(sounding)
-            heapq.heappush(sounding, (int(end[done]), layer))
-            done += 1
+    last_notes: dict[int, list[tuple[int, int]]] = {}
+    columns = (column[clashing].tolist() for column in (order, key, onset, end, busy_until))
+    for note, its_key, its_onset, its_end, until in zip(*columns, strict=True):
+        if its_key not in last_notes:
+            last_notes = {its_key: [(0, 0)] * _MOST_LAYERS}
+        last, layer = last_notes[its_key], 0
+        while layer < _MOST_LAYERS - 1 and (its_onset < last[layer][0] or its_end < last[layer][1]):
+            layer += 1
+        layers[note], last[layer] = layer, (until, its_end)
     return layers
 
 
-def _assign_channels(score: Score, lanes: list[_Lane]) -> dict[_Lane, _Channel]:
-    """A channel for each lane. When they run out, lanes with the same program share.
+def _assign_channels(
+    score: Score, lanes: list[_Lane], presses: dict[int, list[tuple[int, int]]]
+) -> dict[_Lane, _Channel]:
+    """A channel for each lane. When they run out, lanes with the same program and pedal share.
 
-    Further ports are opened only for a sixteenth program, because simple players ignore them.
+    Further ports are opened only when that is not enough, because simple players ignore them.
     """
     unused = (_Channel(port, number) for port in count() for number in _MELODIC_CHANNELS)
-    melodic = [lane for lane in lanes if not score.tracks[lane.track].is_drum]
-    spare = len(_MELODIC_CHANNELS) - len({score.tracks[lane.track].program for lane in melodic})
+    setting_of = {
+        lane: (score.tracks[lane.track].program, tuple(presses[lane.track]))
+        for lane in lanes
+        if not score.tracks[lane.track].is_drum
+    }
+    spare = len(_MELODIC_CHANNELS) - len(set(setting_of.values()))
     channels = dict.fromkeys(lanes, _Channel(0, chunks.DRUM_CHANNEL))
-    of_program: dict[int, _Channel] = {}
-    for lane in melodic:
-        program = score.tracks[lane.track].program
-        if program not in of_program:
-            channels[lane] = of_program[program] = next(unused)
+    first_with: dict[object, _Channel] = {}
+    for lane, setting in setting_of.items():
+        if setting not in first_with:
+            channels[lane] = first_with[setting] = next(unused)
         elif spare > 0:
             channels[lane], spare = next(unused), spare - 1
         else:
-            channels[lane] = of_program[program]
+            channels[lane] = first_with[setting]
     return channels
 
 
-def _note_events(score: Score, notes_by_channel: dict[int, NDArray[np.int64]]) -> bytes:
+def _track_events(
+    score: Score, notes_by_channel: dict[int, NDArray[np.int64]], presses: list[tuple[int, int]]
+) -> bytes:
     notes = np.concatenate(list(notes_by_channel.values()))
     channel = np.repeat(list(notes_by_channel), [len(lane) for lane in notes_by_channel.values()])
     onset, pitch = score.onset[notes], score.pitch[notes]
-    # Ends come first, so a stable sort stops a note before the next one at that tick starts.
-    ticks = np.concatenate([onset + score.duration[notes], onset])
-    order = np.argsort(ticks, kind="stable")
-    delta = np.diff(ticks[order], prepend=0)
+    down, up = np.array(presses, np.int64).reshape(-1, 2).T
+    # At one tick they come in this order, so that the pedal catches none of the notes that have just ended.
+    kinds = [
+        (onset + score.duration[notes], chunks.NOTE_OFF | channel, pitch, 0),
+        *((up, chunks.CONTROL | number, chunks.SUSTAIN, 0) for number in notes_by_channel),
+        *((down, chunks.CONTROL | number, chunks.SUSTAIN, 127) for number in notes_by_channel),
+        # A note-on with velocity 0 would mean note-off.
+        (onset, chunks.NOTE_ON | channel, pitch, score.velocity[notes].clip(1, 127)),
+    ]
+    ticks = np.concatenate([kind[0] for kind in kinds])
     # A row for each event: four bytes of delta time, less any leading zeros, then the message.
     rows = np.empty((len(ticks), 7), np.uint8)
+    at = 0
+    for its_ticks, *message in kinds:
+        for column, value in enumerate(message, 4):
+            rows[at : at + len(its_ticks), column] = value
+        at += len(its_ticks)
+    order = np.argsort(ticks, kind="stable")
+    rows, delta = rows.take(order, axis=0), np.diff(ticks[order], prepend=0)
     keep = np.ones(rows.shape, np.bool_)
     for column, shift in enumerate((21, 14, 7)):
         rows[:, column] = (delta >> shift) & 0x7F | 0x80
         keep[:, column] = delta >> shift > 0
     rows[:, 3] = delta & 0x7F
-    rows[:, 4] = np.concatenate([chunks.NOTE_OFF | channel, chunks.NOTE_ON | channel])[order]
-    rows[:, 5] = np.concatenate([pitch, pitch])[order]
-    # A note-on with velocity 0 would mean note-off.
-    rows[:, 6] = np.concatenate([np.zeros_like(pitch), score.velocity[notes].clip(1, 127)])[order]
     return rows[keep].tobytes()
 
 
 def _conductor_track(score: Score) -> bytes:
     texts = ((chunks.TRACK_NAME, score.title), (chunks.COPYRIGHT, score.copyright))
-    events = [(0, kind, text.encode()) for kind, text in texts if text]
+    events = [(0, kind, text.encode(errors="replace")) for kind, text in texts if text]
     for tick, numerator, denominator in _played_meters(score):
         events.append((tick, chunks.METER, bytes([numerator, denominator.bit_length() - 1, 24, 8])))
     for tick, fifths, mode in score.keys:

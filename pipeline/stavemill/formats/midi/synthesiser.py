@@ -1,0 +1,214 @@
+"""What a synthesiser remembers for each channel of each port, in General MIDI 1 and 2, GS and XG."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, NOTE_ON, PROGRAM_CHANGE, SUSTAIN, SYSEX
+from stavemill.formats.midi.events import Sequence
+from stavemill.score import DRUMS
+
+_BANK, _DATA_ENTRY, _INCREMENT, _DECREMENT = 0, 6, 96, 97
+_NRPN_LOW, _NRPN_HIGH, _RPN_LOW, _RPN_HIGH = 98, 99, 100, 101
+_ALL_SOUND_OFF, _RESET_CONTROLLERS = 120, 121
+_ENDS_NOTES = (_ALL_SOUND_OFF, *range(123, 128))
+"""All Notes Off is 123, and each change of mode after it implies it."""
+_IS_FOLLOWED = np.isin(
+    np.arange(256),
+    (_BANK, _DATA_ENTRY, SUSTAIN, *range(_INCREMENT, _RPN_HIGH + 1), _RESET_CONTROLLERS, *_ENDS_NOTES),
+)
+_COARSE_TUNING, _NO_PARAMETER = (0, 2), (127, 127)
+_IN_TUNE = 64
+_GM2_BANKS = {120: True, 121: False}
+_BANK_IS_DRUMS: dict[str | None, dict[int, bool]] = {
+    None: _GM2_BANKS,
+    "GM": {},
+    "GM2": _GM2_BANKS,
+    "GS": {},
+    "XG": dict.fromkeys(range(126), False) | _GM2_BANKS | {126: True, 127: True},
+}
+"""By the last reset, the banks that make a channel a drum kit or a pitched instrument. Others leave it as it is."""
+
+# Each pattern is a message's data, in which the second byte names a device.
+_RESET = re.compile(
+    rb"(?P<GM>\x7e.\x09\x01)|(?P<GM2>\x7e.\x09\x03)|(?P<GS>\x41.\x42\x12[\x00\x40]\x00\x7f[\x00\x01])"
+    rb"|(?P<XG>\x43[\x10-\x1f]\x4c\x00\x00[\x7e\x7f])",
+    re.DOTALL,
+)
+_MASTER_TUNING = re.compile(
+    rb"(?:\x7f.\x04\x04.|\x41.\x42\x12\x40\x00\x05|\x43[\x10-\x1f]\x4c\x00\x00\x06)([\0-\x7f])", re.DOTALL
+)
+_GS_PART = re.compile(rb"\x41.\x42\x12\x40([\x10-\x1f])(.)([\0-\x7f]+)[\0-\x7f]", re.DOTALL)
+_XG_PART = re.compile(rb"\x43[\x10-\x1f]\x4c\x08([\x00-\x0f])(.)([\0-\x7f]+)", re.DOTALL)
+_GS_PART_CHANNELS = (DRUM_CHANNEL, *range(9), *range(10, 16))
+_GS_SETTINGS = {0x00: "bank", 0x01: "program", 0x15: "drums", 0x16: "key shift"}
+_XG_SETTINGS = {0x01: "bank", 0x03: "program", 0x07: "drums", 0x08: "key shift"}
+
+
+class Setting(NamedTuple):
+    """How a channel's notes sound, from the event at `index` on."""
+
+    channel: int
+    index_from: int
+    sound: int
+    semitones: int
+
+
+@dataclass
+class History:
+    """What happened to the channels. Indices are those of the sequence's events."""
+
+    settings: list[Setting] = field(default_factory=list)
+    silences: list[tuple[int, int]] = field(default_factory=list)
+    """The channel and index of each event that ends all of a channel's notes."""
+    presses: list[tuple[int, int, int | None]] = field(default_factory=list)
+    """The channel of each press of the sustain pedal, and the ticks at which it goes down and, if ever, up."""
+
+
+@dataclass(slots=True)
+class _Channel:
+    is_drum: bool
+    program: int = 0
+    program_track: int = 0
+    bank: int | None = None
+    """It waits for the next program change."""
+    tuning: int = 0
+    key_shift: int = 0
+    parameter: tuple[int, int] = _NO_PARAMETER
+    is_registered: bool = False
+    """Whether data entry goes to `parameter`, and not to one of the maker's own."""
+    pedal_tick: int | None = None
+
+
+def follow(sequence: Sequence, warnings: set[str]) -> History:
+    """Send a synthesiser everything but the notes, and record what it does to the channels that have some."""
+    events, history = sequence.events, History()
+    strikes = np.flatnonzero(events.kind == NOTE_ON)
+    channels = np.flatnonzero(np.bincount(events.channel[strikes])).tolist()
+    ports = {
+        port: _Port(
+            [number for number in channels if number // 16 == port], int(strikes[0]), history, warnings
+        )
+        for port in {number // 16 for number in channels}
+    }
+    is_control = (events.kind == CONTROL) & _IS_FOLLOWED.take(events.first)
+    indices = np.flatnonzero(is_control | (events.kind == PROGRAM_CHANGE) | (events.kind == SYSEX))
+    rows = zip(indices.tolist(), *(column[indices].tolist() for column in events), strict=True)
+    for index, tick, track, number, kind, first, second in rows:
+        if port := ports.get(number // 16):
+            port.index, port.tick, port.track = index, tick, track
+            if kind == SYSEX:
+                port.exclusive(sequence.sysex[index])
+            elif number in port.channels and kind == CONTROL:
+                port.control(number, first, second)
+            elif number in port.channels:
+                port.set(number, "program", first)
+    for port in ports.values():
+        for number, channel in port.channels.items():
+            if channel.pedal_tick is not None:
+                history.presses.append((number, channel.pedal_tick, None))
+    return history
+
+
+class _Port:
+    """One synthesiser. `index`, `tick` and `track` are those of the event that it is handling."""
+
+    def __init__(self, numbers: list[int], first_strike: int, history: History, warnings: set[str]) -> None:
+        self.first_channel = numbers[0] - numbers[0] % 16
+        self.first_strike, self.history, self.warnings = first_strike, history, warnings
+        self.index = self.tick = self.track = self.master_tuning = 0
+        self.standard: str | None = None
+        self.channels = {number: _Channel(is_drum=number % 16 == DRUM_CHANNEL) for number in numbers}
+        for number in numbers:
+            self.record(number)
+
+    def reset(self, standard: str | None) -> None:
+        self.standard, self.master_tuning = standard, 0
+        for number, before in self.channels.items():
+            self.silence(number)
+            self.lift_pedal(number)
+            channel = self.channels[number] = _Channel(is_drum=number % 16 == DRUM_CHANNEL)
+            if self.index < self.first_strike and before.program and before.program_track != self.track:
+                # Sequencers save each track's program at tick 0, though they send it after the reset.
+                self.warnings.add("reset_after_programs")
+                channel.program, channel.program_track = before.program, before.program_track
+            self.record(number)
+
+    def silence(self, number: int) -> None:
+        if self.index > self.first_strike:
+            self.history.silences.append((number, self.index))
+
+    def record(self, number: int) -> None:
+        channel = self.channels[number]
+        if channel.is_drum:  # A drum's key is its name, which no tuning changes.
+            self.history.settings.append(Setting(number, self.index, DRUMS, 0))
+        else:
+            semitones = self.master_tuning + channel.tuning + channel.key_shift
+            self.history.settings.append(Setting(number, self.index, channel.program, semitones))
+
+    def lift_pedal(self, number: int) -> None:
+        channel = self.channels[number]
+        if channel.pedal_tick is not None:
+            self.history.presses.append((number, channel.pedal_tick, self.tick))
+            channel.pedal_tick = None
+
+    def control(self, number: int, controller: int, value: int) -> None:
+        channel = self.channels[number]
+        if controller == SUSTAIN:
+            if value < 64:
+                self.lift_pedal(number)
+            elif channel.pedal_tick is None:
+                channel.pedal_tick = self.tick
+        elif controller == _BANK:
+            channel.bank = value
+        elif controller in _ENDS_NOTES:
+            self.silence(number)
+        elif controller == _RESET_CONTROLLERS:
+            channel.parameter = _NO_PARAMETER
+            self.lift_pedal(number)
+        elif controller in (_NRPN_LOW, _NRPN_HIGH):
+            channel.is_registered = False
+        elif controller in (_RPN_LOW, _RPN_HIGH):
+            high, low = channel.parameter
+            channel.parameter = (value, low) if controller == _RPN_HIGH else (high, value)
+            channel.is_registered = True
+        elif channel.is_registered and channel.parameter == _COARSE_TUNING:
+            steps = {_INCREMENT: channel.tuning + 1, _DECREMENT: channel.tuning - 1}
+            channel.tuning = steps.get(controller, value - _IN_TUNE)
+            self.record(number)
+
+    def set(self, number: int, name: str, value: int) -> None:
+        channel = self.channels[number]
+        if name == "bank":
+            channel.bank = value
+        elif name == "drums":
+            channel.is_drum, channel.bank = value > 0, None
+        elif name == "key shift":
+            channel.key_shift = value - _IN_TUNE
+        else:
+            channel.program = value
+            channel.program_track = self.track
+            if channel.bank is not None:
+                channel.is_drum = _BANK_IS_DRUMS[self.standard].get(channel.bank, channel.is_drum)
+        self.record(number)
+
+    def exclusive(self, data: bytes) -> None:
+        if found := _RESET.match(data):
+            self.reset(found.lastgroup)
+        elif found := _MASTER_TUNING.match(data):
+            self.master_tuning = found[1][0] - _IN_TUNE
+            for number in self.channels:
+                self.record(number)
+        elif found := _GS_PART.match(data):
+            self.set_part(_GS_PART_CHANNELS[found[1][0] & 15], _GS_SETTINGS, found[2][0], found[3])
+        elif found := _XG_PART.match(data):
+            self.set_part(found[1][0], _XG_SETTINGS, found[2][0], found[3])
+
+    def set_part(self, part: int, settings: dict[int, str], address: int, values: bytes) -> None:
+        """A message's values go to successive addresses."""
+        if self.first_channel + part in self.channels:
+            for place, name in settings.items():
+                if address <= place < address + len(values):
+                    self.set(self.first_channel + part, name, values[place - address])
