@@ -1,6 +1,7 @@
 import dataclasses
 import io
 import json
+import tracemalloc
 
 import muspy
 import numpy as np
@@ -142,3 +143,14 @@ def test_mutated_files_give_that_error_or_a_score_that_can_be_written():
 
 def test_velocities_are_held_to_midis_range():
     assert [read_muspy_json(one_note(velocity=value)).velocity[0] for value in (-3, 300)] == [0, 127]
+
+
+def test_the_notes_of_a_long_score_are_not_made_into_objects():
+    score = Score.from_notes(4, np.arange(20_000), 1, 60)
+    data = to_muspy_json(score)
+    tracemalloc.start()
+    back = read_muspy_json(data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_same(back, score)
+    assert peak < 4 * len(data)

@@ -5,7 +5,8 @@ PDMX's dialect adds fields to MusPy's. Those that change the music are a note's 
 """
 
 import codecs
-from itertools import chain, repeat
+import re
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ _KEYS = (b'},{"time":', b',"pitch":', b',"duration":', b',"velocity":')
 """What stands before each of `NOTE_FIELDS`."""
 # Quotes inside a JSON string are escaped, so no title or name can contain this.
 _NO_NOTES = b'"notes":[]'
+_PLAIN_NOTE = b", ?".join(b'"%s": ?[0-9]{1,15}+' % field.encode() for field in NOTE_FIELDS)
+# Before Python 3.11.5, a possessive repeat ends in the wrong place unless its body is atomic.
+_PLAIN_NOTES = re.compile(rb'"notes": ?\[(\{%s\}(?:(?>, ?\{%s\}))*+)\]' % (_PLAIN_NOTE, _PLAIN_NOTE))
+_NOT_IN_NUMBERS = bytes(set(range(256)) - set(b"0123456789,"))
 _DEFAULT_RESOLUTION = 24
 _MAX_METER_NUMBER = 100_000
 _MAX_RESOLUTION = 2**53 // MAX_QUARTERS
@@ -70,15 +75,16 @@ def _notes_json(rows: NDArray[np.int64]) -> bytes:
 
 def read_muspy_json(data: bytes, name: str = "") -> Score:
     """Read what MusPy, PDMX or `to_muspy_json` wrote."""
+    outline, plain_notes = _take_out_plain_notes(data.removeprefix(codecs.BOM_UTF8))
     try:
-        music = orjson.loads(data.removeprefix(codecs.BOM_UTF8))
+        music = orjson.loads(outline)
     except orjson.JSONDecodeError as error:
-        detail = f"this is not valid UTF-8 JSON ({error}). Save or download the file again."
+        detail = f"this is not valid UTF-8 JSON ({error.msg}). Save or download the file again."
         raise ScoreError("malformed_json", detail, name) from None
     if not isinstance(music, dict) or not ("resolution" in music or isinstance(music.get("tracks"), list)):
         raise ScoreError("not_a_score", "this JSON has no resolution or tracks, so it is not MusPy's.", name)
     try:
-        return _score(music)
+        return _score(music, plain_notes)
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
@@ -87,7 +93,22 @@ def read_muspy_json(data: bytes, name: str = "") -> Score:
         raise ScoreError("malformed_score", detail, name) from None
 
 
-def _score(music: _Object) -> Score:
+def _take_out_plain_notes(data: bytes) -> tuple[bytes, list[NDArray[np.float64]]]:
+    """The JSON with a number in place of each list of notes that is as MusPy writes it, and those lists' rows.
+
+    Parsed into objects, the longest score would take several gigabytes.
+    """
+    tables = []
+
+    def take_out(found: re.Match[bytes]) -> bytes:
+        numbers = np.fromstring(found[1].translate(None, _NOT_IN_NUMBERS), np.int64, sep=",")
+        tables.append(numbers.reshape(-1, len(NOTE_FIELDS)).astype(np.float64))
+        return b'"notes":%d' % (len(tables) - 1)
+
+    return _PLAIN_NOTES.sub(take_out, data), tables
+
+
+def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
     metadata = music.get("metadata") or {}
     _check_dialect(music, str(metadata.get("schema_version") or SCHEMA_VERSION))
     resolution = _DEFAULT_RESOLUTION if music.get("resolution") is None else _number(music, "resolution")
@@ -96,11 +117,15 @@ def _score(music: _Object) -> Score:
     resolution = int(resolution)
     tracks = _list(music, "tracks")
     check_limit(len(tracks), MAX_PARTS, "parts")
-    notes_by_track = [_sounding_notes(track) for track in tracks]
-    notes = list(chain.from_iterable(notes_by_track))
-    check_limit(len(notes), MAX_NOTES, "notes")
+    notes_by_track = [
+        plain_notes[track["notes"]] if type(track.get("notes")) is int else _note_rows(track)
+        for track in tracks
+    ]
+    check_limit(sum(map(len, notes_by_track)), MAX_NOTES, "notes")
 
-    time, pitch, duration, velocity = (_column(notes, field) for field in NOTE_FIELDS)
+    time, pitch, duration, velocity = np.concatenate(
+        [np.zeros((0, len(NOTE_FIELDS))), *notes_by_track]
+    ).T.copy()
     if not np.all((time >= 0) & (duration >= 0) & (pitch >= 0) & (pitch <= 127)):
         raise ValueError("a note's time, duration or pitch is missing or out of range")
     check_limit(max(time.max(initial=0), duration.max(initial=0)) / resolution, MAX_QUARTERS, "quarter notes")
@@ -171,6 +196,11 @@ def _text(value: Any) -> str | None:
 def _column(items: list[_Object], field: str) -> NDArray[np.float64]:
     """One field of every item, rounded, with NaN where it is missing. PDMX has times such as 480.0."""
     return np.rint(np.fromiter(map(dict.get, items, repeat(field)), np.float64, len(items)))
+
+
+def _note_rows(track: _Object) -> NDArray[np.float64]:
+    notes = _sounding_notes(track)
+    return np.stack([_column(notes, field) for field in NOTE_FIELDS], axis=1)
 
 
 def _sounding_notes(track: _Object) -> list[_Object]:
