@@ -52,3 +52,8 @@ def test_the_size_stays_sensible(score):
 def test_beats_must_be_positive():
     with pytest.raises(StavemillError, match="positive"):
         piano_roll_png(DUET, 0)
+
+
+def test_a_narrow_picture_is_filled_too():
+    picture = np.asarray(Image.open(io.BytesIO(piano_roll_png(DUET, width=640))))
+    assert picture.shape[1] == 640 and places(picture, ORANGE)[1].max() > 600

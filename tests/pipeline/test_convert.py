@@ -25,7 +25,7 @@ def pitches_in(folder):
     return {file.relative_to(folder).as_posix(): read(file).pitch[0] for file in files}
 
 
-@pytest.mark.parametrize("to", FORMAT_SUFFIX)
+@pytest.mark.parametrize("to", ["muspy", "midi", "musicxml"])
 def test_each_format_keeps_the_notes_and_the_folders(to):
     write(full_score(), "in/deep/No. 1.JSON")
     (done,) = convert(["in"], to, "out")
@@ -54,6 +54,27 @@ def test_another_file_is_replaced_only_when_asked():
     assert (done.status, pitches_in("out")) == ("failed", {"song.mid": 61})
     convert(["song.json"], "midi", "out", overwrite=True)
     assert pitches_in("out") == {"song.mid": 60}
+
+
+def test_an_earlier_result_is_brought_up_to_date_unless_it_was_edited():
+    write_tunes("a.json", "b.json")
+    convert(["a.json", "b.json"], "midi", "out")
+    write_tunes("b.json", "a.json", "out/b.mid")
+    assert [done.status for done in convert(["a.json", "b.json"], "midi", "out")] == ["converted", "failed"]
+    assert pitches_in("out") == {"a.mid": 61, "b.mid": 62}
+
+
+def test_names_without_a_suffix_and_tune_books_under_another_are_converted():
+    write_tunes("song.mid")
+    Path("song.mid").rename("Op. 1")
+    Path("book.txt").write_text("X:1\nK:C\nD\n\nX:2\nK:C\nE\n")
+    convert(["Op. 1", "book.txt"], "midi", "out")
+    assert pitches_in("out") == {"Op. 1.mid": 60, "book-1.mid": 62, "book-2.mid": 64}
+
+
+def test_the_guesses_of_the_reader_are_passed_on():
+    write(full_score(), "song.json")
+    assert convert(["song.json"], "midi", "out")[0].warnings == ("overfull_bar",)
 
 
 def test_running_again_changes_nothing_even_with_the_output_inside_the_input():

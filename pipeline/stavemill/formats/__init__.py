@@ -7,6 +7,7 @@ from stavemill.common.exports import lazy_exports
 if TYPE_CHECKING:
     from stavemill.formats.abc.reader import read_abc as read_abc
     from stavemill.formats.abc.reader import split_tunes as split_tunes
+    from stavemill.formats.audio import to_wav as to_wav
     from stavemill.formats.engraving.document import to_musicxml as to_musicxml
     from stavemill.formats.errors import ScoreError as ScoreError
     from stavemill.formats.midi.reader import read_midi as read_midi
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from stavemill.formats.reading import SCORE_SUFFIXES as SCORE_SUFFIXES
     from stavemill.formats.reading import read as read
     from stavemill.formats.reading import read_bytes as read_bytes
+    from stavemill.formats.sniffing import sniff as sniff
     from stavemill.formats.writing import FORMAT_SUFFIX as FORMAT_SUFFIX
     from stavemill.formats.writing import write as write
 

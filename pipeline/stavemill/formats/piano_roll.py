@@ -15,7 +15,8 @@ from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.bars import bar_edges
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 
-_WIDTH, _LEFT, _RIGHT = 1400, 48, 16
+_LEFT, _RIGHT = 48, 16
+_NARROWEST, _WIDEST = 200, 20_000
 _PLOT_HEIGHT, _LINE_HEIGHT, _FONT_SIZE = 400, 24, 14
 _MIN_PITCHES = 25
 _BLACK_KEYS = (1, 3, 6, 8, 10)
@@ -34,10 +35,15 @@ class _Frame:
     end_tick: float
     pitches: range
     top: int
+    width: int
 
     @property
     def row(self) -> int:
         return max(4, _PLOT_HEIGHT // len(self.pitches))
+
+    @property
+    def right(self) -> int:
+        return self.width - _RIGHT
 
     @property
     def bottom(self) -> int:
@@ -45,26 +51,28 @@ class _Frame:
 
     def x(self, ticks: ArrayLike) -> NDArray[np.int64]:
         share = np.minimum(np.asarray(ticks) / self.end_tick, 1)
-        return _LEFT + np.rint(share * (_WIDTH - _LEFT - _RIGHT)).astype(np.int64)
+        return _LEFT + np.rint(share * (self.right - _LEFT)).astype(np.int64)
 
     def y(self, pitch: int) -> int:
         """The top of a pitch's row."""
         return self.top + self.row * (self.pitches[-1] - pitch)
 
 
-def piano_roll_png(score: Score, beats: float | None = None) -> bytes:
+def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400) -> bytes:
     """A PNG of the whole score, or of its first `beats` quarter notes, with a colour for each instrument."""
     if beats is not None and not 0 < beats < math.inf:
         raise StavemillError(f"A piano roll needs a positive number of beats, not {beats}.")
+    if not _NARROWEST <= width <= _WIDEST:
+        raise StavemillError(f"A piano roll is {_NARROWEST} to {_WIDEST:,} pixels wide, not {width}.")
     edges = bar_edges(score)
     end_tick = float(edges[-1] if beats is None else beats * score.resolution)
     shown = score.select(score.onset < end_tick)
     colours = _instrument_colours(shown.instruments)
-    legend = _legend_places(list(colours))
+    legend = _legend_places(list(colours), width)
     legend_lines = max((line for _, line in legend), default=0) + 1
-    frame = _Frame(end_tick, _pitch_range(shown), top=legend_lines * _LINE_HEIGHT + 12)
+    frame = _Frame(end_tick, _pitch_range(shown), top=legend_lines * _LINE_HEIGHT + 12, width=width)
 
-    image = Image.new("RGB", (_WIDTH, frame.bottom + _LINE_HEIGHT + 4), _PAPER)
+    image = Image.new("RGB", (width, frame.bottom + _LINE_HEIGHT + 4), _PAPER)
     draw = ImageDraw.Draw(image)
     _draw_keys(draw, frame)
     _draw_bars(draw, frame, edges[edges < end_tick])
@@ -94,12 +102,12 @@ def _instrument_colours(names: list[str]) -> dict[str, str]:
     return colours
 
 
-def _legend_places(names: list[str]) -> list[tuple[int, int]]:
+def _legend_places(names: list[str], line_width: int) -> list[tuple[int, int]]:
     """Each entry's left edge and line."""
     places, x, line = [], _LEFT, 0
     for name in names:
         width = round(_font().getlength(name)) + 48
-        if x + width > _WIDTH:
+        if x + width > line_width:
             x, line = _LEFT, line + 1
         places.append((x, line))
         x += width
@@ -116,16 +124,16 @@ def _draw_keys(draw: ImageDraw.ImageDraw, frame: _Frame) -> None:
     for pitch in frame.pitches:
         top, bottom = frame.y(pitch), frame.y(pitch) + frame.row - 1
         if pitch % 12 in _BLACK_KEYS:
-            draw.rectangle((_LEFT, top, _WIDTH - _RIGHT, bottom), _BLACK_KEY)
+            draw.rectangle((_LEFT, top, frame.right, bottom), _BLACK_KEY)
         elif pitch % 12 == 0:
-            draw.line((_LEFT - 4, bottom, _WIDTH - _RIGHT, bottom), _OCTAVE_LINE)
+            draw.line((_LEFT - 4, bottom, frame.right, bottom), _OCTAVE_LINE)
             draw.text((_LEFT - 9, (top + bottom) / 2), f"C{pitch // 12 - 1}", _INK, _font(), anchor="rm")
-    draw.rectangle((_LEFT, frame.top - 1, _WIDTH - _RIGHT, frame.bottom), outline=_BAR_LINE)
+    draw.rectangle((_LEFT, frame.top - 1, frame.right, frame.bottom), outline=_BAR_LINE)
 
 
 def _draw_bars(draw: ImageDraw.ImageDraw, frame: _Frame, starts: NDArray[np.int64]) -> None:
     """Bar lines and numbers, thinned to every second, fourth... bar where they would crowd."""
-    bar_pixels = (_WIDTH - _LEFT - _RIGHT) / len(starts)
+    bar_pixels = (frame.right - _LEFT) / len(starts)
     line_step, number_step = (2 ** max(0, math.ceil(math.log2(gap / bar_pixels))) for gap in (16, 56))
     for index in range(0, len(starts), line_step):
         x = int(frame.x(starts[index]))

@@ -7,16 +7,12 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from stavemill.formats.abc.reader import read_abc, split_tunes
-from stavemill.formats.containers import unzip_score
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_FILE_BYTES, check_limit
 from stavemill.formats.midi.reader import read_midi
-from stavemill.formats.musescore.reader import collect_musescore
-from stavemill.formats.musicxml.reader import collect_musicxml
 from stavemill.formats.muspy_json import read_muspy_json
-from stavemill.formats.notation.perform import perform
-from stavemill.formats.notation.written import WrittenScore
-from stavemill.formats.xml_tree import parse_xml
+from stavemill.formats.sniffing import likely_suffix
+from stavemill.formats.xml_scores import read_xml_score
 from stavemill.score import Score
 
 _NOTATION_SUFFIXES = (".musicxml", ".xml", ".mxl", ".mscz", ".mscx")
@@ -24,6 +20,7 @@ _OTHER_READERS = {
     ".mid": read_midi,
     ".midi": read_midi,
     ".kar": read_midi,
+    ".rmi": read_midi,
     ".json": read_muspy_json,
     ".abc": read_abc,
 }
@@ -49,16 +46,22 @@ def score_readers(path: Path) -> list[Callable[[], Score]]:
     """A function that reads each score of a file. Only an ABC tune book holds several."""
     tunes = []
     with suppress(OSError):  # `read` then gives the reason.
-        if path.suffix.lower() == ".abc" and path.stat().st_size <= MAX_FILE_BYTES:
-            tunes = split_tunes(path.read_bytes())
+        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
+            data = path.read_bytes()
+            tunes = split_tunes(data) if format_suffix(data, path.name) == ".abc" else []
     if len(tunes) < 2:
         return [partial(read, path)]
     return [partial(read_abc, tune, f"{path}#{number}") for number, tune in enumerate(tunes, 1)]
 
 
+def format_suffix(data: bytes, name: str) -> str:
+    """The suffix that chooses a file's reader: that of its contents, or its own if they do not say."""
+    return likely_suffix(data) or PurePath(name).suffix.lower()
+
+
 def read_bytes(data: bytes, name: str) -> Score:
-    """Read a file's contents. The suffix of `name` gives the format, and errors quote the name."""
-    suffix = PurePath(name).suffix.lower()
+    """Read a file's contents. They give the format, whatever its suffix. Errors quote `name`."""
+    suffix = format_suffix(data, name)
     try:
         if suffix not in SCORE_SUFFIXES:
             known = ", ".join(sorted(SCORE_SUFFIXES))
@@ -68,26 +71,8 @@ def read_bytes(data: bytes, name: str) -> Score:
         check_limit(len(data), MAX_FILE_BYTES, "bytes")
         if suffix in _OTHER_READERS:
             return _OTHER_READERS[suffix](data, name)
-        return perform(_collect_notation(data))
+        return read_xml_score(data)
     except ScoreError as error:
         if error.name:
             raise
         raise ScoreError(error.reason, error.detail, name) from error.__cause__
-
-
-def _collect_notation(data: bytes) -> WrittenScore:
-    """The contents decide between the notation formats, since files are often renamed among them."""
-    try:
-        document = parse_xml(unzip_score(data) if data.startswith(b"PK") else data)
-        root = document.document_element()
-        if root.name() in ("score-partwise", "score-timewise"):
-            return collect_musicxml(root)
-        if root.name() == "museScore":
-            return collect_musescore(root)
-        raise ScoreError(
-            "not_a_score", f"the XML holds <{root.name()[:40]}>, not a MusicXML or MuseScore score."
-        )
-    except UnicodeDecodeError as error:
-        raise ScoreError(
-            "malformed_xml", "the text is not in the encoding that the XML declares. Save it as UTF-8."
-        ) from error

@@ -4,20 +4,28 @@ import os
 from pathlib import Path
 
 from stavemill.common import StavemillError, atomic_write
+from stavemill.formats.audio import check_can_render_audio, to_wav
+from stavemill.formats.midi.writer import to_midi
 from stavemill.score import Score
 
-FORMAT_SUFFIX = {"muspy": ".json", "midi": ".mid", "musicxml": ".musicxml"}
-_SUFFIXES = (".json", ".mid", ".midi", ".musicxml", ".xml", ".png")
+FORMAT_SUFFIX = {"muspy": ".json", "midi": ".mid", "musicxml": ".musicxml", "png": ".png", "wav": ".wav"}
+_SUFFIXES = (*FORMAT_SUFFIX.values(), ".midi", ".xml")
+
+
+def check_can_write(suffix: str) -> None:
+    """Refuse, before any work is done, a format that needs a program which is not installed."""
+    if suffix.lower() == ".wav":
+        check_can_render_audio()
 
 
 def to_bytes(score: Score, suffix: str) -> bytes:
     """The contents of a file with this suffix."""
-    # Each writer is imported when it is used, so that MIDI can be written where only NumPy is installed.
+    # Some writers are imported only when they are used, so that MIDI needs nothing but NumPy.
     match suffix.lower():
         case ".mid" | ".midi":
-            from stavemill.formats.midi.writer import to_midi
-
             return to_midi(score)
+        case ".wav":
+            return to_wav(score)
         case ".json":
             from stavemill.formats.muspy_json import to_muspy_json
 
@@ -34,7 +42,7 @@ def to_bytes(score: Score, suffix: str) -> bytes:
 
 
 def write(score: Score, path: str | os.PathLike[str]) -> None:
-    """Write MusPy JSON, MIDI, MusicXML or a piano roll. The file is whole or absent, never half written."""
+    """Write MusPy JSON, MIDI, MusicXML, a piano roll or audio. The file is whole or absent, never half written."""
     path = Path(path)
     if path.suffix.lower() not in _SUFFIXES:
         raise StavemillError(f"{path}: cannot write this kind of file. Use {', '.join(_SUFFIXES)}.")

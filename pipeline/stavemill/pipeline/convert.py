@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from stavemill import formats
-from stavemill.common import StavemillError, atomic_write
+from stavemill.common import StavemillError
+from stavemill.common.outputs import Outputs
+from stavemill.common.parallel import in_processes
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
-from stavemill.formats.writing import FORMAT_SUFFIX, to_bytes
+from stavemill.formats.writing import FORMAT_SUFFIX, check_can_write, to_bytes
 from stavemill.score import Score
 
-_SUFFIX_OF = FORMAT_SUFFIX | {"png": ".png"}
 # Folders of scores also hold metadata and settings with these suffixes.
 _SHARED_SUFFIXES = (".json", ".xml")
 
@@ -31,6 +32,8 @@ class Conversion:
     target: Path
     status: Literal["converted", "failed", "skipped"]
     message: str = ""
+    warnings: tuple[str, ...] = ()
+    """The guesses that reading it took."""
 
 
 class _Input(NamedTuple):
@@ -41,6 +44,11 @@ class _Input(NamedTuple):
     was_named: bool
 
 
+class _Rendered(NamedTuple):
+    data: bytes
+    warnings: tuple[str, ...]
+
+
 def convert(
     sources: Sequence[str | os.PathLike[str]],
     to: str,
@@ -48,23 +56,25 @@ def convert(
     overwrite: bool = False,
     report: Callable[[Conversion], None] | None = None,
 ) -> list[Conversion]:
-    """Convert files, and the scores in folders, to "muspy", "midi", "musicxml" or "png" in the folder `out`.
+    """Convert files, and the scores in folders, to "muspy", "midi", "musicxml", "png" or "wav" in `out`.
 
-    A file that fails is one failed `Conversion`, and the rest go on. An input is never replaced; any other
-    file with different contents is replaced only with `overwrite`. `report` is called as each one ends.
+    A file that fails is one failed `Conversion`, and the rest go on. An input is never replaced, and a file
+    that stavemill did not write, or that was edited since, only with `overwrite`. `report` is called as each ends.
     """
-    if to not in _SUFFIX_OF:
-        raise StavemillError(f"Cannot convert to {to!r}. Choose from {', '.join(_SUFFIX_OF)}.")
-    folder = Path(out)
+    if to not in FORMAT_SUFFIX:
+        raise StavemillError(f"Cannot convert to {to!r}. Choose from {', '.join(FORMAT_SUFFIX)}.")
+    suffix, folder = FORMAT_SUFFIX[to], Path(out)
+    check_can_write(suffix)
     if folder.exists() and not folder.is_dir():
         raise StavemillError(f"{folder} is a file. Give a folder for the converted scores.")
     inputs = list(_find_inputs([Path(source) for source in sources], folder))
     if not inputs:
         kinds = ", ".join(sorted(formats.SCORE_SUFFIXES))
         raise StavemillError(f"There are no scores in {', '.join(map(str, sources))}. Scores end in {kinds}.")
-    conversions = []
-    for item, target in zip(inputs, _targets(inputs, folder, _SUFFIX_OF[to]), strict=True):
-        conversions.append(_convert_one(item, target, overwrite))
+    conversions, outputs = [], Outputs(folder, overwrite)
+    results = in_processes(partial(_render, suffix), [item.read for item in inputs])
+    for item, target, rendered in zip(inputs, _targets(inputs, folder, suffix), results, strict=True):
+        conversions.append(_save(item, target, rendered, outputs))
         if report:
             report(conversions[-1])
     return conversions
@@ -89,6 +99,11 @@ def _scores_of_file(file: Path, name: Path, was_named: bool) -> Iterator[_Input]
         yield _Input(file, numbered, read, was_named)
 
 
+def _stem(name: Path) -> str:
+    """A score may have no suffix, and then the end of `Op. 1` is not one."""
+    return name.stem if name.suffix[1:].isalnum() and not name.suffix[1:].isdigit() else name.name
+
+
 def _key(path: Path) -> str:
     """Equal for two paths that are one file on some file system."""
     return unicodedata.normalize("NFC", os.path.realpath(path)).casefold()
@@ -96,7 +111,7 @@ def _key(path: Path) -> str:
 
 def _targets(inputs: list[_Input], out: Path, suffix: str) -> Iterator[Path]:
     """`song.json` where that is free; else `song.mid.json`, then `song.mid-2.json`."""
-    plain = [out / item.name.parent / (item.name.stem + suffix) for item in inputs]
+    plain = [out / item.name.parent / (_stem(item.name) + suffix) for item in inputs]
     demand = Counter(map(_key, plain))
     taken = {_key(item.source) for item in inputs}
     numbers: dict[str, Iterator[int]] = {}
@@ -111,23 +126,27 @@ def _targets(inputs: list[_Input], out: Path, suffix: str) -> Iterator[Path]:
         yield target
 
 
-def _convert_one(item: _Input, target: Path, overwrite: bool) -> Conversion:
-    result = partial(Conversion, item.source, target)
+def _render(suffix: str, read: Callable[[], Score]) -> _Rendered | StavemillError:
+    """The error is returned, so that a worker goes on to the next score."""
     try:
-        score = item.read()
-        if _key(target) == _key(item.source):
-            message = f"{item.source}: converting it would replace it. Choose another --out folder."
-            return result("failed" if item.was_named else "skipped", message)
-        data = to_bytes(score, target.suffix)
-        if target.exists() and not overwrite and target.read_bytes() != data:
-            return result(
-                "failed", f"{item.source}: {target} exists and differs. Use --overwrite to replace it."
-            )
-        with atomic_write(target) as file:
-            file.write_bytes(data)
-    except ScoreError as error:
-        is_other_data = error.reason == "not_a_score" and item.source.suffix.lower() in _SHARED_SUFFIXES
-        return result("skipped" if is_other_data and not item.was_named else "failed", str(error))
-    except OSError as error:
+        score = read()
+        return _Rendered(to_bytes(score, suffix), score.warnings)
+    except StavemillError as error:
+        return error
+
+
+def _save(item: _Input, target: Path, rendered: _Rendered | StavemillError, outputs: Outputs) -> Conversion:
+    result = partial(Conversion, item.source, target)
+    if isinstance(rendered, ScoreError):
+        is_other_data = rendered.reason == "not_a_score" and item.source.suffix.lower() in _SHARED_SUFFIXES
+        return result("skipped" if is_other_data and not item.was_named else "failed", str(rendered))
+    if isinstance(rendered, StavemillError):
+        return result("failed", f"{item.source}: {rendered}")
+    if _key(target) == _key(item.source):
+        message = f"{item.source}: converting it would replace it. Choose another --out folder."
+        return result("failed" if item.was_named else "skipped", message)
+    try:
+        outputs.write(target.relative_to(outputs.folder), rendered.data)
+    except (StavemillError, OSError) as error:
         return result("failed", f"{item.source}: {error}")
-    return result("converted")
+    return result("converted", warnings=rendered.warnings)

@@ -16,16 +16,22 @@ app = typer.Typer()
 @app.command("convert")
 def convert_command(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Score files, or folders of them.")],
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="muspy, midi, musicxml, or png (a piano roll).")],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="muspy, midi, musicxml, png (a piano roll) or wav.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("converted"),
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files in DIR that differ.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace your own files in DIR.")] = False,
 ) -> None:
-    """Convert scores to MusPy JSON, MIDI or MusicXML."""
+    """Convert scores to MusPy JSON, MIDI, MusicXML, piano rolls or audio."""
     from stavemill.pipeline.convert import convert
 
-    counts = Counter(done.status for done in convert(files, to.lower(), out, overwrite, _print_problem))
+    conversions = convert(files, to.lower(), out, overwrite, _print_problem)
+    counts = Counter(done.status for done in conversions)
     others = "".join(f", {counts[status]:,} {status}" for status in ("skipped", "failed") if status in counts)
     print(f"{counts['converted']:,} converted to {out}{others}")
+    if guesses := Counter(name for done in conversions for name in done.warnings):
+        named = ", ".join(f"{name} ({count:,})" for name, count in guesses.most_common())
+        print(f"Read with warnings, which docs/reading.md explains: {named}", file=sys.stderr)
     if counts["failed"]:
         raise typer.Exit(1)
 
