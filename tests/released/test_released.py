@@ -28,6 +28,7 @@ def fill_checkpoint(header_file, **progress):
     header = json.loads(header_file.read_text())
     notes = header.pop("__metadata__")
     notes["progress"] = json.dumps(json.loads(notes["progress"]) | progress)
+    notes.pop("checksum", None)
     random = np.random.default_rng(0)
     # All are positive, since the optimiser takes the roots of some.
     tensors = {
