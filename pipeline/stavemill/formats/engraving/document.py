@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from stavemill.formats.engraving.measures import EngravedPart, silent_part, track_parts
+from stavemill.formats.engraving.measures import EngravedPart, engraved_parts, silent_part
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
 from stavemill.score import DRUMS, INSTRUMENTS, Key, Score
@@ -35,10 +35,7 @@ def to_musicxml(score: Score) -> bytes:
     score = at_resolution(score, math.lcm(exact_resolution(score), BASE_DIVISIONS))
     bars = lay_bars(score)
     keys = bar_keys(score, bars.played[:-1])
-    parts = [
-        part for index in np.unique(score.track).tolist() for part in track_parts(score, index, bars, keys)
-    ]
-    parts = parts or [silent_part(bars)]
+    parts = engraved_parts(score, bars, keys) or [silent_part(bars)]
     pieces = [_PROLOGUE, _heading(score), "<part-list>\n", *map(_score_part, parts), "</part-list>\n"]
     tempos = _tempo_elements(score, bars)
     measures = _measure_tags(bars)
@@ -65,7 +62,7 @@ def _element(tag: str, text: str | None, attributes: str = "") -> str:
 
 
 def _heading(score: Score) -> str:
-    work = f"<work>{_element('work-title', score.title)}</work>\n" if score.title else ""
+    work = f"<work>{_element('work-title', score.title or 'Untitled')}</work>\n"
     credits = _element("creator", score.composer, ' type="composer"') + _element("rights", score.copyright)
     encoding = "<encoding><software>stavemill</software></encoding>"
     return f"{work}<identification>{credits}{encoding}</identification>\n"

@@ -1,4 +1,4 @@
-"""The MusicXML of one track's notes, bar by bar."""
+"""The MusicXML of each part's notes, bar by bar."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
@@ -7,15 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from stavemill.formats.engraving import spelling, staves
+from stavemill.formats.engraving import directions, spelling, staves
 from stavemill.formats.engraving.quantise import Bars, Ints, written_times
 from stavemill.formats.engraving.rhythm import Value, note_values
 from stavemill.formats.engraving.staves import VOICES_PER_STAFF, Chord, Clef
+from stavemill.formats.musicxml.directions import FORTE_VELOCITY
+from stavemill.formats.notation.programs import played_with
+from stavemill.formats.notation.written import Sound
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
 from stavemill.score.score import DEFAULT_VELOCITY
 
-_FORTE_VELOCITY = 90
+_TECHNIQUE_WORDS = {"pizzicato": ("pizz.", "arco"), "mute": ("con sord.", "senza sord.")}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class EngravedPart:
     clefs: list[Clef]
     drums: list[int]
     bars: list[str]
-    """The notes and rests of each bar."""
+    """The marks, notes and rests of each bar."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,34 @@ class _NoteElements:
     notehead: list[str]
 
 
-def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
-    """A track as one part, or as several if it has more unisons at once than a staff has voices."""
-    track, notes = score.tracks[index], score.select(score.track == index)
+def engraved_parts(score: Score, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
+    """A part for each track that has notes. A player's pizzicato or muted track shares the staff above it."""
+    parts = []
+    waiting = np.unique(score.track).tolist()[::-1]
+    while waiting:
+        own = [waiting.pop()]
+        if waiting and _technique_words(score.tracks[own[0]], score.tracks[waiting[-1]]):
+            both = score.select(np.isin(score.track, [*own, waiting[-1]]))
+            start = written_times(bars, both.onset, both.onset + both.duration)[0]
+            # Words cannot tell apart notes that start together.
+            if not np.intersect1d(start[both.track == own[0]], start[both.track != own[0]]).size:
+                own.append(waiting.pop())
+        parts.append(_engraved_part(score, own, bars, keys))
+    return parts
+
+
+def _technique_words(track: Track, other: Track) -> tuple[str, str] | None:
+    """The words that turn the sound of `track` into that of `other` and back, if one player has both."""
+    sound, other_sound = Sound(*track[:2]), Sound(*other[:2])
+    if not track.name or track.name != other.name or sound == other_sound:
+        return None
+    return next(
+        (words for name, words in _TECHNIQUE_WORDS.items() if played_with(sound, name) == other_sound), None
+    )
+
+
+def _engraved_part(score: Score, own: list[int], bars: Bars, keys: list[Key]) -> EngravedPart:
+    track, notes = score.tracks[own[0]], score.select((score.track == own[0]) | (score.track == own[-1]))
     pitch, end = notes.pitch, notes.onset + notes.duration
     start, stop, is_performed = written_times(bars, notes.onset, end)
     bar = np.searchsorted(bars.written, start, "right") - 1
@@ -52,12 +80,15 @@ def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[E
 
     voices_by_staff = []
     for number in range(len(clefs)):
-        own = np.flatnonzero(staff == number)
+        on_staff = np.flatnonzero(staff == number)
         if is_performed:
             longest_gap = bars.divisions // (1 if track.is_drum else 3)
-            stop[own] = staves.tidy_ends(start[own], stop[own], longest_gap, bars.divisions // 3)
+            stop[on_staff] = staves.tidy_ends(
+                start[on_staff], stop[on_staff], longest_gap, bars.divisions // 3
+            )
+        stop[on_staff] = staves.thin_out(start[on_staff], stop[on_staff], bars.written[bar[on_staff] + 1])
         voices_by_staff.append(
-            staves.assign_voices(staves.gather_chords(own, start, stop, pitch), is_performed)
+            staves.assign_voices(staves.gather_chords(on_staff, start, stop, pitch), is_performed)
         )
     written = _NoteElements(
         notes.onset.tolist(),
@@ -66,15 +97,21 @@ def track_parts(score: Score, index: int, bars: Bars, keys: list[Key]) -> list[E
         _dynamics(notes.velocity),
         *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, start, bar, staff, keys)),
     )
+
+    pedals = [pedal for pedal in score.pedals if pedal.track == own[0]]
+    marks = [
+        *directions.dynamic_marks(start, bar, notes.velocity),
+        *directions.pedal_marks(pedals, bars, np.concatenate([start, stop, bars.written]), len(clefs)),
+    ]
+    if words := _technique_words(track, score.tracks[own[-1]]):
+        marks += directions.technique_marks(start, notes.track == own[-1], words)
+    before = directions.direction_elements(marks, bars)
+    part_id = f"P{own[0] + 1}"
     drums = np.unique(pitch).tolist() if track.is_drum else []
-    parts = []
-    for first in range(0, max(map(len, voices_by_staff)), VOICES_PER_STAFF):
-        part_id = f"P{index + 1}" + (f"x{first // VOICES_PER_STAFF}" if first else "")
-        voices = [voices[first : first + VOICES_PER_STAFF] for voices in voices_by_staff]
-        parts.append(
-            EngravedPart(part_id, track, clefs, drums, _bars(voices, written, bars, part_id if drums else ""))
-        )
-    return parts
+    contents = _bars(voices_by_staff, written, bars, part_id if drums else "")
+    return EngravedPart(
+        part_id, track, clefs, drums, [before.get(n, "") + text for n, text in enumerate(contents)]
+    )
 
 
 def silent_part(bars: Bars) -> EngravedPart:
@@ -84,7 +121,7 @@ def silent_part(bars: Bars) -> EngravedPart:
 
 
 def _dynamics(velocity: Ints) -> list[str]:
-    attribute = {v: f' dynamics="{100 * v / _FORTE_VELOCITY:.2f}"' for v in np.unique(velocity).tolist()}
+    attribute = {v: f' dynamics="{100 * v / FORTE_VELOCITY:.2f}"' for v in np.unique(velocity).tolist()}
     if attribute.keys() == {DEFAULT_VELOCITY}:
         return [""] * len(velocity)
     return [attribute[v] for v in velocity.tolist()]
@@ -152,10 +189,10 @@ def _slices(
     sounds: list[_Sounding] = [[] for _ in points[1:]]
     for chord, (low, high) in zip(chords, spans, strict=True):
         for sound in sounds[bisect_left(points, low) : bisect_left(points, high)]:
-            is_shared = bool(sound)
             sound += [(note, chord) for note in chord.notes]
-            if is_shared:
-                sound.sort(key=lambda item: notes.pitch[item[0]])
+    for sound in sounds:
+        if sound and sound[0][1] is not sound[-1][1]:
+            sound.sort(key=lambda item: notes.pitch[item[0]])
     return points, sounds
 
 

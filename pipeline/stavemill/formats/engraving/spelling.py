@@ -40,8 +40,10 @@ def spell(pitch: Ints, fifths: Ints, is_minor: Ints) -> Ints:
 @cache
 def pitch_element(pitch: int, place: int) -> str:
     alter, step = divmod(place + 1, 7)
-    altered = f"<alter>{alter}</alter>" if alter else ""
     octave = (pitch - alter) // 12 - 1
+    if octave < 0:  # MusicXML has no such octave, so the note is printed in the lowest and altered downwards
+        alter, octave = alter + 12 * octave, 0
+    altered = f"<alter>{alter}</alter>" if alter else ""
     return f"<pitch><step>{_STEPS_BY_FIFTHS[step]}</step>{altered}<octave>{octave}</octave></pitch>"
 
 

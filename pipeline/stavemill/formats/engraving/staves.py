@@ -1,7 +1,7 @@
 """Share a track's notes among staves and voices."""
 
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from stavemill.score import Track
 VOICES_PER_STAFF = 4
 """On one staff: all that notation programs have."""
 _KEYBOARDS = {*range(9), *range(16, 22), 46}
+_MOST_HELD_NOTES, _THINNED_NOTES = 32, 8
 _MIDDLE_C = 60
 _SPLITS = np.arange(53, 68)
 
@@ -46,9 +47,10 @@ class _ChordLine:
         self.pitch_free_at.update(dict.fromkeys(chord.pitches, chord.stop))
 
     def cut_at(self, tick: int) -> None:
-        last = self.chords[-1]
-        last.stop = self.free_at = tick
-        self.pitch_free_at.update(dict.fromkeys(last.pitches, tick))
+        self.free_at = tick
+        for chord in takewhile(lambda chord: chord.stop > tick, reversed(self.chords)):
+            chord.stop = tick
+            self.pitch_free_at.update(dict.fromkeys(chord.pitches, tick))
 
     def has_room(self, chord: Chord) -> bool:
         return all(self.pitch_free_at.get(pitch, 0) <= chord.start for pitch in chord.pitches)
@@ -107,11 +109,31 @@ def tidy_ends(start: Ints, stop: Ints, longest_gap: int, longest_overlap: int) -
     return stops[chord]
 
 
+def thin_out(start: Ints, stop: Ints, bar_end: Ints) -> Ints:
+    """Shorter ends for a staff that holds more notes at once than anyone could read.
+
+    Every held note is written again wherever another starts or stops, so such a staff would grow as the
+    square of its notes.
+    """
+    starts = np.sort(start)
+    held = np.arange(1, len(starts) + 1) - np.sort(stop).searchsorted(starts, "right")
+    if held.max(initial=0) <= _MOST_HELD_NOTES:
+        return stop
+    chord_starts, chord, sizes = np.unique(start, return_inverse=True, return_counts=True)
+    # Each chord lasts until a few more notes have started, but at least until the next chord.
+    later = np.maximum(
+        np.searchsorted(sizes.cumsum(), sizes.cumsum() - sizes + _THINNED_NOTES), np.arange(len(sizes)) + 1
+    )
+    stops = np.append(chord_starts, stop.max())[later]
+    np.minimum.at(stops, chord, np.minimum(stop, bar_end))
+    return stops[chord]
+
+
 def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
     """The chords of each voice, highest first.
 
     With no voice free, a performed chord cuts the one before it short, and a notated one shares a voice by
-    means of ties. Only a heap of unisons leads to more than `VOICES_PER_STAFF`.
+    means of ties. Unisons take further voices, and once there are none they share a chord.
     """
     usual_voices = 2 if may_shorten else 3
     result: list[list[Chord]] = [[]]
@@ -129,6 +151,8 @@ def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
                     voice.cut_at(chord.start)
             else:
                 voice = min((v for v in passage if v.has_room(chord)), key=lambda v: v.free_at, default=None)
+        if voice is None and len(passage) == VOICES_PER_STAFF:
+            voice = min(passage, key=lambda voice: voice.free_at)
         if voice is None:
             passage.append(voice := _ChordLine())
         voice.add(chord)

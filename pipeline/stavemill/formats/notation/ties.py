@@ -46,6 +46,7 @@ def _link_equal(
 ) -> tuple[Ints, Ints]:
     """Link starts and stops that meet in one voice, and return those left over."""
     waiting: dict[tuple[int, int], list[int]] = {}
+    stops = stops[::-1]  # so that unisons in one chord are linked in the order in which they are written
     for note, head, note_voice in zip(
         stops.tolist(), heads[stops].tolist(), voice[stops].tolist(), strict=True
     ):
