@@ -1,55 +1,48 @@
 import os
-import subprocess
-import sys
 import time
+from itertools import count, islice
+from pathlib import Path
 
-import joblib
 import psutil
 import pytest
 
 from stavemill.common import StavemillError, parallel
-from stavemill.common.parallel import in_processes
-
-needs_two_cores = pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+from stavemill.common.parallel import map_on_cores
 
 
-@pytest.fixture
-def eager(monkeypatch):
-    monkeypatch.setattr(parallel, "_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(parallel, "_WORTH_WORKERS_SECONDS", 0)
+@pytest.fixture(autouse=True)
+def children_that_start_at_once(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    before = psutil.Process().children()
+    yield
+    assert set(psutil.Process().children()) <= set(before)
 
 
-def test_little_work_stays_in_this_process():
-    assert set(in_processes(lambda _: os.getpid(), range(100))) == {os.getpid()}
+def square(number):
+    time.sleep(0.002 * (number % 3))
+    if number == -1:
+        raise StavemillError("no squares of that")
+    if number == -2:
+        os._exit(3)
+    return number * number, os.getpid()
 
 
-@needs_two_cores
-def test_more_work_moves_to_workers_and_keeps_its_order(eager):
-    numbers, processes = zip(*in_processes(lambda number: (number, os.getpid()), range(50)), strict=True)
-    assert numbers == tuple(range(50)) and os.getpid() not in processes[1:]
+def test_results_come_in_order_from_several_processes():
+    squares, pids = zip(*map_on_cores(square, range(300), workers=2), strict=True)
+    assert squares == tuple(number * number for number in range(300)) and len(set(pids)) == 3
 
 
-@needs_two_cores
-def test_a_worker_that_dies_is_one_clear_error(eager):
-    with pytest.raises(StavemillError, match="lack of memory"):
-        list(in_processes(lambda number: number and os._exit(1), range(4)))
+def test_a_short_job_starts_no_child(monkeypatch):
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 60)
+    assert {pid for _, pid in map_on_cores(square, range(5), workers=2)} == {os.getpid()}
 
 
-@needs_two_cores
-def test_a_script_needs_no_guard_and_its_workers_end_with_it(tmp_path):
-    (tmp_path / "script.py").write_text(
-        "import os, time\n"
-        "from stavemill.common.parallel import in_processes\n"
-        "for worker in in_processes(lambda _: time.sleep(0.25) or os.getpid(), range(99)):\n"
-        "    print(worker, flush=True)\n"
-    )
-    command = [sys.executable, tmp_path / "script.py"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as script:
-        worker = psutil.Process(next(pid for pid in map(int, script.stdout) if pid != script.pid))
-        script.kill()
-    deadline = time.monotonic() + 20
-    with pytest.raises(psutil.NoSuchProcess):
-        while time.monotonic() < deadline:
-            if worker.status() == psutil.STATUS_ZOMBIE:
-                raise psutil.ZombieProcess(worker.pid)
-            time.sleep(0.05)
+def test_items_are_drawn_only_as_needed():
+    assert len(list(islice(map_on_cores(square, count(), workers=2), 9))) == 9
+
+
+@pytest.mark.parametrize(("item", "message"), [(-1, "no squares"), (-2, "exit status 3")])
+def test_a_childs_error_or_death_reaches_the_caller(item, message):
+    with pytest.raises(StavemillError, match=message):
+        list(map_on_cores(square, [1, item, *range(200)], workers=2))

@@ -6,10 +6,11 @@ import hashlib
 import os
 import shutil
 import stat
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from stavemill.common import StavemillError, atomic_write, require_extra
 
@@ -23,6 +24,18 @@ Content = bytes | IO[bytes]
 _STAMP_FIELDS = ("size", "ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime", "created")
 
 
+class Survey(NamedTuple):
+    """What lies below a folder, by path from it and in order."""
+
+    stamps: dict[str, str]
+    """Of the files."""
+    passed_over: dict[str, str]
+    """Why each other thing is not among them, or was not entered."""
+
+
+SKIPPED = "skipped"
+
+
 class Folder:
     """Files are named by POSIX paths relative to the folder. Only a URL needs fsspec."""
 
@@ -30,7 +43,7 @@ class Folder:
         self.given = os.fspath(path)
         text = self.given.removeprefix("file://")
         self.is_local = "://" not in text
-        self.root = os.path.abspath(os.path.expanduser(text)) if self.is_local else text.rstrip("/")
+        self.root = _absolute(text) if self.is_local else text.rstrip("/")
 
     def __str__(self) -> str:
         return self.given
@@ -48,6 +61,8 @@ class Folder:
         """The fsspec file system, and the file's path in it."""
         import fsspec
 
+        if self.is_local:  # Parsed as a URL, a path with :: in it would be taken for a chain of them.
+            return fsspec.filesystem("file"), self.location(name)
         if self.root.startswith(("s3://", "s3a://")):
             require_extra("s3fs", "s3")
         try:
@@ -175,24 +190,34 @@ class Folder:
         return _remote_stamp(fs.info(path))
 
     def stamps(self, under: str = "", skip: Callable[[str], bool] = lambda location: False) -> dict[str, str]:
-        """The stamp of every file below a subfolder, in order. `skip` is asked about each folder."""
-        prefix = f"{under}/" if under else ""
-        if self.is_local:
-            top = self.location(under)
-            return dict(sorted(_walk(top, prefix, skip, set()))) if os.path.isdir(top) else {}
+        return self.survey(under, skip).stamps
+
+    def survey(self, under: str = "", skip: Callable[[str], bool] = lambda location: False) -> Survey:
+        """Everything below a subfolder. A folder whose location `skip` accepts is passed over as `SKIPPED`."""
+        prefix, found = f"{under}/" if under else "", Survey({}, {})
+        if not self.is_local:
+            self._list_remote(under, prefix, skip, found)
+        elif os.path.isdir(self.location(under)):
+            _walk(self.location(under), prefix, skip, found)
+        return Survey(dict(sorted(found.stamps.items())), dict(sorted(found.passed_over.items())))
+
+    def _list_remote(self, under: str, prefix: str, skip: Callable[[str], bool], found: Survey) -> None:
         fs, top = self.remote(under)
-        found = {}
         with self._reaching():
             listed = fs.find(top, detail=True)
-        for path, info in sorted(listed.items()):
+        for path, info in listed.items():
             name = prefix + path.removeprefix(top).lstrip("/")
             parts = name.split("/")
-            parents = (
-                self.location("/".join(parts[:end])) for end in range(prefix.count("/") + 1, len(parts))
-            )
-            if info["type"] == "file" and parts[-1] and not any(map(skip, parents)):
-                found[name] = _remote_stamp(info)
-        return found
+            parents = ("/".join(parts[:end]) for end in range(prefix.count("/") + 1, len(parts)))
+            if skipped := next((parent for parent in parents if skip(self.location(parent))), None):
+                found.passed_over[skipped] = SKIPPED
+            elif info["type"] == "file" and parts[-1]:
+                found.stamps[name] = _remote_stamp(info)
+
+
+def _absolute(path: str) -> str:
+    """With forward slashes on Windows too, so that all locations split alike."""
+    return os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
 
 
 def _local_stamp(status: os.stat_result) -> str:
@@ -203,22 +228,37 @@ def _remote_stamp(info: Mapping[str, Any]) -> str:
     return hashlib.sha256(repr([str(info.get(field)) for field in _STAMP_FIELDS]).encode()).hexdigest()[:24]
 
 
-def _walk(
-    folder: str, prefix: str, skip: Callable[[str], bool], ancestors: set[str]
-) -> Iterator[tuple[str, str]]:
-    """Follow links, but never into a folder that the walk is already inside."""
-    real = os.path.realpath(folder)
-    if real in ancestors:
-        return
-    with os.scandir(folder) as scan:
-        entries = list(scan)
-    for entry in entries:
-        try:
-            status = entry.stat()
-        except OSError:  # A broken link is listed, so that reading it can give the reason.
-            yield prefix + entry.name, ""
+def _walk(top: str, top_prefix: str, skip: Callable[[str], bool], found: Survey) -> None:
+    """Enter each folder once. Links wait until last, so that a folder goes by its own name if it can."""
+    waiting, entered = deque([(top, top_prefix)]), set()
+    while waiting:
+        folder, prefix = waiting.popleft()
+        if (real := os.path.realpath(folder)) in entered:
+            found.passed_over[prefix[:-1]] = "a second way into a folder"
             continue
-        if stat.S_ISREG(status.st_mode):
-            yield prefix + entry.name, _local_stamp(status)
-        elif stat.S_ISDIR(status.st_mode) and not skip(entry.path):
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", skip, ancestors | {real})
+        entered.add(real)
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except PermissionError:
+            if folder == top:
+                raise
+            found.passed_over[prefix[:-1]] = "no permission to open it"
+            continue
+        for entry in entries:
+            name, location = prefix + entry.name, f"{folder}/{entry.name}"
+            try:
+                status = entry.stat()
+            except OSError:  # A broken link is listed, so that reading it can give the reason.
+                found.stamps[name] = ""
+                continue
+            if stat.S_ISREG(status.st_mode):
+                found.stamps[name] = _local_stamp(status)
+            elif not stat.S_ISDIR(status.st_mode):
+                found.passed_over[name] = "a pipe or device"
+            elif skip(location):
+                found.passed_over[name] = SKIPPED
+            elif entry.is_symlink():
+                waiting.append((location, f"{name}/"))
+            else:
+                waiting.appendleft((location, f"{name}/"))

@@ -1,67 +1,84 @@
-"""Spreading work on scores over every core."""
+"""Using every core for a function of many items."""
 
 import os
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from queue import SimpleQueue
 from typing import TypeVar
 
-from stavemill.common.errors import StavemillError
+from stavemill.common.children import Child
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_TRIAL_SECONDS = 0.2
-_WORTH_WORKERS_SECONDS = 2
-"""About four times what they take to start."""
+_SECONDS_ALONE = 0.3
+"""About what starting a child costs, so a job that is over by then starts none."""
+_BATCH_SECONDS = 0.05
+_MOST_IN_A_BATCH = 64
+_BATCHES_AHEAD = 4
+"""For each child. It bounds the memory that waiting results take."""
 
 
-def in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map(function, items)`. It starts here, and moves to a process on each core if enough work is left.
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-    The function, the items and the results must pickle. The caller's script needs no `__main__` guard.
+
+def map_on_cores(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
+    """`map`, in order and lazily, on `workers` processes: by default one for each core.
+
+    The function, the items and the results must be fit to pickle.
     """
-    spent = 0.0
-    for n_done, item in enumerate(items):
-        n_left = len(items) - n_done
-        if n_left > 1 and spent > _TRIAL_SECONDS and spent / n_done * n_left > _WORTH_WORKERS_SECONDS:
-            yield from _in_workers(function, items[n_done:])
-            return
+    waiting, n_workers = iter(items), count_cores() if workers is None else workers
+    seconds, n_done = 0.0, 0
+    for item in waiting:
         started = time.perf_counter()
         result = function(item)
-        spent += time.perf_counter() - started
+        seconds, n_done = seconds + time.perf_counter() - started, n_done + 1
         yield result
+        if n_workers > 1 and seconds > _SECONDS_ALONE:
+            batch_size = max(min(int(_BATCH_SECONDS * n_done / seconds), _MOST_IN_A_BATCH), 1)
+            batches = iter(partial(_take, waiting, batch_size), [])
+            yield from _map_in_children(function, batches, n_workers)
 
 
-def _in_workers(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    import joblib
-
-    workers = joblib.Parallel(
-        min(joblib.cpu_count(), len(items)),
-        return_as="generator",
-        max_nbytes=None,
-        initializer=_end_with_parent,
-        # joblib reuses its workers while these are the same.
-        initargs=(os.getpid(), os.getcwd(), dict(os.environ)),
-    )
-    try:
-        yield from workers(joblib.delayed(function)(item) for item in items)
-    except BrokenExecutor as error:
-        raise StavemillError(
-            "A worker process was killed, most likely for lack of memory. Free some, or set "
-            "LOKY_MAX_CPU_COUNT=1 to take one score at a time, and run the command again."
-        ) from error
+def _take(items: Iterator[Item], count: int) -> list[Item]:
+    return list(islice(items, count))
 
 
-def _end_with_parent(parent: int, *_surroundings: object) -> None:
-    """A worker would otherwise go on writing after its command was killed."""
+def _map_batch(function: Callable[[Item], Result], batch: list[Item]) -> list[Result]:
+    return [function(item) for item in batch]
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
 
-    # On Windows the parent's id never changes, and may be that of a launcher.
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
+def _map_in_children(
+    function: Callable[[Item], Result], batches: Iterator[list[Item]], n_workers: int
+) -> Iterator[Result]:
+    def run(batch: list[Item]) -> list[Result]:
+        child = idle.get()
+        try:
+            return child.call(partial(_map_batch, function, batch))
+        finally:
+            idle.put(child)
+
+    first = list(islice(batches, _BATCHES_AHEAD * n_workers))
+    children = [Child() for _ in first[:n_workers]]
+    idle: SimpleQueue[Child] = SimpleQueue()
+    with ExitStack() as ending:
+        threads = ThreadPoolExecutor(n_workers)
+        # On the way out these run backwards: the children die, which frees the threads, and are then reaped.
+        for child in children:
+            idle.put(child)
+            ending.callback(child.end)
+        ending.callback(threads.shutdown, cancel_futures=True)
+        for child in children:
+            ending.callback(child.kill)
+        running = deque(threads.submit(run, batch) for batch in first)
+        while running:
+            yield from running.popleft().result()
+            running.extend(threads.submit(run, batch) for batch in islice(batches, 1))
