@@ -5,7 +5,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.scraper.openscore import gather_openscore
-from tests.scraper.musescore import records_of, scores_of
+from tests.scraper.musescore import records_of, scores_of, write_files
 from tests.scraper.server import Reply
 from tests.scraper.zenodo import tarred
 
@@ -46,6 +46,15 @@ def test_one_copy_of_each_score(github):
         ("Quartet, Op.1", "Haydn, Joseph", None),
     ]
     assert {(r["license"], *r["genres"]) for r in records} == {("cc-zero", "classical")}
+
+
+def test_the_size_is_announced_and_only_our_own_downloads_are_deleted(github, caplog):
+    caplog.set_level("INFO")
+    write_files(Path("downloads/openscore"), {"Lieder.tar.gz": LIEDER})
+    gather_openscore(base_url=github.url)
+    assert "400 MB" in caplog.messages[0] and "cannot resume" in caplog.messages[0]
+    assert scores_of(OUT) == SCORES and not github.requests_for(LIEDER_PATH)
+    assert [file.name for file in Path("downloads/openscore").glob("*.gz")] == ["Lieder.tar.gz"]
 
 
 def test_with_no_checksum_a_dropped_download_starts_again(github):

@@ -67,6 +67,24 @@ def test_each_way_of_pairing():
     assert gather({"alone.mxl": score_file(5)}).n_added == 1
 
 
+def test_a_title_alone_gives_no_licence_until_the_file_is_named_for_its_page():
+    def licence():
+        return records_of(OUT, "site_id")["4"]["license"]
+
+    gather({"four.html": page(page_data(4, score={"title": "Air"}))})
+    assert list(gather({"Air.mxl": score_file(4)}).guessed.values()) == [["saved/Air.mxl"]]
+    assert licence() == "license-unconfirmed"
+    gather({"four.mxl": score_file(99)})
+    assert licence() == "license-unconfirmed"
+    gather({"four.mxl": score_file(4)})
+    assert licence() == "cc-zero"
+
+
+def test_a_score_that_names_another_page_takes_no_record_by_its_file_name():
+    gather({"waltz.html": page(page_data(1)), "waltz.mxl": sourced(77)})
+    assert scores_of(OUT) == {}
+
+
 def test_doubt_pairs_nothing():
     titled = {"a": (1, "Prelude"), "b": (2, "Prelude"), "c": (3, "Waltz"), "d": (4, "Air")}
     pages = {f"{name}.html": page(page_data(n, score={"title": t})) for name, (n, t) in titled.items()}

@@ -39,7 +39,7 @@ def test_only_the_needed_files_are_fetched_and_only_once(zenodo):
     assert gather_pdmx(base_url=zenodo.url).n_added == len(SCORES)
     records = records_of(OUT, "site_id")
     assert gather_pdmx(base_url=zenodo.url).n_added == 0
-    assert zenodo.paths() == [RECORD_PATH, *(f"/files/{name}" for name in FILES), RECORD_PATH]
+    assert zenodo.paths() == [RECORD_PATH, *(f"/files/{name}" for name in FILES)]
     assert all(request.headers["User-Agent"].startswith("stavemill/") for request in zenodo.requests)
     assert scores_of(OUT) == SCORES
     assert records_of(OUT, "site_id") == records
@@ -47,6 +47,36 @@ def test_only_the_needed_files_are_fetched_and_only_once(zenodo):
     assert records["102"]["gathered_from"] == "PDMX, Zenodo record 15571083"
     assert abs(records["102"]["gathered_at"].timestamp() - time.time()) < 3600
     assert PRIVATE not in repr(records)
+
+
+def test_downloaded_files_need_no_server_and_an_edited_one_is_kept(zenodo):
+    gather_pdmx(base_url=zenodo.url, limit=1)
+    zenodo.routes[RECORD_PATH] = Reply(status=403)
+    assert gather_pdmx(base_url=zenodo.url).n_added == len(SCORES) - 1
+    table = PARTIAL.with_name("PDMX.csv")
+    table.write_text("edited")
+    with pytest.raises(StavemillError, match=r"PDMX\.csv does not match.*Move it away"):
+        gather_pdmx(base_url=zenodo.url)
+    assert table.read_text() == "edited"
+
+    write_files(Path("by hand/pdmx-15571083"), FILES)
+    assert gather_pdmx(Path("other"), downloads=Path("by hand"), base_url=zenodo.url).n_added == len(SCORES)
+
+
+@pytest.mark.parametrize("blocked", [RECORD_PATH, ARCHIVE_PATH])
+def test_a_block_points_to_the_ways_out(zenodo, monkeypatch, blocked):
+    monkeypatch.setenv("STAVEMILL_CONTACT", "me@example.invalid\r\nX: é")
+    zenodo.routes[blocked] = Reply(status=403)
+    with pytest.raises(StavemillError, match=r"STAVEMILL_CONTACT.*--from"):
+        gather_pdmx(base_url=zenodo.url)
+    assert zenodo.requests[0].headers["User-Agent"].endswith("; me@example.invalid%0D%0AX: %C3%A9)")
+
+
+def test_a_users_file_in_a_scores_place_is_not_replaced():
+    write_files(OUT, {"scores/01/101.mxl": "mine"})
+    with pytest.raises(StavemillError, match=r"101\.mxl is not part of the collection"):
+        gather_given()
+    assert (OUT / "scores/01/101.mxl").read_text() == "mine"
 
 
 def test_dropped_connections_resume_for_as_long_as_they_make_progress(zenodo):

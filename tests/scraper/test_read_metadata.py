@@ -107,6 +107,33 @@ def test_a_dump_in_the_papers_layout(tmp_path, name, table):
     ]
 
 
+def test_a_dumps_licence_goes_only_to_the_file_that_its_table_names(tmp_path):
+    named = {1: "data/Op. 1.mid", 2: "/mnt/data/Op. 2.mid", 3: "free/01.mid", 4: "free/02.mid", 5: "03.mid"}
+    present = [
+        "data/Op. 1.mid",
+        "data/Op. 2.mid",
+        "data/Op. 3.mid",
+        "free/01.mid",
+        "paid/01.mid",
+        "paid/02.mid",
+    ]
+    records = {f"metadata/0/{number}.json": stored_record(number) for number in named}
+    scores = dict.fromkeys([*present, "a/03.mid", "b/03.mid"], "")
+    write_files(tmp_path, {"join.json": json.dumps(named), **records, **scores})
+    assert {path: (r["site_id"], r["license"]) for path, r in records_of(tmp_path).items()} == {
+        "data/Op. 1.mid": ("1", "cc-zero"),
+        "data/Op. 2.mid": ("2", "cc-zero"),
+        "free/01.mid": ("3", "cc-zero"),
+        "paid/02.mid": ("4", None),
+    }
+    assert metadata_of(tmp_path).guesses == ["metadata/0/4.json taken for paid/02.mid, without its licence"]
+
+
+def test_a_record_beside_two_namesakes_describes_the_one_that_it_names(tmp_path):
+    write_files(tmp_path, {"Air.mid": "", "air.mid": "", "air.json": stored_record(1)})
+    assert list(records_of(tmp_path)) == ["air.mid"]
+
+
 def test_unpacked_pdmx_keeps_its_licence_conflicts(tmp_path):
     table = "path,metadata,license_conflict\n./data/A.json,./metadata/1/1.json,True\nB.json,2.json,False"
     records = {f"metadata/1/{number}.json": stored_record(number) for number in (1, 2)}

@@ -3,12 +3,13 @@ import io
 import unicodedata
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stavemill.common import StavemillError
-from stavemill.scraper.collection.cells import split_genres
+from stavemill.scraper.collection.cells import best_typed, split_genres
 from stavemill.scraper.collection.delimited import read_table
 from tests.scraper.musescore import metadata_of, records_of, write_files
 
@@ -93,6 +94,82 @@ def test_rows_that_match_no_file_or_several_are_reported(folder):
     ]
 
 
+@pytest.mark.parametrize(
+    ("title", "encoding"),
+    [("ARERÊ_Ê_Ê", "utf-8"), ("Dvořák", "cp1250"), ("Щелкунчик, вальс цветов", "cp1251")],
+)
+def test_text_is_not_garbled(folder, title, encoding):
+    assert read(folder, f'path,title\nb.mid,"{title}"\n'.encode(encoding))["b.mid"]["title"] == title
+
+
+@pytest.mark.parametrize("written", ["01.mid", "01", "PURCHASED/01.mid", "/elsewhere/purchased/01.mid"])
+def test_a_guessed_file_takes_no_licence_and_is_reported(tmp_path, written):
+    write_files(tmp_path, {"purchased/01.mid": ""})
+    record = read(tmp_path, f"path,title,license\n{written},One,CC0\n")["purchased/01.mid"]
+    assert (record["title"], record["license"]) == ("One", None)
+    assert metadata_of(tmp_path).guesses == [
+        f"metadata.csv line 2: {written} taken for purchased/01.mid, without its licence"
+    ]
+
+
+@pytest.mark.parametrize("written", [".\\songs\\Après.mxl", "songs/Apre\u0300s.mxl", "{}/songs/Après.mxl"])
+def test_another_spelling_of_the_same_path_is_no_guess(folder, written):
+    assert (
+        read(folder, f"path,license\n{written.format(folder)},CC0\n")["songs/Après.mxl"]["license"] == "CC0"
+    )
+    assert metadata_of(folder).guesses == []
+
+
+def test_a_sheet_in_another_layout_is_read_by_the_columns_that_name_files(tmp_path):
+    write_files(tmp_path, dict.fromkeys(["f/score.mid", "f/one.mid", "f/two.mid"], ""))
+    records = read(
+        tmp_path,
+        "Performances;;;;;\ncomposer;midi_score;midi_performance;start;licence;rating\n"
+        "Bach;f/score.mid;f/one.mid;1,5;CC0;fine\nBach;f/score.mid;f/two.mid;2;CC0;poor\n",
+    )
+    assert {path: (record["composer"], record["license"]) for path, record in records.items()} == {
+        "f/one.mid": ("Bach", "CC0"),
+        "f/score.mid": ("Bach", None),
+        "f/two.mid": ("Bach", "CC0"),
+    }
+    metadata = metadata_of(tmp_path)
+    assert metadata.labels.select("extra:start", "extra:rating").rows() == [
+        ("1,5", "fine"),
+        (None, None),
+        ("2", "poor"),
+    ]
+    assert len(metadata.guesses) == 3 and "midi_performance taken for the paths" in metadata.guesses[0]
+
+
+@pytest.mark.parametrize("content", ["title,genres\nA,jazz\n", "a note\nto self", b"PK\3\4\x14\0\0\0"])
+def test_a_sheet_about_something_else_is_left_and_said_so(folder, content):
+    assert read(folder, content) == {}
+    (why,) = metadata_of(folder).unread
+    assert why.startswith("metadata.csv") and "Save it as CSV" in why
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1999", None, "-3"], [1999, None, -3]),
+        (["1,200", "15"], [1200, 15]),
+        (["4,5", "3"], [4.5, 3.0]),
+        (["0.25", "1e-3"], [0.25, 0.001]),
+        (["007", "12"], ["007", "12"]),
+        (["123456789012345678901234"], ["123456789012345678901234"]),
+        (["4-4", "3-4"], ["4-4", "3-4"]),
+        (["calm", "Calm", "calm"], ["calm"] * 3),
+        (["calm; Sad", "sad", "sad", None], [["calm", "sad"], ["sad"], ["sad"], []]),
+        (["calm, sad", "sad"], [["calm", "sad"], ["sad"]]),
+        (["['a', 'b']"], [["a", "b"]]),
+        (["Hello, Dolly", "Help"], ["Hello, Dolly", "Help"]),
+        (["Bach, Johann", "Bach, Carl"], ["Bach, Johann", "Bach, Carl"]),
+    ],
+)
+def test_an_own_column_takes_the_type_that_fits(cells, values):
+    assert repr(best_typed(pl.Series("own", cells)).to_list()) == repr(values)
+
+
 def test_a_row_for_each_genre_is_pooled(folder):
     record = read(folder, "path,genre,title\nb.mid,jazz,\nb.mid,blues,Groove\nb.mid\n")["b.mid"]
     assert (record["genres"], record["title"]) == (["jazz", "blues"], "Groove")
@@ -116,7 +193,7 @@ def test_dates(folder, dates):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("title,genres\nA,jazz\n", "no column called 'path'"),
+        ("path,split\nb.mid,fold1\n", "'fold1' is unclear as split"),
         ("path,genres\nb.mid,r&b, funk & soul\n", "line 2 has 3 cells"),
         ('path,title\nb.mid,"Open\nc.mid,Shut\n', "line 2 is not valid CSV"),
         ("path,rating\n\nb.mid,great\n", "line 3: 'great' is unclear as rating"),

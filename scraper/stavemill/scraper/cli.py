@@ -58,7 +58,7 @@ def openscore(
     downloads: Downloads = defaults.DOWNLOADS,
     base_url: BaseUrl = defaults.GITHUB_ARCHIVES_URL,
 ) -> None:
-    """OpenScore's CC0 Lieder and string quartets, from GitHub."""
+    """OpenScore's CC0 Lieder and string quartets, from GitHub: over 400 MB to download."""
     from stavemill.scraper.openscore import gather_openscore
 
     _report(gather_openscore(out, downloads=downloads, base_url=base_url))
@@ -99,9 +99,14 @@ def _report(summary: "GatherSummary") -> None:
     print(f"{summary.folder} holds {summary.n_scores:,} scores, {summary.n_added:,} of them new.")
     if summary.n_without_score:
         print(f"It also holds {summary.n_without_score:,} records with no score file.")
-    if summary.left_out:
-        print("Left out:")
-    for reason, names in summary.left_out.items():
+    _list("Left out:", summary.left_out)
+    _list("Guessed:", summary.guessed)
+
+
+def _list(heading: str, names_by_reason: dict[str, list[str]]) -> None:
+    if names_by_reason:
+        print(heading)
+    for reason, names in names_by_reason.items():
         examples = ", ".join(map(repr, names[:_EXAMPLES])) + (", ..." if len(names) > _EXAMPLES else "")
         print(f"{len(names):>9,}  {reason}: {examples}")
 

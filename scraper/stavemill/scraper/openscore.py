@@ -1,10 +1,13 @@
 """OpenScore's Lieder and string quartets, from the archives of their GitHub repositories."""
 
 import csv
+import logging
 import re
 from pathlib import Path
 
 from stavemill.common import StavemillError
+from stavemill.common.outputs import Outputs
+from stavemill.common.text import decode_text
 from stavemill.scraper import defaults
 from stavemill.scraper.collection.records import Record
 from stavemill.scraper.collection.store import Collection, GatherSummary, exclusive, open_collection
@@ -19,6 +22,8 @@ _SCORE = re.compile(
     r"(?:lc|sq)(?P<id>[0-9]{1,20})(?P<suffix>\.mxl|\.mscz|\.mscx)"
 )
 
+log = logging.getLogger(__name__)
+
 
 def gather_openscore(
     out: Path = defaults.COLLECTIONS / "openscore",
@@ -31,12 +36,10 @@ def gather_openscore(
     archives = {name: folder / f"{name}.tar.gz" for name in _REPOSITORIES}
     records: list[Record] = []
     refused: list[str] = []
+    fetched = Outputs(folder)  # An archive that the user put there is read, and never deleted.
     with exclusive(folder):
-        with web.new_session() as session:
-            for name, archive in archives.items():
-                url = f"{base_url.rstrip('/')}/OpenScore/{name}/tar.gz/refs/heads/main"
-                download(session, RemoteFile(url), archive)
-        surveys = {name: _survey(archive, refused) for name, archive in archives.items()}
+        _download_missing(archives, base_url, fetched)
+        surveys = {name: _survey(archive, refused, fetched) for name, archive in archives.items()}
         with open_collection(out, "openscore") as collection:
             for name, (best, rows) in surveys.items():
                 _add_scores(collection, archives[name], best)
@@ -44,11 +47,27 @@ def gather_openscore(
             summary = collection.commit(records, {REFUSED: refused})
         # The branch moves, so the next run should fetch it again.
         for archive in archives.values():
-            archive.unlink()
+            fetched.remove(archive.name)
     return summary
 
 
-def _survey(archive: Path, refused: list[str]) -> tuple[dict[str, re.Match], dict[str, dict[str, str]]]:
+def _download_missing(archives: dict[str, Path], base_url: str, fetched: Outputs) -> None:
+    missing = {name: archive for name, archive in archives.items() if not archive.exists()}
+    if missing:
+        log.info(
+            "GitHub serves OpenScore as whole repositories: over 400 MB to download, of which about 38 MB is "
+            "kept. An archive that breaks off cannot resume and starts again; a finished one is kept until "
+            "the import ends."
+        )
+    with web.new_session() as session:
+        for name, archive in missing.items():
+            url = f"{base_url.rstrip('/')}/OpenScore/{name}/tar.gz/refs/heads/main"
+            fetched.move_in(download(session, RemoteFile(url), archive), archive.name)
+
+
+def _survey(
+    archive: Path, refused: list[str], fetched: Outputs
+) -> tuple[dict[str, re.Match], dict[str, dict[str, str]]]:
     """The best copy of each score, by its name in the archive, and the repository's table, by id."""
     copies, rows = [], {}
     try:
@@ -57,13 +76,13 @@ def _survey(archive: Path, refused: list[str]) -> tuple[dict[str, re.Match], dic
                 if match := _SCORE.fullmatch(name):
                     copies.append(match)
                 elif name.partition("/")[2] == "data/scores.tsv":
-                    lines = read().decode("utf-8-sig", errors="replace").splitlines()
+                    lines = decode_text(read()).splitlines()
                     table = csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
                     rows = {row.get("id", ""): row for row in table}
         if not copies:
             raise StavemillError(f"{archive} holds no OpenScore scores. Check --base-url.")
     except StavemillError:
-        archive.unlink()
+        fetched.remove(archive.name)
         raise
     copies.sort(key=lambda match: _SUFFIXES.index(match["suffix"]), reverse=True)
     best = {match["id"]: match for match in copies}

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from bs4 import BeautifulSoup
 
+from stavemill.common.text import decode_text
 from stavemill.scraper.collection.records import Record, dig, parse_record
 
 MAX_PAGE_BYTES = 64 * 2**20
@@ -26,7 +27,7 @@ def id_in_url(url: str) -> str | None:
 
 
 def parse_page(content: bytes) -> Page:
-    soup = BeautifulSoup(content, "html.parser", from_encoding="utf-8")
+    soup = BeautifulSoup(decode_text(content), "html.parser")
     store = _find_store(soup)
     if store is None:
         asks_for_password = soup.find("input", type="password") is not None

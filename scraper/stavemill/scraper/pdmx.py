@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+import orjson
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import requests
 
-from stavemill.common import StavemillError
+from stavemill.common import StavemillError, atomic_write
 from stavemill.score import GENRES, canonical_genre
 from stavemill.scraper import defaults
 from stavemill.scraper.collection.cells import split_genres
@@ -21,6 +22,7 @@ from stavemill.scraper.http.download import RemoteFile, download
 from stavemill.scraper.unpacking import REFUSED, open_download
 
 TABLE, METADATA, SCORES = "PDMX.csv", "metadata.tar.gz", "mxl.tar.gz"
+_KEPT_LISTING = ".zenodo-record.json"
 _FALLBACK_COLUMNS = [
     "title", "song_name", "composer_name", "artist_name", "tags", "rating", "n_ratings", "n_views",
     "n_favorites", "license", "complexity", "genres",
@@ -44,7 +46,13 @@ def gather_pdmx(
         raise StavemillError(f"PDMX has no genre {min(unknown)!r}. Choose from: {'; '.join(GENRES)}.")
     if from_folder is None:
         folder = downloads / f"pdmx-{record}"
-        _download_record(f"{base_url.rstrip('/')}/api/records/{record}", folder)
+        try:
+            _download_record(f"{base_url.rstrip('/')}/api/records/{record}", folder)
+        except (web.BlockedError, web.StoppedError) as error:
+            raise type(error)(
+                f"{error} Or download {TABLE}, {METADATA} and {SCORES} from Zenodo record {record} in a browser, "
+                "and name their folder with --from."
+            ) from error
     elif missing := [name for name in (TABLE, METADATA, SCORES) if not (from_folder / name).is_file()]:
         raise StavemillError(
             f"{from_folder} lacks {', '.join(missing)}. Download from Zenodo record {record}, or omit "
@@ -65,21 +73,33 @@ def gather_pdmx(
 
 
 def _download_record(url: str, folder: Path) -> None:
+    """With all three files at hand nothing is asked of the server, and the checksums are those kept from it."""
+    kept = folder / _KEPT_LISTING
+    is_at_hand = all((folder / name).is_file() for name in (TABLE, METADATA, SCORES))
+    if is_at_hand and not kept.exists():
+        return
     with web.new_session() as session:
-        with web.get(session, url) as response:
-            if not response.ok:
-                raise web.status_error(response.status_code, url)
-            try:
-                listed = {file["key"]: file for file in response.json()["files"]}
-                remotes = {name: _remote_file(listed[name]) for name in (TABLE, METADATA, SCORES)}
-            except (requests.JSONDecodeError, KeyError, TypeError, ValueError) as error:
-                raise StavemillError(
-                    f"{url} does not list {TABLE}, {METADATA} and {SCORES} with their checksums. "
-                    "Check --record and --base-url, or download the files and use --from."
-                ) from error
+        listing = kept.read_bytes() if is_at_hand else _fetch_listing(session, url)
+        try:
+            listed = {file["key"]: file for file in orjson.loads(listing)["files"]}
+            remotes = {name: _remote_file(listed[name]) for name in (TABLE, METADATA, SCORES)}
+        except (KeyError, TypeError, ValueError) as error:
+            raise StavemillError(
+                f"{kept if is_at_hand else url} does not list {TABLE}, {METADATA} and {SCORES} with their "
+                "checksums. Check --record and --base-url, or download the files and use --from."
+            ) from error
         with exclusive(folder):
+            with atomic_write(kept) as partial:
+                partial.write_bytes(listing)
             for name, remote in remotes.items():
                 download(session, remote, folder / name)
+
+
+def _fetch_listing(session: requests.Session, url: str) -> bytes:
+    with web.get(session, url) as response:
+        if not response.ok:
+            raise web.status_error(response.status_code, url)
+        return response.content
 
 
 def _remote_file(listed: dict) -> RemoteFile:

@@ -6,17 +6,19 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stavemill.common import StavemillError
 from stavemill.scraper import defaults
-from stavemill.scraper.collection.records import Record
+from stavemill.scraper.collection.records import LICENSE_UNCONFIRMED, Record
 from stavemill.scraper.collection.store import MAX_SCORE_BYTES, GatherSummary, LeftOut, open_collection
 from stavemill.scraper.page import MAX_PAGE_BYTES, parse_page
 from stavemill.scraper.score_files import SUFFIXES, is_whole, source_id
 
 _SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 _PAGE_SUFFIXES = (".html", ".htm", *_SINGLE_FILE_SUFFIXES)
+_BY_TITLE = "paired by title alone, so the licence is unconfirmed: give it its page's name"
 
 
 def gather_pages(files: Sequence[Path], out: Path = defaults.COLLECTIONS / "pages") -> GatherSummary:
@@ -38,13 +40,22 @@ def gather_pages(files: Sequence[Path], out: Path = defaults.COLLECTIONS / "page
     beside = _files_in({page.parent for page in pages}, SUFFIXES)
     pairs = _pair(pages, list(dict.fromkeys(given + beside)), set(given), left_out)
     with open_collection(out, "pages") as collection:
-        for site_id, score in pairs.items():
-            collection.add_score(site_id, score.suffix.lower(), score.read_bytes())
+        guessed, confirmed = {}, []
+        for site_id, (score, is_guess) in pairs.items():
+            if is_guess and site_id not in collection.paths:
+                guessed[site_id] = str(score)
+            collection.add_score(site_id, score.suffix.lower(), data := score.read_bytes())
+            if not is_guess and (out / collection.paths[site_id]).read_bytes() == data:
+                confirmed.append(site_id)
         left_out["no score file found, so only the record was kept"] = [
             str(page) for page, record in pages.items() if record["site_id"] not in collection.paths
         ]
         newest_first = sorted(pages.values(), key=lambda record: -record["gathered_at"])
-        return collection.commit(newest_first, left_out)
+        doubts = [
+            {"site_id": site_id, "license": LICENSE_UNCONFIRMED, "gathered_at": None} for site_id in guessed
+        ]
+        summary = collection.commit([*doubts, *newest_first], left_out, confirmed)
+    return replace(summary, guessed={_BY_TITLE: list(guessed.values())} if guessed else {})
 
 
 def _files_in(folders: Iterable[Path], suffixes: tuple[str, ...]) -> list[Path]:
@@ -83,21 +94,21 @@ def _letters(text: str) -> str:
 
 def _pair(
     pages: dict[Path, Record], scores: list[Path], given: set[Path], left_out: LeftOut
-) -> dict[str, Path]:
-    """The best score file for each id. A wrong label is worse than none, so doubt pairs nothing."""
+) -> dict[str, tuple[Path, bool]]:
+    """The best score file for each id, and whether only its title says so. Doubt pairs nothing."""
     ids = {record["site_id"] for record in pages.values()}
     by_stem, by_title = defaultdict(set), defaultdict(set)
     for page, record in pages.items():
         by_stem[page.stem.casefold()].add(record["site_id"])
         by_title[_letters(record["title"] or "") or None].add(record["site_id"])
-    # id -> (strength of the evidence, format) -> content -> file
+    # id -> (whether it is a guess, strength of the evidence, format) -> content -> file
     candidates: defaultdict = defaultdict(lambda: defaultdict(dict))
     for score in scores:
         data = score.read_bytes() if score.stat().st_size <= MAX_SCORE_BYTES else b""
         source = source_id(data)
         evidence = [
             ids & {source},
-            by_stem[score.stem.casefold()],
+            set() if source else by_stem[score.stem.casefold()],
             set() if source else ids & set(re.findall(r"^[0-9]+$|[0-9]{5,}", score.stem)),
             set() if source else by_title[_letters(score.stem)],
         ]
@@ -107,15 +118,16 @@ def _pair(
         elif fits and not is_whole(data, score.suffix.lower()):
             left_out["not a whole score file: download it again"].append(str(score))
         elif fits:
-            rank = (strength, SUFFIXES.index(score.suffix.lower()))
+            rank = (strength == len(evidence) - 1, strength, SUFFIXES.index(score.suffix.lower()))
             candidates[min(fits)][rank][hashlib.sha256(data).digest()] = score
         elif score in given:
             left_out["fits no page: give it its page's name"].append(str(score))
     pairs = {}
     for site_id, ranked in candidates.items():
-        best = list(ranked[min(ranked)].values())
+        is_guess, *_ = best_rank = min(ranked)
+        best = list(ranked[best_rank].values())
         if len(best) == 1:
-            pairs[site_id] = best[0]
+            pairs[site_id] = best[0], is_guess
         else:
             left_out["different scores fit one page: keep one"] += map(str, best)
     return pairs

@@ -1,7 +1,8 @@
 """Turns a spreadsheet's text into the record's types. A cell that is unclear is an error."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -12,8 +13,16 @@ from stavemill.scraper.collection.records import LIST_FIELDS
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "-", "\\N"]
 _COMMA_GENRE = re.compile(r"r\s*&\s*b\s*[,;]\s*funk\s*(&|and)\s*soul", re.IGNORECASE)
 _DIFFICULTIES = {"beginner": 1, "easy": 1, "intermediate": 2, "medium": 2, "advanced": 3, "hard": 3}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _CLEAR_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
+# A leading zero marks a code, such as 007.
+_NUMBER = r"^[-+]?((0|[1-9][0-9]*)([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$"
+_GROUPED_NUMBER = r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$"
 _TIME = pl.Datetime("ms", "UTC")
 
 
@@ -33,7 +42,7 @@ def split_genres(cell: str) -> list[str]:
     return list(dict.fromkeys(genres))
 
 
-def typed(table: pl.DataFrame, name: str) -> pl.DataFrame:
+def typed(table: pl.DataFrame, name: str, place: str = "line") -> pl.DataFrame:
     """`table`, as `read_table` gives it, with each column in its type of the record."""
     text = pl.exclude("line", "path")
     table = table.with_columns(
@@ -52,11 +61,68 @@ def typed(table: pl.DataFrame, name: str) -> pl.DataFrame:
         unclear = table.filter(pl.col("cell").is_not_null() & pl.col(column).is_null())
         if unclear.height:
             raise StavemillError(
-                f"{name} line {unclear['line'][0]}: {unclear['cell'][0]!r} is unclear as {column}. "
+                f"{name} {place} {unclear['line'][0]}: {unclear['cell'][0]!r} is unclear as {column}. "
                 f"Write it like {example}, or leave the cell empty."
             )
         table = table.drop("cell")
     return table
+
+
+def unclear_columns(table: pl.DataFrame) -> Iterator[str]:
+    """Those for which `typed` would refuse the table."""
+    for column in table.columns:
+        try:
+            typed(table.select(*{"line", "path", column}), "")
+        except StavemillError:
+            yield column
+
+
+def best_typed(cells: pl.Series) -> pl.Series:
+    """A column that only its user knows, as whole numbers, numbers, lists of names or text."""
+    distinct = cells.drop_nulls().unique().sort()
+    if distinct.is_empty():
+        return cells
+    if distinct.str.contains(_NUMBER).all():
+        is_grouped = distinct.filter(distinct.str.contains(",")).str.contains(_GROUPED_NUMBER).all()
+        numbers = cells.str.replace_all(",", "" if is_grouped else ".")
+        # Digits too many for an integer are an id, which a float would round.
+        is_whole = not numbers.str.contains(r"[.eE]").any()
+        converted = numbers.cast(pl.Int64 if is_whole else pl.Float64, strict=False)
+        if converted.null_count() == cells.null_count():
+            return converted
+    if not _holds_lists(distinct):
+        return _in_one_case(cells)
+    lists = pl.DataFrame({"cell": distinct, "names": _tags(distinct)})
+    names = cells.to_frame("cell").join(lists, "cell", "left", maintain_order="left")["names"].fill_null([])
+    spellings = _commonest_spellings(names.explode())
+    return names.list.eval(pl.element().replace(spellings).unique(maintain_order=True)).rename(cells.name)
+
+
+def _holds_lists(distinct: pl.Series) -> bool:
+    """A comma is also punctuation, so it separates only where the parts recur as they do in a list of labels."""
+    if distinct.str.contains(r"[;|]|^\[.*\]$").any():
+        return True
+    folded = distinct.str.to_lowercase().unique()
+    with_commas = [set(split_names(cell)) for cell in folded.filter(folded.str.contains(","))]
+    n_cells_with = (
+        Counter(name for cell in folded for name in split_names(cell)) if with_commas else Counter()
+    )
+    alone = set(folded) if with_commas else set()
+    n_lists = sum(
+        1 for names in with_commas if names & alone or all(n_cells_with[name] > 1 for name in names)
+    )
+    return n_lists > len(with_commas) / 2
+
+
+def _in_one_case(cells: pl.Series) -> pl.Series:
+    return cells.replace(_commonest_spellings(cells))
+
+
+def _commonest_spellings(names: pl.Series) -> dict[str, str]:
+    """For each name that others spell in another letter case more often, their spelling."""
+    counts = names.rename("name").drop_nulls().value_counts().sort("count", "name", descending=True)
+    usual = counts.select("name", usual=pl.col("name").first().over(pl.col("name").str.to_lowercase()))
+    return dict(usual.filter(pl.col("name") != pl.col("usual")).rows())
 
 
 def _genres(cells: pl.Series) -> pl.Series:
@@ -86,6 +152,10 @@ def _counts(cells: pl.Series) -> pl.Series:
 
 def _difficulties(cells: pl.Series) -> pl.Series:
     return _counts(cells.str.to_lowercase().replace(_DIFFICULTIES))
+
+
+def _splits(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().replace_strict(_SPLITS, default=None, return_dtype=pl.String)
 
 
 def _times(cells: pl.Series) -> pl.Series:
@@ -119,6 +189,7 @@ _CONVERTERS: dict[str, tuple[Callable[[pl.Series], pl.Series], str]] = {
     "genres": (_genres, "jazz; blues"),
     "tags": (_tags, "waltz; duet"),
     "rating": (_ratings, "4.5"),
+    "split": (_splits, "train, valid or test"),
     "difficulty": (_difficulties, "2"),
     **dict.fromkeys(("n_ratings", "n_views", "n_favorites"), (_counts, "1200")),
     **dict.fromkeys(("created", "updated", "gathered_at"), (_times, "2024-12-31")),

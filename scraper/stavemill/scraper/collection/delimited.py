@@ -2,14 +2,19 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from stavemill.common import StavemillError
+from stavemill.common.text import decode_text
 
+EXTRA_PREFIX = "extra:"
+"""Of a column that has none of the known headers."""
+_MOST_COLUMNS = 2_000
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _BATCH_ROWS = 20_000
@@ -19,21 +24,25 @@ class NoHeaderError(StavemillError):
     """No line near the top of the table names the column that was asked for."""
 
 
-def read_table(data: bytes, name: str, aliases: Mapping[str, tuple[str, ...]]) -> pl.DataFrame:
+def read_table(
+    data: bytes, name: str, aliases: Mapping[str, tuple[str, ...]], keeps_extras: bool = False
+) -> pl.DataFrame:
     """The table's `line` numbers and those columns of `aliases` that it has, with blank cells as null.
 
-    `aliases` gives each column's headers, best first, as lower-case letters and digits. The header
-    row is the one that names the first column.
+    `aliases` gives each column's headers, best first, as lower-case letters and digits. The header row is
+    the one that names the first column. With `keeps_extras` none has to, and the other columns come too.
     """
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if text is None:
-        raise StavemillError(f"{name} is not text in a known encoding. Save it as CSV UTF-8.")
-    lines = io.TextIOWrapper(io.BytesIO(text.output()), encoding="utf-8-sig", newline="")
+    text = decode_text(data)
+    if "\0" in text[:16]:  # As in a workbook.
+        raise NoHeaderError(f"{name} is not CSV text. Save it as CSV UTF-8.")
+    lines = io.StringIO(text, newline="")
     top = list(islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(top).strip(f"{_DELIMITERS} \r\n"):
         return pl.DataFrame(schema={"line": pl.Int64, next(iter(aliases)): pl.String})
-    header_line, delimiter, header = _find_header(top, name, aliases)
-    positions = _positions(header, aliases)
+    header_line, delimiter, header = _find_header(top, name, aliases, keeps_extras)
+    positions = name_columns(header, aliases) if keeps_extras else _positions(header, aliases)
+    if len(positions) > _MOST_COLUMNS:
+        raise StavemillError(f"{name} has over {_MOST_COLUMNS:,} columns. Keep only those that you need.")
     lines.seek(0)
     rows = _rows(islice(lines, header_line, None), name, delimiter, header_line, header)
     schema = pl.Schema({"line": pl.Int64(), **dict.fromkeys(positions, pl.String())})
@@ -46,7 +55,16 @@ def read_table(data: bytes, name: str, aliases: Mapping[str, tuple[str, ...]]) -
     return table.filter(pl.any_horizontal(cells.is_not_null()))
 
 
-def _positions(header: list[str], aliases: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
+def name_columns(header: Sequence[str], aliases: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
+    """Each column's name and place, in order. One that `aliases` lacks is an extra, named by its header."""
+    known = {place: column for column, place in _positions(header, aliases).items()}
+    spelled = ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in header]
+    first_places = {words: place for place, words in reversed(list(enumerate(spelled))) if words}
+    places = sorted(first_places.values())
+    return {known.get(place, EXTRA_PREFIX + spelled[place]): place for place in places}
+
+
+def _positions(header: Sequence[str], aliases: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
     """Where each column is. A header that is repeated means its first column."""
     spelled = ["".join(filter(str.isalnum, cell.lower())) for cell in header]
     found = {column: [name for name in names if name in spelled] for column, names in aliases.items()}
@@ -54,22 +72,35 @@ def _positions(header: list[str], aliases: Mapping[str, tuple[str, ...]]) -> dic
 
 
 def _find_header(
-    top: list[str], name: str, aliases: Mapping[str, tuple[str, ...]]
+    top: list[str], name: str, aliases: Mapping[str, tuple[str, ...]], may_lack_column: bool
 ) -> tuple[int, str, list[str]]:
     """The line number, delimiter and cells of the row that names the most columns."""
     required = next(iter(aliases))
     candidates = [
-        (number, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter), []))
+        (number, delimiter, next(csv.reader([line[:100_000]], delimiter=delimiter), []))
         for number, line in enumerate(top, 1)
         for delimiter in _DELIMITERS
     ]
     headers = [found for found in candidates if required in _positions(found[2], aliases)]
+    if not headers and may_lack_column:
+        return _first_full_row(candidates)
     if not headers:
         raise NoHeaderError(
             f"{name} has no column called '{required}' in its first {_HEADER_SEARCH_LINES} lines. "
             f"Save it as CSV, with a header row such as: {','.join(islice(aliases, 5))}"
         )
     return max(headers, key=lambda found: len(_positions(found[2], aliases)))
+
+
+def _first_full_row(rows: list[tuple[int, str, list[str]]]) -> tuple[int, str, list[str]]:
+    """The first row that fills most of the table's usual width, which a title above it does not."""
+    filled = [row for row in rows if any(map(str.strip, row[2]))]
+    shapes = Counter((delimiter, len(cells)) for _, delimiter, cells in filled)
+    usual, width = max(shapes, key=lambda shape: (shape[1] > 1, shapes[shape], shape[1]))
+    return next(
+        (row for row in filled if row[1] == usual and sum(1 for cell in row[2] if cell.strip()) > width / 2),
+        filled[0],
+    )
 
 
 def _rows(

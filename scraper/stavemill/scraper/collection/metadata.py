@@ -8,6 +8,9 @@ import polars as pl
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from stavemill.common import StavemillError
+from stavemill.common.text import as_text
+from stavemill.scraper.collection.delimited import NoHeaderError
 from stavemill.scraper.collection.dumps import read_stored_records
 from stavemill.scraper.collection.findings import Finding, ScoreFolder, folder_prefix
 from stavemill.scraper.collection.records import RECORD_SCHEMA, merge_records
@@ -29,29 +32,47 @@ class Metadata:
     records: pa.Table  # RECORD_SCHEMA: one row a described file, in order of path
     unmatched: list[str]  # a line for each row or record that describes no file
     bookkeeping: set[str]  # the files that are metadata and not scores
+    guesses: list[str]  # a line for each match that is not exact
+    labels: pl.DataFrame  # for the same rows: `path`, and any `split`, `work` and extra columns, as text
+    unread: list[str]  # for each metadata.csv that describes something else, why it was left
 
 
-def read_metadata(fs: AbstractFileSystem, root: str, files: Sequence[str]) -> Metadata:
+def read_metadata(
+    fs: AbstractFileSystem,
+    root: str,
+    files: Sequence[str],
+    scores: Sequence[str] | None = None,
+    reads_spreadsheets: bool = True,
+) -> Metadata:
     """All the metadata at any depth under `root`. `files` is every file there, relative to it.
 
     Where several places describe a file, each field comes from the first that gives it:
     spreadsheets (the nearest first), then a collection, then MuseScore's stored records.
+    A spreadsheet's rows are matched to `scores`, which by default are all the files.
     """
-    # A name that is not valid Unicode has no place in a table, so no record can describe it.
-    names = [file for file in files if file.isascii() or file.encode(errors="replace").decode() == file]
-    folder = ScoreFolder(fs, root, pl.Series("path", names, dtype=pl.String).sort())
-    stored = list(read_stored_records(folder))
+    folder = ScoreFolder.of(fs, root, files)
+    described = folder if scores is None else ScoreFolder.of(fs, root, scores)
+    stored = list(read_stored_records(folder, described.files))
     join_tables = {path for found in stored for path in found.bookkeeping if path.lower().endswith("sv")}
     spreadsheets = sorted(_named(folder, SPREADSHEET_NAMES), key=lambda path: -path.count("/"))
-    findings = [
-        *(_read_spreadsheet(folder, path) for path in spreadsheets if path not in join_tables),
-        *(_read_collection(folder, path) for path in _named(folder, [MARKER])),
-        *stored,
-    ]
+    findings, unread = [], []
+    for path in spreadsheets:
+        if reads_spreadsheets and path not in join_tables:
+            try:
+                findings.append(_read_spreadsheet(described, path))
+            except NoHeaderError as error:
+                unread.append(str(error))
+            except StavemillError as error:
+                raise StavemillError(f"{error} To build without it, use --no-metadata.") from error
+    findings += [*(_read_collection(folder, path) for path in _named(folder, [MARKER])), *stored]
+    merged = merge_records([found.records for found in findings], "path")
     return Metadata(
-        merge_records([found.records for found in findings], "path").to_arrow().cast(RECORD_SCHEMA),
+        merged.select(RECORD_SCHEMA.names).to_arrow().cast(RECORD_SCHEMA),
         [line for found in findings for line in found.unmatched],
         {path for found in findings for path in found.bookkeeping},
+        [line for found in findings for line in found.guesses],
+        merged.drop(RECORD_SCHEMA.names[1:]),
+        unread,
     )
 
 
@@ -62,10 +83,10 @@ def _named(folder: ScoreFolder, names: Sequence[str]) -> list[str]:
 
 def _read_spreadsheet(folder: ScoreFolder, path: str) -> Finding:
     prefix = folder_prefix(path)
-    folder_name = posixpath.basename(folder.location(prefix).rstrip("/"))
-    files = folder.under(prefix).str.strip_prefix(prefix)
-    records, unmatched = read_spreadsheet(folder.read(path), path, folder_name, files)
-    return Finding(records.with_columns(path=prefix + pl.col("path")), unmatched, [path])
+    location = as_text(folder.location(prefix))
+    files = folder.under(prefix).to_frame("path").with_columns(name=pl.col("path").str.strip_prefix(prefix))
+    files = files.with_columns(location=pl.lit(location) + pl.col("name"))
+    return read_spreadsheet(folder.read(path), path, [files], posixpath.basename(location.rstrip("/")))
 
 
 def _read_collection(folder: ScoreFolder, marker: str) -> Finding:

@@ -40,6 +40,8 @@ NO_RECORDS = pl.DataFrame(RECORD_SCHEMA.empty_table())
 LIST_FIELDS = ("genres", "tags")
 # Stands in for the uploader's claim where PDMX found that the score file claims otherwise.
 LICENSE_CONFLICT = "license-conflict"
+# Stands in for a page's licence where only a title ties the score file to that page.
+LICENSE_UNCONFIRMED = "license-unconfirmed"
 
 # Fields of RECORD_SCHEMA, with times in Unix milliseconds. An unknown field is absent or None.
 Record = dict[str, Any]

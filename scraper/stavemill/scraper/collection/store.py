@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from stavemill.common.format_versions import parse_versioned, versioned_json
 from stavemill.common.locks import hold_lock
 from stavemill.scraper.collection.records import (
     LICENSE_CONFLICT,
+    LICENSE_UNCONFIRMED,
     NO_RECORDS,
     Record,
     merge_records,
@@ -40,6 +41,7 @@ class GatherSummary:
     n_added: int
     n_without_score: int  # records that have no score file
     left_out: LeftOut
+    guessed: dict[str, list[str]] = field(default_factory=dict)
 
 
 def unfinished_command(marker: bytes, name: str) -> str | None:
@@ -100,10 +102,12 @@ class Collection:
         """Store a score, unless the collection has one with this id."""
         if site_id in self.paths:
             return
-        self.begin()
         path = score_path(site_id, suffix)
-        # No temporary name is needed: a file counts only once `commit` has recorded it.
         target = Path(f"{self.folder}/{path}")
+        if not self._resumed and target.exists() and target.read_bytes() != data:
+            raise StavemillError(f"{target} is not part of the collection, and is in the way. Move it away.")
+        self.begin()
+        # No temporary name is needed: a file counts only once `commit` has recorded it.
         try:
             target.write_bytes(data)
         except FileNotFoundError:
@@ -111,15 +115,23 @@ class Collection:
             target.write_bytes(data)
         self.paths[site_id] = path
 
-    def commit(self, records: Iterable[Record], left_out: LeftOut) -> GatherSummary:
-        """Save `records`, which update older ones of the same scores, and finish the collection."""
+    def commit(
+        self, records: Iterable[Record], left_out: LeftOut, confirmed: Sequence[str] = ()
+    ) -> GatherSummary:
+        """Save `records`, which update older ones of the same scores, and finish the collection.
+
+        `confirmed` are ids whose stored file is now known to be their page's.
+        """
         gathered = records_frame(
             {"gathered_at": now_milliseconds()} | record | {"path": self.paths.get(record["site_id"])}
             for record in records
         )
-        # A score's page repeats the uploader's claim, which does not settle a known conflict.
-        conflicts = self._records.filter(license=LICENSE_CONFLICT).select("site_id", "license")
-        table = merge_records([conflicts, gathered, self._records], "site_id")
+        # A score's page repeats the uploader's claim, which does not settle a known doubt.
+        is_settled = (pl.col("license") == LICENSE_UNCONFIRMED) & pl.col("site_id").is_in(list(confirmed))
+        doubts = self._records.filter(
+            pl.col("license").is_in([LICENSE_CONFLICT, LICENSE_UNCONFIRMED]), ~is_settled
+        )
+        table = merge_records([doubts.select("site_id", "license"), gathered, self._records], "site_id")
         self.begin()
         if self._resumed:
             self._remove_unrecorded(set(table["path"]))
@@ -141,9 +153,9 @@ class Collection:
 
     def _remove_unrecorded(self, recorded: set[str]) -> None:
         """Remove what a killed run wrote and this one did not ask for: any of it may be cut short."""
-        for file in (*self.folder.glob("scores/*/*"), *self.folder.glob(".*.partial")):
+        for file in self.folder.glob("scores/*/*"):
             path = file.relative_to(self.folder).as_posix()
-            if file.suffix == ".partial" or (path not in recorded and _SCORE_PATH.fullmatch(path)):
+            if path not in recorded and _SCORE_PATH.fullmatch(path):
                 file.unlink()
 
 

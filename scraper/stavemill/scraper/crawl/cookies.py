@@ -6,6 +6,7 @@ from pathlib import Path
 from requests.cookies import RequestsCookieJar
 
 from stavemill.common import StavemillError
+from stavemill.common.text import decode_text
 
 # A browser earns these by answering a challenge. To present them would be to work round it.
 _CHALLENGE_COOKIES = ("cf_", "__cf", "_cf")
@@ -14,7 +15,7 @@ _CHALLENGE_COOKIES = ("cf_", "__cf", "_cf")
 def load_cookies(path: Path, host: str) -> RequestsCookieJar:
     """The file's cookies for `host`. (MozillaCookieJar would print a faulty line, secret and all.)"""
     jar = RequestsCookieJar()
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
+    for number, line in enumerate(decode_text(path.read_bytes()).splitlines(), 1):
         line = line.removeprefix("#HttpOnly_")
         if line.startswith("#") or not line.strip():
             continue

@@ -9,6 +9,7 @@ import requests
 from protego import Protego
 from requests.cookies import RequestsCookieJar
 
+from stavemill.common.text import decode_text
 from stavemill.scraper.http import web
 
 _MAX_REDIRECTS = 10
@@ -110,7 +111,7 @@ class Visitor:
             url = reply.location
         if reply.status != 200 and (reply.status == 429 or not 400 <= reply.status < 500):
             raise web.status_error(reply.status, url)
-        robots = Protego.parse(reply.body.decode("utf-8-sig", "replace") if reply.status == 200 else "")
+        robots = Protego.parse(decode_text(reply.body) if reply.status == 200 else "")
         self._delay_seconds = max(self._delay_seconds, robots.crawl_delay(web.AGENT_NAME) or 0)
         for session in self._sessions.values():
             web.set_least_wait(session, self._delay_seconds)

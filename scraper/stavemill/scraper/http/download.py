@@ -24,7 +24,12 @@ class RemoteFile:
 
 def download(session: requests.Session, remote: RemoteFile, target: Path) -> Path:
     """Fetch `remote` to `target`, unless it is already there."""
-    if target.exists() and _matches(target, remote):
+    if target.exists():
+        if not _matches(target, remote):
+            raise StavemillError(
+                f"{target} does not match its published checksum: it was edited, or is damaged. "
+                "Move it away, and run the command again to download it afresh."
+            )
         return target
     log.info("Downloading %s", target)
     partial = target.with_name(f"{target.name}.partial")

@@ -1,12 +1,13 @@
 """HTTP as every source speaks it: named, patient, and stopping at a challenge."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -15,7 +16,7 @@ from urllib3 import BaseHTTPResponse, Retry
 from stavemill.common import StavemillError
 
 AGENT_NAME = "stavemill"
-USER_AGENT = f"{AGENT_NAME}/{version('stavemill')} (a dataset toolkit for symbolic music)"
+CONTACT_VARIABLE = "STAVEMILL_CONTACT"
 TIMEOUT_SECONDS = 60
 BACKOFF_SECONDS = 2.0
 CHUNK_BYTES = 2**16
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 
 class StoppedError(StavemillError):
     """The site has said no: a challenge, a login wall, its quota, or a long wait."""
+
+
+class BlockedError(StavemillError):
+    """A server refuses this client, though the address may be right."""
 
 
 def shown(url: str) -> str:
@@ -72,9 +77,16 @@ def retry_policy(least_wait_seconds: float = 0) -> Retry:
     )
 
 
+def _user_agent() -> str:
+    """Sites such as Zenodo ask for a way to reach whoever runs a script, which only that user can give."""
+    contact = quote(os.environ.get(CONTACT_VARIABLE, "").strip(), "@:/?=&+~ ")
+    about = "a dataset toolkit for symbolic music" + (f"; {contact}" if contact else "")
+    return f"{AGENT_NAME}/{version('stavemill')} ({about})"
+
+
 def new_session() -> requests.Session:
     session = requests.Session()
-    session.headers["User-Agent"] = USER_AGENT
+    session.headers["User-Agent"] = _user_agent()
     set_least_wait(session, 0)
     return session
 
@@ -102,5 +114,10 @@ def get(session: requests.Session, url: str, **options: Any) -> Iterator[request
 
 
 def status_error(status: int, url: str) -> StavemillError:
+    if status in (401, 403):
+        return BlockedError(
+            f"{shown(url)} refuses this client (HTTP status {status}). "
+            f"It may want a contact: set {CONTACT_VARIABLE} to your e-mail address or URL."
+        )
     remedy = "Try again later." if status == 429 or status >= 500 else "Check the address."
     return StavemillError(f"{shown(url)} answered with HTTP status {status}. {remedy}")
