@@ -1,8 +1,10 @@
 import csv
+import shutil
 from collections import Counter
 
 import pytest
 
+from stavemill.common import StavemillError
 from stavemill.formats import read
 from stavemill.pipeline.starter import write_starter_corpus
 
@@ -50,3 +52,11 @@ def test_a_whole_folder_is_left_alone_and_a_damaged_one_is_mended_to_the_same_by
     assert (folder / "metadata.csv").stat().st_mtime_ns == written_at
     (folder / rows_of(folder)[0]["path"]).unlink()
     assert contents(write_starter_corpus(folder)) == before
+
+
+def test_a_users_own_table_is_not_replaced(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    (copy / "metadata.csv").write_text("path\nmine.mid\n")
+    with pytest.raises(StavemillError, match=r"metadata\.csv exists"):
+        write_starter_corpus(copy)
+    assert (copy / "metadata.csv").read_text() == "path\nmine.mid\n"

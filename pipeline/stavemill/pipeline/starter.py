@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from stavemill.common import StavemillError, atomic_write
+from stavemill.common import StavemillError
+from stavemill.common.outputs import Outputs
+from stavemill.common.text import decode_text
 
 CORPUS_TERMS = (
     "music21 corpus terms: distributed with its encoders' permission; commercial use may be restricted"
@@ -83,22 +85,20 @@ def write_starter_corpus(folder: Path) -> Path:
     """Lay out the starter scores and their metadata.csv in `folder`, unless they are all there already."""
     table = folder / "metadata.csv"
     if table.exists():
-        rows = csv.DictReader(io.StringIO(table.read_text("utf-8")))
-        if all((folder / row["path"]).exists() for row in rows):
+        paths = [row.get("path") for row in csv.DictReader(io.StringIO(decode_text(table.read_bytes())))]
+        if paths and all(path and (folder / path).exists() for path in paths):
             return folder
     corpus = _corpus_folder()
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_Row._fields)
-    # The table comes last, so a folder that has one is whole.
-    table.unlink(missing_ok=True)
+    outputs = Outputs(folder, remedy="Move it away, or choose another folder.")
     for collection in (_classical, _chorales, _fiddle_tunes):
         for row, data in collection(corpus):
-            (folder / row.path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / row.path).write_bytes(data)
+            outputs.write(row.path, data)
             writer.writerow(row)
-    with atomic_write(table) as partial:
-        partial.write_bytes(text.getvalue().encode())
+    # The table comes last, so a folder that has one was once whole.
+    outputs.write(table.name, text.getvalue().encode())
     return folder
 
 
@@ -141,7 +141,7 @@ def _fiddle_tunes(corpus: Path) -> Iterator[tuple[_Row, bytes]]:
     """An even spread of Ryan's Mammoth Collection (1883), a book of tunes for the violin."""
     files = sorted(corpus.glob("ryansMammoth/*.abc"), key=lambda file: file.name)
     for index in sorted({n * len(files) // N_FIDDLE_TUNES for n in range(N_FIDDLE_TUNES)}):
-        tune = files[index].read_text("utf-8")
+        tune = decode_text(files[index].read_bytes()).replace("\r\n", "\n")
         title, composer = (_field(tune, tag) for tag in "TC")
         # The book prints a tune's country where a composer's name would go.
         if not composer or composer.lower() in ("scotch", "irish", "english"):
@@ -162,7 +162,7 @@ def _document(file: Path) -> str:
     if file.suffix == ".mxl":
         with zipfile.ZipFile(file) as archive:
             data = archive.read(max(archive.infolist(), key=lambda member: member.file_size))
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
+    text = decode_text(data)
     return text[text.index("<score-partwise") :]
 
 

@@ -52,6 +52,15 @@ def test_links_in_a_tar_are_followed_only_within_it(tmp_path, out):
     assert [by_path(out, "reason")[name] for name in ("loop.mid", "outside.mid")] == ["unreadable_file"] * 2
 
 
+def test_a_damaged_pack_is_made_again(shared_scores, reference, tmp_path, out):
+    archive = pack(shared_scores, tmp_path, "zip")
+    quick_build(archive, out, subset="genre")
+    (packed,) = out.glob("build-state/*.pack")
+    packed.write_bytes(bytes(packed.stat().st_size))
+    quick_build(archive, out)
+    assert file_hashes(out) == file_hashes(reference)
+
+
 def test_odd_members(tmp_path, out):
     data = [save(tune(seed), tmp_path / "made/x.mid").read_bytes() for seed in range(4)]
     archive = tmp_path / "odd.zip"

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from stavemill.dataset import open_dataset
 from stavemill.dataset.columns import COLUMNS, LISTING_COLUMNS
 from stavemill.pipeline import BuildSettings, build
 from stavemill.pipeline.building.inputs.hashing import Place
-from stavemill.tokenize import get_encoding
+from stavemill.tokenize import DEFAULT_ENCODING, get_encoding
 from tests.pipeline.building.corpora import (
     by_path,
     catalog,
@@ -190,11 +191,43 @@ def test_a_file_that_could_not_be_opened_is_tried_again(scores, out, monkeypatch
     assert quick_build(scores, out).n_used == 60
 
 
+def test_a_rejection_does_not_outlive_the_name_that_caused_it(scores, out):
+    (scores / "x.xml").write_text("L:1/8\nK:C\nCEGc BAGF|E2DC D3E|FAce dcBA|]\n")
+    save(tune(500), scores / "y.mid").rename(scores / "y.xml")
+    shutil.copy(scores / "y.xml", scores / "z.mid")
+    quick_build(scores, out)
+    assert by_path(out, "status")["z.mid"] != "rejected"
+    (scores / "x.xml").rename(scores / "x.abc")
+    assert quick_build(scores, out).left_out["rejected"] == {}
+
+
+def test_songs_that_a_build_drops_are_counted_and_come_back(shared_scores, out):
+    both = [shared_scores / "part0", shared_scores / "part1"]
+    first = quick_build(both, out)
+    assert "Dropped 30 of the dataset's 60 songs" in (printed := str(quick_build(both[1], out)))
+    assert "30 from part0" in printed
+    again = quick_build(both, out)
+    assert again.manifest_sha256 == first.manifest_sha256 and "Dropped" not in str(again)
+
+
+def test_a_folder_keeps_its_encoding(scores, out):
+    quick_build(scores, out, subset="genre", encoding="paper")
+    quick_build(scores, out)
+    assert open_dataset(out).encoding == "paper"
+
+
+def test_a_dataset_of_performances_says_which_encoding_to_use(tmp_path, out):
+    for seed in range(3):
+        save(replace(tune(seed), is_performance=seed > 0), tmp_path / f"played/{seed}.json")
+    assert "2 of the 3 songs are recorded performances" in str(quick_build(tmp_path / "played", out))
+    assert "--encoding" not in str(quick_build(tmp_path / "played", out, encoding="performance"))
+
+
 def test_shards_do_not_depend_on_what_was_built_before(scores, reference, out):
     save(tune(500), scores / "passing.mid")
     quick_build([scores / "part0", scores / "passing.mid"], out, encoding="paper")
     (scores / "passing.mid").unlink()
-    quick_build(scores, out)
+    quick_build(scores, out, encoding=DEFAULT_ENCODING)
     assert file_hashes(out, "shards", "cache") == file_hashes(reference, "shards", "cache")
 
 
@@ -299,7 +332,7 @@ def test_with_no_collections_it_takes_the_starter_corpus(shared_scores, tmp_path
     ("settings", "message"),
     [
         ({"subset": "genres"}, "full, metadata, genre"),
-        ({"encoding": "remi"}, "paper, compact"),
+        ({"encoding": "remi"}, "compact, paper"),
         ({"keep": ["short"]}, "nearly_empty"),
         ({"workers": -1}, "0 or more"),
         ({"timeout_seconds": float("nan")}, "--timeout"),
@@ -335,7 +368,7 @@ def test_a_spreadsheet_under_another_name_is_pointed_out(scores, out):
     (scores / "genres.xlsx").touch()
     assert quick_build(scores, out).notes == []
     (scores / "metadata.csv").unlink()
-    advice = r"Not read: genres\.xlsx.*save it as metadata\.csv"
+    advice = r"Not read: genres\.xlsx.*name it with --metadata"
     with pytest.raises(StavemillError, match=advice):
         quick_build(scores, out, subset="genre")
     assert re.search(advice, str(quick_build(scores, out)))

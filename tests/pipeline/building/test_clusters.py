@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import fsspec
 import psutil
@@ -75,6 +76,7 @@ def dask_cluster(folder, n_workers, hook=None):
 def test_a_cluster_that_loses_a_worker_builds_from_s3_to_s3(shared_scores, reference, bucket, tmp_path):
     fs = fsspec.filesystem("s3")
     fs.put(f"{shared_scores}/", f"{bucket}/scores/", recursive=True)
+    fs.pipe({f"{bucket}/scores/empty.txt": b"", f"{bucket}/scores/.git/a.mid": b"?"})
     once = str(tmp_path / "killed once")
     kill_worker = f"os.mkdir({once!r}); os.kill(os.getppid(), signal.SIGKILL)"
     hook = write_hook(
@@ -96,7 +98,20 @@ def test_a_cluster_that_loses_a_worker_builds_from_s3_to_s3(shared_scores, refer
     fs.rm(f"{bucket}/scores/part1/tune005.mid")
     summary = quick_build(f"{bucket}/scores", f"{bucket}/dataset")
     assert (summary.n_used, summary.n_read) == (59, 0)
+    assert (summary.other_files, *summary.passed_over.values()) == ({".txt": 1}, 1)
     assert len(fs.find(f"{bucket}/dataset/shards")) == len(local.manifest["shards"])
+
+
+def test_a_scheduler_without_stavemill_is_named(shared_scores, tmp_path, out):
+    hook = tmp_path / "hook"
+    hook.mkdir()
+    offline = (Path(__file__).parents[2] / "offline/sitecustomize.py").read_text()
+    (hook / "sitecustomize.py").write_text(f"{offline}\nimport sys\nsys.modules['stavemill'] = None\n")
+    with (
+        dask_cluster(tmp_path, 0, hook) as address,
+        pytest.raises(StavemillError, match="scheduler cannot load"),
+    ):
+        build(BuildSettings(shared_scores, out, scheduler=address))
 
 
 def test_an_archive_on_s3(shared_scores, reference, bucket, tmp_path):

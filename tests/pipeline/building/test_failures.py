@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import open_dataset
@@ -58,23 +59,38 @@ def test_files_that_hang_or_crash_are_rejected_alone(scores, tmp_path, out):
         f"    if 'unlucky' in name and not os.path.exists({str(once)!r}): "
         f"os.mkdir({str(once)!r}); os._exit(1)",
     )
-    status, output = run_command(scores, "--out", out, "--timeout", 3, hook=hook)
+    status, output = run_command(scores, "--out", out, "--timeout", 2, hook=hook)
     assert status == 0, output
     left_out = {path: reason for path, reason in by_path(out, "reason").items() if reason}
     assert left_out == {"hangs.mid": "timeout", "crashes.mid": "crashed"} and once.exists()
 
-    assert quick_build(scores, out, timeout_seconds=2).n_read == 0
-    assert quick_build(scores, out, timeout_seconds=4).n_read == 2
+    assert quick_build(scores, out, timeout_seconds=2).n_read == 2
     assert by_path(out, "status")["hangs.mid"] == "ok"
+
+
+@pytest.mark.parametrize(("error", "reason"), [(MemoryError, "out_of_memory"), (OSError, "internal_error")])
+def test_a_failure_of_the_machine_is_not_remembered(shared_scores, out, monkeypatch, error, reason):
+    read_bytes = formats.read_bytes
+
+    def fail_on_one(data, name):
+        if "tune000" in name:
+            raise error
+        return read_bytes(data, name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(formats, "read_bytes", fail_on_one)
+        assert quick_build(shared_scores, out).left_out["rejected"] == {reason: 1}
+    summary = quick_build(shared_scores, out)
+    assert (summary.n_read, summary.n_used) == (1, 60)
 
 
 def test_a_killed_build_spoils_nothing_and_resumes(shared_scores, tmp_path, out):
     first = quick_build(shared_scores, out, subset="genre", encoding="paper")
     uninterrupted = shutil.copytree(out, tmp_path / "uninterrupted")
-    quick_build(shared_scores, uninterrupted)
+    quick_build(shared_scores, uninterrupted, encoding="compact")
     paused = tmp_path / "paused"
     hook = write_hook(tmp_path / "hook", f"if 'tune059' in name: os.mkdir({str(paused)!r}); time.sleep(999)")
-    process = start_command(shared_scores, "--out", out, "--workers", 1, hook=hook)
+    process = start_command(shared_scores, "--out", out, "--workers", 1, "--encoding", "compact", hook=hook)
     family = []
     try:
         wait_for(paused.exists)
@@ -82,7 +98,7 @@ def test_a_killed_build_spoils_nothing_and_resumes(shared_scores, tmp_path, out)
         sockets = [
             each for member in (psutil.Process(process.pid), *family) for each in member.net_connections()
         ]
-        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == set()
         with pytest.raises(StavemillError, match="Another build is running"):
             quick_build(shared_scores, out)
     finally:
@@ -91,7 +107,7 @@ def test_a_killed_build_spoils_nothing_and_resumes(shared_scores, tmp_path, out)
         process.communicate()
 
     assert_usable(out, first.manifest_sha256)
-    assert 0 < quick_build(shared_scores, out).n_read < 40
+    assert 0 < quick_build(shared_scores, out, encoding="compact").n_read < 40
     assert file_hashes(out) == file_hashes(uninterrupted) and all_files(out) == all_files(uninterrupted)
 
 
@@ -146,7 +162,7 @@ def test_a_stop_between_the_last_renames_is_finished_by_a_rerun(
     assert file_hashes(out) == file_hashes(reference)
 
 
-def process_id(job, guard):
+def process_id(job, watch):
     return os.getpid()
 
 

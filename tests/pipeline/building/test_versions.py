@@ -51,7 +51,8 @@ def test_a_new_release_of_a_reading_library_changes_the_reading_version(monkeypa
 
 def test_all_the_code_that_a_worker_loads_is_hashed(shared_scores):
     program = (
-        "import pathlib, sys; from stavemill.pipeline.building.workers import child; from stavemill import formats\n"
+        "import pathlib, sys\n"
+        "from stavemill.pipeline.building.shards import task; from stavemill import formats\n"
         f"[formats.read(file) for file in pathlib.Path({str(shared_scores)!r}).rglob('tune00[0-3].*')]\n"
         "formats.read_abc\n"
         "print(*(m.__file__ for name, m in sys.modules.items() if name.startswith('stavemill.')), sep='\\n')"

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from stavemill.common import StavemillError
 from stavemill.dataset.layout import SUBSETS
-from stavemill.tokenize import DEFAULT_ENCODING, ENCODINGS
+from stavemill.tokenize import ENCODINGS
 
 QUALITY_FILTERS = ("nearly_empty", "unfinished", "exercise")
 MAX_TIMEOUT_SECONDS = 86_400
@@ -22,7 +22,8 @@ class BuildSettings:
     collections/, or else the starter corpus."""
     out: Location = "dataset"
     subset: str = "full"
-    encoding: str = DEFAULT_ENCODING
+    encoding: str | None = None
+    """None keeps the encoding that `out` was built with, and is the default one in a new folder."""
     seed: int | None = None
     """Of the splits. None keeps the seed that `out` was split with, and is 0 in a new folder."""
     where: str | None = None
@@ -37,15 +38,25 @@ class BuildSettings:
     """The address of a running Dask scheduler, to use in place of a local cluster."""
     timeout_seconds: float = 60
     """The longest that one score may take."""
+    metadata: Location | Sequence[Location] | Literal[False] | None = None
+    """Spreadsheets to read in place of each metadata.csv. False reads no metadata of any kind."""
+    labels_from: Sequence[str] = ()
+    """Templates such as "{genre}/{composer}/{title}". A score takes its labels from the first that fits its path."""
+    split_by: str | None = None
+    """A column, each of whose values stays in one split. None keeps the folder's own rule."""
+    freeze_holdouts: bool | None = None
+    """Whether new works all go to train. None keeps the folder's own rule."""
 
     def __post_init__(self) -> None:
         # A lone string is a sequence too, and would be taken letter by letter.
         if isinstance(self.sources, str | os.PathLike):
             object.__setattr__(self, "sources", (self.sources,))
-        if isinstance(self.keep, str):
-            object.__setattr__(self, "keep", (self.keep,))
+        for name in ("keep", "labels_from"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, (getattr(self, name),))
         _check_choice("subset", self.subset, SUBSETS)
-        _check_choice("encoding", self.encoding, ENCODINGS)
+        if self.encoding is not None:
+            _check_choice("encoding", self.encoding, ENCODINGS)
         for name in self.keep:
             _check_choice("quality filter", name, (*QUALITY_FILTERS, "all"))
         if self.workers is not None and self.workers < 0:
@@ -54,6 +65,10 @@ class BuildSettings:
             raise StavemillError("--workers sizes the local cluster, so leave it out with --scheduler.")
         if not 0 < self.timeout_seconds <= MAX_TIMEOUT_SECONDS:
             raise StavemillError(f"--timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS:,} seconds.")
+
+    @property
+    def sheets(self) -> Sequence[Location]:
+        return (self.metadata,) if isinstance(self.metadata, str | os.PathLike) else self.metadata or ()
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide what a subset holds, as its manifest gives them."""

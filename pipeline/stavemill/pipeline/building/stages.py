@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.inputs.sources import (
     Source,
-    check_none_forgotten,
     default_sources,
     describe_locations,
     list_sources,
@@ -19,6 +19,11 @@ from stavemill.pipeline.building.locking import lock_folder
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.summary import BuildSummary, OnProgress
 from stavemill.pipeline.building.versions import code_versions
+from stavemill.pipeline.building.workers.cluster import Cluster
+from stavemill.pipeline.building.workers.watch import PASSING_REASONS
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def build(
@@ -58,19 +63,23 @@ def _build_if_changed(
         return replace(
             BuildSummary(**last["summary"]), out=str(out), n_read=0, notes=["Nothing has changed."]
         )
-    summary = _build(sources, settings, out, check_lock, progress)
-    # A rebuild is compared afresh each time, and a file that could not be opened is tried again.
-    is_final = summary.comparison is None and "unreadable_file" not in summary.left_out["rejected"]
+    with Cluster(settings) as cluster:
+        cluster.warm_up()
+        summary = _build(sources, settings, out, cluster, check_lock, progress)
+    # A rebuild is compared afresh each time, and a file that the machine may have failed is tried again.
+    is_final = summary.comparison is None and summary.left_out["rejected"].keys().isdisjoint(PASSING_REASONS)
     record = {"request": request if is_final else None, "outputs": state.output_stamps(out)}
-    out.write(state.LAST_BUILD, json.dumps(record | {"summary": asdict(summary)}).encode())
+    state.write_last_build(out, record | {"summary": asdict(summary)})
     return summary
 
 
 def _request_hash(sources: Sequence[Source], settings: BuildSettings) -> str:
-    asked = settings.subset, settings.recorded(), settings.timeout_seconds, str(settings.manifest)
-    digest = hashlib.sha256(ascii((asked, code_versions())).encode())
+    """Of all that decides a build. Where and on how many workers it runs does not."""
+    asked = asdict(replace(settings, sources=(), out="", workers=None, scheduler=None))
+    sheets = [(each.root, each.stamp()) for each in map(Folder, settings.sheets) if each.kind() == "file"]
+    digest = hashlib.sha256(ascii((asked, sheets, code_versions())).encode())
     for source in sources:
-        digest.update(json.dumps([source.folder.root, source.stamps]).encode())
+        digest.update(json.dumps([source.folder.root, source.stamps, source.passed_over]).encode())
     return digest.hexdigest()
 
 
@@ -78,40 +87,43 @@ def _build(
     sources: Sequence[Source],
     settings: BuildSettings,
     out: Folder,
+    cluster: Cluster,
     check_lock: Callable[[], None],
     progress: OnProgress,
 ) -> BuildSummary:
     # These bring in Polars and pyarrow, which take longer to import than an idle rerun does to finish.
     from stavemill.pipeline.building.catalog.committing import commit
-    from stavemill.pipeline.building.catalog.curation import parse_where
+    from stavemill.pipeline.building.catalog.curation import check_split_by, parse_where
     from stavemill.pipeline.building.catalog.manifests import count_reasons
     from stavemill.pipeline.building.catalog.splits import Placements
+    from stavemill.pipeline.building.earlier import check_none_forgotten, describe_losses, folder_encoding
+    from stavemill.pipeline.building.inputs.describing import column_meant
     from stavemill.pipeline.building.inputs.packs import pack_name
     from stavemill.pipeline.building.inputs.table import read_inputs
     from stavemill.pipeline.building.rebuilding import Published
     from stavemill.pipeline.building.shards.plan import make_shards
-    from stavemill.pipeline.building.workers.cluster import Cluster
 
     if not settings.sources:
         check_none_forgotten(sources, out)
     published = Published.load(settings.manifest) if settings.manifest else None
     if published:
-        settings, wanted, placements = (
-            published.settings(settings),
-            published.wanted(),
-            published.placements(out),
-        )
+        settings, placements = published.settings(settings), published.placements(out)
     else:
-        wanted, placements = parse_where(settings.where), Placements.load(out) or Placements.empty(0)
-        if settings.seed not in (None, placements.seed):
-            placements = Placements.empty(settings.seed or 0)
-        settings = replace(settings, seed=placements.seed)
+        placements = Placements.of_folder(out, settings)
+        encoding = settings.encoding or folder_encoding(out, settings.subset)
+        settings = replace(settings, seed=placements.seed, encoding=encoding)
 
     state.claim(out)
-    with Cluster(settings) as cluster:
-        inputs = read_inputs(sources, out, cluster, progress)
+    with cluster:  # Its children end here, before the tables take their memory.
+        inputs = read_inputs(sources, settings, out, cluster, progress)
         scores = published.inputs(inputs.scores, sources) if published else inputs.scores
+        wanted = published.wanted() if published else parse_where(settings.where, scores.schema)
+        settings = replace(
+            settings, split_by=settings.split_by and column_meant(settings.split_by, scores.columns)
+        )
+        check_split_by(settings.split_by, scores.schema)
         conversions, n_read = make_shards(scores, placements.rows["sha256"], settings, out, cluster, progress)
+    losses = list(describe_losses(scores, out))
     progress("Grouping works and writing tables", 0, None)
     done = commit(scores, conversions, placements, wanted, settings, out, check_lock, inputs.notes)
     packs = {pack_name(each) + suffix for each in sources if each.is_archive for suffix in (".pack", ".json")}
@@ -129,8 +141,16 @@ def _build(
         left_out={status: count_reasons(catalog.filter(status=status)) for status in statuses},
         counts={subset: manifest["counts"] for subset, manifest in done.manifests.items()},
         manifest_sha256=done.manifest_sha256,
-        other_files=dict(inputs.other_files.most_common()),
-        unmatched_metadata=inputs.unmatched_metadata,
-        notes=done.notes,
+        **vars(inputs.report),
+        notes=[*done.notes, *losses, *_advise_on_encoding(done.catalog, settings)],
         comparison=published.compare(catalog, manifest) if published else None,
     )
+
+
+def _advise_on_encoding(catalog: "pl.DataFrame", settings: BuildSettings) -> Iterator[str]:
+    is_performance = catalog.select("status", "is_performance").filter(status="ok")["is_performance"]
+    if settings.encoding != "performance" and is_performance.sum() > len(is_performance) / 2:
+        yield (
+            f"{is_performance.sum():,} of the {len(is_performance):,} songs are recorded performances, whose "
+            f"timing and pedal the {settings.encoding} encoding cannot hold. Use --encoding performance."
+        )

@@ -1,5 +1,6 @@
 """The output folder as a build sees it: claiming it, knowing which files are whole, and tidying up."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection
@@ -33,8 +34,7 @@ def read_marker(out: Folder) -> dict[str, Any] | None:
     if out.kind() == "file":
         raise StavemillError(f"{out} is a file. --out names a folder.")
     if out.exists(layout.MARKER):
-        name = out.location(layout.MARKER)
-        return layout.parse_versioned(out.read(layout.MARKER), name, "dataset marker")
+        return layout.read_marker(out)
     if taken := next(filter(out.exists, _FIXED_NAMES), None):
         raise StavemillError(
             f"{out} has no {layout.MARKER}, so it is not a dataset folder, but it holds a {taken} "
@@ -62,9 +62,18 @@ def output_stamps(out: Folder) -> dict[str, str]:
 def read_last_build(out: Folder) -> dict[str, Any]:
     """The `request`, `outputs` and `summary` of the last build that finished. It is only a cache."""
     try:
-        return json.loads(out.read(LAST_BUILD))
-    except (FileNotFoundError, ValueError):
+        last = json.loads(out.read(LAST_BUILD))
+        return last["build"] if last["sha256"] == _sha256(last["build"]) else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return {}
+
+
+def write_last_build(out: Folder, build: dict[str, Any]) -> None:
+    out.write(LAST_BUILD, json.dumps({"build": build, "sha256": _sha256(build)}, indent=1).encode())
+
+
+def _sha256(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document).encode()).hexdigest()
 
 
 def remove_unused(out: Folder, used: Collection[str]) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from stavemill.pipeline.building.state import LAST_BUILD
+
 OnProgress = Callable[[str, int, int | None], None]
 """Called with a stage's name, how many more of its items are done, and their total if that is known."""
 
@@ -29,8 +31,24 @@ class Comparison:
         return self.n_shards_with_same_tokens == self.n_shards and not self.missing and not self.differing
 
 
+@dataclass(frozen=True, kw_only=True)
+class InputReport:
+    """What became of each file in the sources, and of what is said about them."""
+
+    n_score_files: int
+    n_metadata_files: int
+    other_files: dict[str, int]
+    """How many files of each suffix are neither scores nor metadata."""
+    passed_over: dict[str, int]
+    """Each thing that was not looked into and why, with how many files that is."""
+    unmatched_metadata: list[str]
+    guessed_metadata: list[str]
+    own_columns: dict[str, str]
+    """The kind of value that each holds."""
+
+
 @dataclass(frozen=True)
-class BuildSummary:
+class BuildSummary(InputReport):
     out: str
     subset: str
     sources: str
@@ -42,9 +60,6 @@ class BuildSummary:
     counts: dict[str, dict[str, Any]]
     """The manifest's `counts`, for each subset that this build stands for."""
     manifest_sha256: str
-    other_files: dict[str, int] = field(default_factory=dict)
-    """How many files of each suffix are neither scores nor metadata."""
-    unmatched_metadata: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     comparison: Comparison | None = None
 
@@ -61,10 +76,7 @@ class BuildSummary:
         for status, reasons in self.left_out.items():
             total = f"  {sum(reasons.values()):,} {status}"
             yield f"{total}: {describe_reasons(reasons)}" if reasons else total
-        if self.other_files:
-            commonest = describe_reasons(dict(islice(self.other_files.items(), _MOST_EXAMPLES)))
-            yield f"Files that are not scores: {sum(self.other_files.values()):,} ({commonest})"
-        yield from _examples("Metadata that describes no file", self.unmatched_metadata)
+        yield from self._input_lines()
         yield f"{'subset':<9}{'songs':>11}{'works':>11}{'train':>11}{'valid':>9}{'test':>9}{'tokens':>16}"
         for subset, counts in self.counts.items():
             train, valid, test = (split["songs"] for split in counts["splits"].values())
@@ -75,17 +87,39 @@ class BuildSummary:
         if self.comparison:
             yield from _comparison_lines(self.comparison)
 
+    def _input_lines(self) -> Iterator[str]:
+        n_others, n_passed_over = sum(self.other_files.values()), sum(self.passed_over.values())
+        kinds = {
+            "of scores": self.n_score_files,
+            "of metadata": self.n_metadata_files,
+            "that are not scores": n_others,
+            "passed over": n_passed_over,
+        }
+        yield f"{sum(kinds.values()):,} files: {describe_reasons({kind: n for kind, n in kinds.items() if n})}"
+        if self.other_files:
+            commonest = describe_reasons(dict(islice(self.other_files.items(), _MOST_EXAMPLES)))
+            yield f"Files that are not scores: {n_others:,} ({commonest})"
+        rest = f", listed in {self.out}/{LAST_BUILD}"
+        passed_over = [
+            f"{count:,} in {line}" if count > 1 else line for line, count in self.passed_over.items()
+        ]
+        yield from _examples("Passed over", passed_over, rest, n_passed_over)
+        yield from _examples("Metadata that describes no file", self.unmatched_metadata, rest)
+        yield from _examples("Guesses about metadata", self.guessed_metadata, rest)
+        if self.own_columns:
+            yield f"Own columns: {', '.join(f'{name} ({kind})' for name, kind in self.own_columns.items())}"
+
 
 def describe_reasons(reasons: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
 
 
-def _examples(heading: str, items: Sequence[str]) -> Iterator[str]:
+def _examples(heading: str, items: Sequence[str], rest: str = "", total: int | None = None) -> Iterator[str]:
     if items:
-        yield f"{heading}: {len(items):,}"
+        yield f"{heading}: {total or len(items):,}"
         yield from (f"  {item if item.isprintable() else ascii(item)}" for item in items[:_MOST_EXAMPLES])
         if len(items) > _MOST_EXAMPLES:
-            yield f"  and {len(items) - _MOST_EXAMPLES:,} more"
+            yield f"  and {len(items) - _MOST_EXAMPLES:,} more{rest}"
 
 
 def _comparison_lines(found: Comparison) -> Iterator[str]:

@@ -38,11 +38,9 @@ _READING_LIBRARIES = (
     "beautifulsoup4",
     "chardet",
     "deflate",
-    "music21",
     "numpy",
     "orjson",
     "pugixml",
-    "symusic",
 )
 _ASSEMBLING_LIBRARIES = ("polars", "pyarrow")
 

@@ -29,7 +29,33 @@ def build(
     ] = None,
     subset: Annotated[str | None, typer.Option(help="full (the default), metadata or genre.")] = None,
     out: Annotated[str, typer.Option(metavar="DIR", help="The dataset's folder or URL.")] = "dataset",
-    encoding: Annotated[str | None, typer.Option(help="compact (the default) or paper.")] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(
+            help="ensemble, performance, compact or paper. By default the folder's own, or ensemble."
+        ),
+    ] = None,
+    metadata: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A spreadsheet to read in place of metadata.csv. Repeatable."),
+    ] = None,
+    no_metadata: Annotated[
+        bool, typer.Option("--no-metadata", help="Read no spreadsheet and no record.")
+    ] = False,
+    labels_from: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEMPLATE", help="Take labels from paths, as in '{genre}/{composer}/{title}'."),
+    ] = None,
+    split_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Keep each of its values, each composer say, in one split."),
+    ] = None,
+    freeze_holdouts: Annotated[
+        bool | None,
+        typer.Option(
+            help="Send new works to train, so that valid and test stay as they are.", show_default=False
+        ),
+    ] = None,
     where: Annotated[
         str | None, typer.Option(metavar="SQL", help="Use only the scores that meet this condition.")
     ] = None,
@@ -44,7 +70,7 @@ def build(
         str | None, typer.Option(metavar="FILE", help="Rebuild the dataset of a published manifest.")
     ] = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="By default one for each core. 0 starts no cluster.")
+        int | None, typer.Option(metavar="N", help="By default one for each core. 0 runs in one process.")
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")
@@ -54,10 +80,23 @@ def build(
     """Turn scores into a catalog, leak-free splits and token shards."""
     from stavemill import pipeline
 
-    content = {"subset": subset, "encoding": encoding, "where": where, "keep": keep, "seed": seed}
+    if metadata and no_metadata:
+        raise StavemillError("Give either --metadata or --no-metadata.")
+    content = {
+        "subset": subset,
+        "encoding": encoding,
+        "where": where,
+        "keep": keep,
+        "seed": seed,
+        "metadata": False if no_metadata else metadata,
+        "labels_from": labels_from,
+        "split_by": split_by,
+        "freeze_holdouts": freeze_holdouts,
+    }
     given: dict = {name: value for name, value in content.items() if value is not None}
     if manifest and given:
-        raise StavemillError(f"The manifest decides --{next(iter(given))}, so leave that option out.")
+        option = next(iter(given)).replace("_", "-")
+        raise StavemillError(f"The manifest decides --{option}, so leave that option out.")
     running: dict = {"workers": workers, "scheduler": scheduler, "timeout_seconds": timeout}
     settings = pipeline.BuildSettings(sources or (), out, manifest=manifest, **given, **running)
     with _progress_display() as progress:

@@ -9,7 +9,8 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.formats.limits import MAX_FILE_BYTES
-from stavemill.pipeline.building.workers.watch import Watch
+from stavemill.formats.reading import format_suffix
+from stavemill.pipeline.building.workers.watch import OUT_OF_MEMORY, Watch
 
 
 class Place(NamedTuple):
@@ -66,12 +67,14 @@ def _hash_file(index: int, path: str, place: Place, watch: Watch) -> list[Hashed
     if len(data) > MAX_FILE_BYTES:
         return [Hashed(index, None, None, "too_large", f"it is over the limit of {MAX_FILE_BYTES:,} bytes.")]
     tunes = []
-    if path.lower().endswith(".abc"):
-        try:
-            with watch.over(index):
+    try:
+        with watch.over(index):
+            if format_suffix(data, path) == ".abc":
                 tunes = formats.split_tunes(data)
-        except Exception:  # Converting the whole file will give the reason.
-            tunes = []
+    except MemoryError:
+        return [Hashed(index, None, None, *OUT_OF_MEMORY)]
+    except Exception:  # Converting the whole file will give the reason.
+        tunes = []
     if len(tunes) < 2:
         return [Hashed(index, None, hashlib.sha256(data).hexdigest())]
     return [Hashed(index, number, hashlib.sha256(tune).hexdigest()) for number, tune in enumerate(tunes, 1)]

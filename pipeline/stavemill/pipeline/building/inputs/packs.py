@@ -8,8 +8,9 @@ import lzma
 import posixpath
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,12 +18,14 @@ import fsspec
 
 from stavemill.common.archives import ArchivedFile, DamagedArchiveError, open_tar
 from stavemill.common.folder import Folder
+from stavemill.common.text import decode_text
 from stavemill.dataset.layout import NAME_HASH_DIGITS
-from stavemill.formats.finding import is_clutter
+from stavemill.formats.finding import clutter_folder_of
 from stavemill.formats.limits import MAX_FILE_BYTES
 from stavemill.pipeline.building.inputs.sources import Source
 from stavemill.pipeline.building.versions import code_versions
 
+_UTF_8_FLAG = 0x800
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
@@ -34,28 +37,47 @@ class PackedFile(NamedTuple):
     detail: str | None = None
 
 
+class Pack(NamedTuple):
+    name: str
+    """Less its suffix: .pack holds the bytes, and .json the rest."""
+    top: str
+    """The folders that hold all the files."""
+    files: dict[str, PackedFile]
+    """By their paths from `top`."""
+    clutter: dict[str, int]
+    """The folders that were not copied, and how many files each has."""
+
+
 class _UnreadableError(Exception):
     """One file of a zip, whose other files may be sound."""
 
 
 def pack_name(source: Source) -> str:
-    """Less its suffix: .pack holds the bytes, and .json where each file is."""
     key = hashlib.sha256(ascii((source.folder.root, source.stamps, code_versions().reading)).encode())
     return f"build-state/archive-{key.hexdigest()[:NAME_HASH_DIGITS]}"
 
 
-def unpack(source: Source, out: Folder) -> dict[str, PackedFile]:
-    """The archive's files by name, below the folders that hold all of them."""
+def unpack(source: Source, out: Folder) -> Pack:
     name = pack_name(source)
-    if out.exists(f"{name}.json") and out.exists(f"{name}.pack"):
-        return {path: PackedFile(*where) for path, where in json.loads(out.read(f"{name}.json")).items()}
-    packed, links = {}, {}
+    with suppress(FileNotFoundError, ValueError, TypeError):  # It is only a copy, so it is made again.
+        sha256, top, files, clutter = json.loads(out.read(f"{name}.json"))
+        if out.sha256(f"{name}.pack") == sha256:
+            return Pack(name, top, {path: PackedFile(*where) for path, where in files.items()}, clutter)
+    packed, links, clutter, digest = {}, {}, Counter[str](), hashlib.sha256()
     with out.writing(f"{name}.pack") as pack, _open_archive(source) as files:
         for file in files:
-            if not is_clutter(path := _plain_path(file.name)):
-                packed[path] = _copy(file, pack)
-                if file.link:
-                    links[path] = _plain_path(file.link)
+            if folder := clutter_folder_of(path := _plain_path(file.name)):
+                clutter[folder] += 1
+                continue
+            data = _read(file)
+            if isinstance(data, bytes):
+                packed[path] = PackedFile(pack.tell(), len(data))
+                pack.write(data)
+                digest.update(data)
+            else:
+                packed[path] = data
+            if file.link:
+                links[path] = _plain_path(file.link)
     for path, target in links.items():
         passed = {path}
         while target in links and target not in passed:
@@ -64,27 +86,25 @@ def unpack(source: Source, out: Folder) -> dict[str, PackedFile]:
         packed[path] = packed.get(target, packed[path])
     top = posixpath.commonpath([posixpath.dirname(path) for path in packed]) if packed else ""
     packed = {path[len(top) :].lstrip("/"): packed[path] for path in sorted(packed)}
-    out.write(f"{name}.json", json.dumps(packed).encode())
-    return packed
+    out.write(f"{name}.json", json.dumps([digest.hexdigest(), top, packed, clutter]).encode())
+    return Pack(name, top, packed, clutter)
 
 
 def _plain_path(stored_name: str) -> str:
     return posixpath.normpath("/" + stored_name.replace("\\", "/")).lstrip("/")
 
 
-def _copy(file: ArchivedFile, pack: BinaryIO) -> PackedFile:
+def _read(file: ArchivedFile) -> bytes | PackedFile:
+    """The file's bytes, or why there are none."""
     limit = MAX_FILE_BYTES * (8 if file.name.lower().endswith(_TABLE_SUFFIXES) else 1)
     if file.read is None:
         return PackedFile(reason="unreadable_file", detail="it links to no file in the archive.")
     if file.n_bytes > limit:
         return PackedFile(reason="too_large", detail=f"the file is over the limit of {limit:,} bytes.")
     try:
-        data = file.read()
+        return file.read()
     except _UnreadableError as error:
         return PackedFile(reason="unreadable_file", detail=f"the archive cannot give it: {error}")
-    start = pack.tell()
-    pack.write(data)
-    return PackedFile(start, len(data))
 
 
 @contextmanager
@@ -110,9 +130,15 @@ def _zip_files(file: BinaryIO, location: str) -> Iterator[ArchivedFile]:
         archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile as error:
         raise DamagedArchiveError.of(location, error) from error
-    for entry in archive.infolist():
-        if not entry.is_dir():
-            yield ArchivedFile(entry.filename, entry.file_size, partial(read, entry))
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    # zipfile reads a name as code page 437 unless it is flagged as UTF-8, but many tools leave the flag out.
+    unflagged = [
+        each.filename for each in entries if not each.flag_bits & _UTF_8_FLAG and not each.filename.isascii()
+    ]
+    decoded = decode_text("\n".join(unflagged).encode("cp437")).split("\n")
+    names = dict(zip(unflagged, decoded, strict=True)) if len(decoded) == len(unflagged) else {}
+    for entry in entries:
+        yield ArchivedFile(names.get(entry.filename, entry.filename), entry.file_size, partial(read, entry))
 
 
 class PackFileSystem(fsspec.AbstractFileSystem):
@@ -121,9 +147,9 @@ class PackFileSystem(fsspec.AbstractFileSystem):
     cachable = False
     ROOT = "archive"
 
-    def __init__(self, out: Folder, source: Source, packed: dict[str, PackedFile]) -> None:
+    def __init__(self, out: Folder, pack: Pack) -> None:
         super().__init__()
-        self._out, self._pack, self._packed = out, f"{pack_name(source)}.pack", packed
+        self._out, self._pack, self._packed = out, f"{pack.name}.pack", pack.files
 
     def _find(self, path: str) -> PackedFile:
         try:

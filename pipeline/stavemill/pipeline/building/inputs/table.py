@@ -3,8 +3,9 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
@@ -12,17 +13,20 @@ import pyarrow as pa
 from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
-from stavemill.formats.finding import has_score_suffix
+from stavemill.common.text import as_text
+from stavemill.dataset.columns import OWN_PREFIX
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
-from stavemill.pipeline.building.inputs.hashing import Place, hash_files
-from stavemill.pipeline.building.inputs.packs import PackFileSystem, pack_name, unpack
+from stavemill.pipeline.building.inputs.contents import Contents
+from stavemill.pipeline.building.inputs.describing import Described, describe_scores
+from stavemill.pipeline.building.inputs.hashing import Hashed, Place, hash_files
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
 from stavemill.pipeline.building.parquet_files import ID_DIGITS, parquet_file, read_frame, row_groups
-from stavemill.pipeline.building.summary import OnProgress
+from stavemill.pipeline.building.settings import BuildSettings
+from stavemill.pipeline.building.summary import InputReport, OnProgress
 from stavemill.pipeline.building.versions import code_versions
 from stavemill.pipeline.building.workers.cluster import Cluster
-from stavemill.scraper.collection.metadata import read_metadata
+from stavemill.scraper.collection.spreadsheet import SPREADSHEET_NAMES
 
 PLACE_COLUMNS = Place._fields
 _HASHED = pl.Schema(
@@ -30,6 +34,7 @@ _HASHED = pl.Schema(
 )
 _FILE_KEY = ("root", "file", "start", "stamp")
 _FILES_A_TASK = 500
+_TYPE_WORDS = {pl.String: "text", pl.List: "lists", pl.Int64: "whole numbers", pl.Float64: "numbers"}
 _SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -37,36 +42,54 @@ _SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".numbers")
 class Inputs:
     scores: pl.DataFrame
     """With a `reason` where the file could not even be hashed."""
-    unmatched_metadata: list[str]
-    other_files: Counter[str]
-    """Those that are neither scores nor metadata, by suffix."""
+    report: InputReport
     notes: list[str]
 
 
-def read_inputs(sources: Sequence[Source], out: Folder, cluster: Cluster, progress: OnProgress) -> Inputs:
-    found = [_score_files(source, out) for source in sources]
-    files = pl.concat([each.scores for each in found]).with_row_index("file_index")
+def read_inputs(
+    sources: Sequence[Source], settings: BuildSettings, out: Folder, cluster: Cluster, progress: OnProgress
+) -> Inputs:
+    found = describe_scores([Contents.of(source, out) for source in sources], settings)
+    files = pl.concat([_score_files(each, out) for each in found.sources])
     if files.is_empty():
         names = describe_locations([source.location for source in sources])
         suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
         raise StavemillError(f"There are no scores in {names}. A score's name ends in one of: {suffixes}.")
+    files = files.join(
+        found.records.with_columns(has_metadata=True), "record_key", "left", maintain_order="left"
+    )
+    files = files.with_columns(pl.selectors.list().fill_null([]), pl.col("has_metadata").fill_null(False))
+    files = files.drop("record_key").with_row_index("file_index")
     hashed = _hash(files.filter(pl.col("reason").is_null()), out, cluster, progress)
     scores = files.join(hashed, "file_index", "left", suffix="_found", maintain_order="left_right")
     is_tune = pl.col("tune").is_not_null()
     scores = scores.with_columns(
         reason=pl.coalesce("reason", "reason_found"),
         detail=pl.coalesce("detail", "detail_found"),
-        format=pl.col("path").str.extract(r"\.([^.]*)$").str.to_lowercase(),
+        format=pl.col("path").str.extract(r"\.([^./]*)$").str.to_lowercase(),
         path=pl.when(is_tune).then(pl.format("{}#{}", "path", "tune")).otherwise("path"),
         # A record describes the whole file, and each of its tunes has a title of its own.
         title=pl.when(~is_tune).then("title"),
     ).drop("reason_found", "detail_found", "file_index", "stamp")
-    return Inputs(
-        with_ids(with_tier(scores)),
-        [line for each in found for line in each.unmatched_metadata],
-        sum((each.other_files for each in found), Counter()),
-        [note for each in found for note in each.notes],
+    others = [name for each in found.sources for name in _other_files(each)]
+    other_suffixes = Counter(os.path.splitext(name)[1].lower() or "without suffix" for name in others)
+    report = InputReport(
+        n_score_files=len(files),
+        n_metadata_files=sum(
+            len(each.bookkeeping.intersection(each.contents.names)) for each in found.sources
+        ),
+        other_files=dict(other_suffixes.most_common()),
+        passed_over=dict(sum((each.contents.passed_over() for each in found.sources), Counter())),
+        unmatched_metadata=found.unmatched,
+        guessed_metadata=found.guesses,
+        own_columns={
+            name.removeprefix(OWN_PREFIX): _TYPE_WORDS[dtype.base_type()]
+            for name, dtype in scores.schema.items()
+            if name.startswith(OWN_PREFIX)
+        },
     )
+    notes = found.notes or _point_out_spreadsheets(others, settings, has_records=not found.records.is_empty())
+    return Inputs(with_ids(with_tier(scores)), report, notes)
 
 
 def with_tier(scores: pl.DataFrame) -> pl.DataFrame:
@@ -88,60 +111,48 @@ def with_ids(scores: pl.DataFrame) -> pl.DataFrame:
     return scores.with_columns(id=pl.when(copy > 1).then(pl.format("{}-{}", "id", copy)).otherwise("id"))
 
 
-def _score_files(source: Source, out: Folder) -> Inputs:
-    packed = unpack(source, out) if source.is_archive else {}
-    if source.is_archive:
-        names, (fs, root) = list(packed), (PackFileSystem(out, source, packed), PackFileSystem.ROOT)
-    else:
-        names, (fs, root) = list(source.stamps), source.folder.remote()
-    metadata = read_metadata(fs, root, names)
-    content = [name for name in names if name not in metadata.bookkeeping]
-    chosen = [name for name in content if has_score_suffix(name)]
+def _score_files(described: Described, out: Folder) -> pl.DataFrame:
+    source, pack = described.contents.source, described.contents.pack
 
     def column(value_of: Callable[[str], object], dtype: type[pl.DataType]) -> pl.Series:
-        return pl.Series(list(map(value_of, chosen)), dtype=dtype)
+        return pl.Series(list(map(value_of, described.scores)), dtype=dtype)
 
-    files = pl.DataFrame({"path": column(_printable, pl.String)})
-    if source.is_archive:
-        files = files.with_columns(
+    files = pl.DataFrame({"path": column(as_text, pl.String)})
+    files = files.with_columns(record_key=described.keyed(files)["path"], source=pl.lit(as_text(source.name)))
+    if pack:
+        return files.with_columns(
             root=pl.lit(os.fsencode(out.root)),
-            file=pl.lit(f"{pack_name(source)}.pack".encode()),
-            start=column(lambda name: packed[name].start, pl.Int64),
-            limit=column(lambda name: packed[name].n_bytes, pl.Int64),
+            file=pl.lit(f"{pack.name}.pack".encode()),
+            start=column(lambda name: pack.files[name].start, pl.Int64),
+            limit=column(lambda name: pack.files[name].n_bytes, pl.Int64),
             stamp=pl.col("path"),
-            reason=column(lambda name: packed[name].reason, pl.String),
-            detail=column(lambda name: packed[name].detail, pl.String),
+            reason=column(lambda name: pack.files[name].reason, pl.String),
+            detail=column(lambda name: pack.files[name].detail, pl.String),
         )
-    else:
-        files = files.with_columns(
-            root=pl.lit(os.fsencode(source.folder.root)),
-            file=column(os.fsencode, pl.Binary),
-            **{name: pl.lit(value, pl.Int64) for name, value in Place._field_defaults.items()},
-            stamp=column(source.stamps.get, pl.String),
-            reason=pl.lit(None, pl.String),
-            detail=pl.lit(None, pl.String),
-        )
-    records = pl.DataFrame(metadata.records).rename({"key": "listed_key"}).with_columns(has_metadata=True)
-    files = files.join(records, "path", "left", maintain_order="left").with_columns(
-        pl.col("genres", "tags").fill_null([]),
-        pl.col("has_metadata").fill_null(False),
-        source=pl.lit(_printable(source.name)),
+    return files.with_columns(
+        root=pl.lit(os.fsencode(source.folder.root)),
+        file=column(os.fsencode, pl.Binary),
+        **{name: pl.lit(value, pl.Int64) for name, value in Place._field_defaults.items()},
+        stamp=column(source.stamps.get, pl.String),
+        reason=pl.lit(None, pl.String),
+        detail=pl.lit(None, pl.String),
     )
-    others = [_printable(name) for name in content if not has_score_suffix(name)]
-    other_suffixes = Counter(os.path.splitext(name)[1].lower() or "without suffix" for name in others)
-    spreadsheets = [name for name in others if name.lower().endswith(_SPREADSHEET_SUFFIXES)]
-    notes = []
-    if spreadsheets and not len(metadata.records):
-        notes.append(
-            f"Not read: {describe_locations(spreadsheets)}. To describe the scores with a spreadsheet, "
-            "save it as metadata.csv, in CSV format."
-        )
-    return Inputs(files, metadata.unmatched, other_suffixes, notes)
 
 
-def _printable(name: str) -> str:
-    """A file's name as valid text, which on a disk it need not be."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+def _other_files(described: Described) -> list[str]:
+    known = described.bookkeeping.union(described.scores)
+    return [as_text(name) for name in described.contents.names if name not in known]
+
+
+def _point_out_spreadsheets(others: list[str], settings: BuildSettings, has_records: bool) -> list[str]:
+    """Those that the user may have meant: any if nothing describes the scores, or one that --metadata displaced."""
+    endings = SPREADSHEET_NAMES if has_records and not settings.labels_from else _SPREADSHEET_SUFFIXES
+    unread = [name for name in others if name.lower().endswith(endings)]
+    if not unread or settings.metadata is False:
+        return []
+    return [
+        f"Not read: {describe_locations(unread)}. To use a spreadsheet, name it with --metadata, in CSV format."
+    ]
 
 
 def _hash(files: pl.DataFrame, out: Folder, cluster: Cluster, progress: OnProgress) -> pl.DataFrame:
@@ -158,13 +169,14 @@ def _hash(files: pl.DataFrame, out: Folder, cluster: Cluster, progress: OnProgre
 
     new = files.join(hashed[-1], "file_index", "anti").select("file_index", "path", *PLACE_COLUMNS)
 
-    def jobs() -> Iterator[list[tuple[int, str, Place]]]:
-        for batch in new.iter_slices(_FILES_A_TASK):
-            yield [(index, path, Place(*place)) for index, path, *place in batch.iter_rows()]
+    def job_of(batch: pl.DataFrame) -> list[tuple[int, str, Place]]:
+        return [(index, path, Place(*place)) for index, path, *place in batch.iter_rows()]
 
-    for rows in cluster.run(hash_files, jobs()):
+    def take(rows: list[Hashed]) -> None:
         hashed.append(pl.DataFrame(rows, _HASHED, orient="row"))
         progress("Hashing files", len({row.file_index for row in rows}), len(new))
+
+    cluster.run(hash_files, [partial(job_of, batch) for batch in new.iter_slices(_FILES_A_TASK)], take)
     result = pl.concat(hashed).sort("file_index", "tune")
     if len(new):
         lasting = keys.join(result.filter(pl.col("sha256").is_not_null()), "file_index").drop("file_index")

@@ -7,7 +7,8 @@ subset is a whole number of shards, which a wider one shares.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
@@ -22,9 +23,11 @@ from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, JobEntry,
 from stavemill.pipeline.building.summary import OnProgress
 from stavemill.pipeline.building.versions import code_versions
 from stavemill.pipeline.building.workers.cluster import Cluster
+from stavemill.pipeline.building.workers.watch import PASSING_REASONS
 
 MOST_SCORES_A_SHARD = 512
 """On average. It bounds a worker's memory, and the work that an interruption loses."""
+_SUFFIX = pl.col("path").str.extract(r"(\.[^./#]*)(#[0-9]+)?$").str.to_lowercase().fill_null("")
 
 
 def plan_shards(scores: pl.DataFrame, subset: str) -> pl.DataFrame:
@@ -62,7 +65,10 @@ def make_shards(
     forgotten = placed_hashes.filter(~placed_hashes.is_in(conversions.rows["sha256"].implode()))
     subset = SUBSETS[0] if scores["sha256"].is_in(forgotten.implode()).any() else settings.subset
     needed = plan_shards(scores, subset)
-    needed = needed.join(_reusable(conversions, settings, out), "sha256", "left", maintain_order="left")
+    needed = needed.with_columns(suffix=_SUFFIX)
+    needed = needed.join(
+        _reusable(conversions, settings, out), ["sha256", "suffix"], "left", maintain_order="left"
+    )
     sizes = {path: entry["rows"] for path, entry in conversions.shards.items()}
     readable, shard = pl.col("reason").is_null(), pl.col("shard_file")
     shard_size = shard.replace_strict(sizes, default=None, return_dtype=pl.Int64)
@@ -75,11 +81,12 @@ def make_shards(
     if needed.is_empty():
         return conversions, 0
     del conversions
-    progress("Converting scores", 0, len(needed))
-    for n_done in cluster.run(make_shard, _jobs(needed, settings, out)):
-        progress("Converting scores", n_done, len(needed))
+    n_needed = len(needed)
+    progress("Converting scores", 0, n_needed)
+    jobs = _jobs(needed, settings, out)
+    cluster.run(make_shard, jobs, lambda n_done: progress("Converting scores", n_done, n_needed))
     n_read = needed["reading_version"].null_count()
-    del needed
+    del needed, jobs
     return load_conversions(out), n_read
 
 
@@ -94,33 +101,33 @@ def _reusable(conversions: Conversions, settings: BuildSettings, out: Folder) ->
         if name in stamps and (stamps[name] == trusted.get(name) or is_whole(out, name))
     ]
     is_whole_file = pl.Series(whole, dtype=pl.String).implode()
-    had_less_time = pl.col("reason").is_in(["timeout", "crashed"]) & (
-        pl.col("timeout_seconds") < settings.timeout_seconds
-    )
-    is_rejected = pl.col("reason").is_not_null() & ~had_less_time
+    is_rejected = ~pl.col("reason").is_in(PASSING_REASONS)
     rows = rows.filter(is_rejected | pl.col("muspy_file").is_in(is_whole_file))
     return rows.with_columns(shard_file=pl.when(pl.col("shard_file").is_in(is_whole_file)).then("shard_file"))
 
 
-def _jobs(needed: pl.DataFrame, settings: BuildSettings, out: Folder) -> Iterator[ShardJob]:
+def _jobs(needed: pl.DataFrame, settings: BuildSettings, out: Folder) -> list[Callable[[], ShardJob]]:
     # Receipts are applied in order of name, so each build's must sort after those left before it.
     left = [name.rpartition("/")[2].partition("-")[0] for name in out.stamps(state.RECEIPTS)]
     attempt = max([time.time_ns(), *(int(number) + 1 for number in left if number.isdecimal())])
-    start = 0
-    for number, size in enumerate(needed["bucket"].rle().struct.field("len")):
+
+    def job_of(number: int, start: int, size: int) -> ShardJob:
         bucket = needed.slice(start, size)
-        start += size
         earlier = bucket.drop_nulls("reading_version").select(CONVERSION_SCHEMA.names)
         by_hash = {row["sha256"]: row for row in earlier.iter_rows(named=True)}
-        rows = bucket.select("sha256", "path", "tune", *PLACE_COLUMNS).iter_rows()
-        yield ShardJob(
+        rows = bucket.select("sha256", "path", "suffix", "tune", *PLACE_COLUMNS).iter_rows()
+        return ShardJob(
             out.root,
-            settings.encoding,
+            str(settings.encoding),
             code_versions().reading,
             encoding_version(settings),
             f"{state.RECEIPTS}/{attempt}-{number}.parquet",
             [
-                JobEntry(sha256, path, Place(*at), tune, by_hash.get(sha256))
-                for sha256, path, tune, *at in rows
+                JobEntry(sha256, path, suffix, Place(*at), tune, by_hash.get(sha256))
+                for sha256, path, suffix, tune, *at in rows
             ],
         )
+
+    sizes = needed["bucket"].rle().struct.field("len")
+    starts = sizes.cum_sum() - sizes
+    return [partial(job_of, number, *span) for number, span in enumerate(zip(starts, sizes, strict=True))]

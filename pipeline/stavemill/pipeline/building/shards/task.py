@@ -14,13 +14,14 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset.arrow_copy import ShardArrays
 from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
+from stavemill.dataset.layout import is_whole
 from stavemill.dataset.muspy_files import stored_muspy_json
-from stavemill.dataset.works.grouping import fingerprint, notes_hash
+from stavemill.dataset.works import fingerprint, notes_hash
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
 from stavemill.pipeline.building.parquet_files import parquet_file
 from stavemill.pipeline.building.shards.facts import describe
 from stavemill.pipeline.building.shards.files import Arrays, MuspyFile, write_shard
-from stavemill.pipeline.building.workers.watch import Failure, Watch
+from stavemill.pipeline.building.workers.watch import OUT_OF_MEMORY, Failure, Watch
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.tokenize import get_encoding
 
@@ -28,9 +29,9 @@ CONVERSION_SCHEMA = pa.schema(
     {
         "sha256": pa.string(),
         "reading_version": pa.string(),
+        "suffix": pa.string(),
         "reason": pa.string(),
         "detail": pa.string(),
-        "timeout_seconds": pa.float64(),
         **types_of(*FACT_COLUMNS, "notes_hash"),
         "fingerprint": pa.binary(),
         **types_of("muspy_file", "muspy_row"),
@@ -50,6 +51,8 @@ _SCORES_AT_ONCE = 32
 class JobEntry(NamedTuple):
     sha256: str
     path: str
+    suffix: str
+    """With the bytes, all that a reader goes by."""
     place: Place
     tune: int | None
     earlier: dict[str, Any] | None
@@ -84,7 +87,7 @@ def make_shard(job: ShardJob, watch: Watch) -> int:
     """Write the job's MusPy file, shard and receipt. Returns the number of scores."""
     check_visible(job.out)
     out = Folder(job.out)
-    earlier_shard = lru_cache(maxsize=4)(lambda name: ShardArrays.of(out.table(name)))
+    earlier_shard = lru_cache(maxsize=4)(partial(_read_shard, out))
     stored = MuspyFile()
     rows: list[dict[str, Any]] = []
     songs: list[tuple[dict[str, Any], Arrays]] = []
@@ -111,8 +114,16 @@ def conversions_file(conversions: Iterable[pa.Table], shards: list[dict[str, Any
     return parquet_file(conversions, notes, compression="lz4", write_statistics=False, use_dictionary=False)
 
 
+def _read_shard(out: Folder, name: str) -> ShardArrays:
+    """The plan trusts a file whose stamp is unchanged, but tokens are copied only from one that is whole."""
+    if not is_whole(out, name):
+        out.remove(name)
+        raise StavemillError(f"{out.location(name)} was damaged. Run the build again, to make it anew.")
+    return ShardArrays.of(out.table(name))
+
+
 def _new_row(job: ShardJob, entry: JobEntry) -> dict[str, Any]:
-    return {"sha256": entry.sha256, "reading_version": job.reading_version}
+    return {"sha256": entry.sha256, "reading_version": job.reading_version, "suffix": entry.suffix}
 
 
 def _is_settled(row: dict[str, Any]) -> bool:
@@ -123,7 +134,7 @@ def _convert(items: list[_Item], job: ShardJob, watch: Watch) -> None:
     """Take the items through each stage together. One that fails is given its reason, and drops out."""
 
     def reject(item: _Item, failure: Failure) -> None:
-        item.row = _new_row(job, item.entry) | failure._asdict() | {"timeout_seconds": watch.timeout_seconds}
+        item.row = _new_row(job, item.entry) | failure._asdict()
 
     for item in items:
         if item.index in watch.failures:
@@ -195,6 +206,8 @@ def _instruments(encoding: str) -> set[str]:
 def _explain(error: Exception) -> Failure:
     if isinstance(error, ImportError):
         raise StavemillError(f"A worker's installation is incomplete: {error}. Install stavemill again.")
+    if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
+        return OUT_OF_MEMORY
     if isinstance(error, formats.ScoreError):
         reason, detail = error.reason, error.detail
     else:

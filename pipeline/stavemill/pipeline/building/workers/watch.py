@@ -2,13 +2,15 @@
 
 import faulthandler
 import os
+import pickle
 import signal
 import struct
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from mmap import mmap
 from typing import Any, NamedTuple
 
@@ -20,6 +22,13 @@ NO_ITEM = -1
 class Failure(NamedTuple):
     reason: str
     detail: str
+
+
+OUT_OF_MEMORY = Failure(
+    "out_of_memory", "the memory ran out. Free some, or use fewer --workers, and build again."
+)
+PASSING_REASONS = ("timeout", "crashed", "out_of_memory", "internal_error", "unreadable_file")
+"""These may be the machine's fault and not the file's, so each build tries such a file again."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,23 @@ class Watch:
 
 
 Task = Callable[[Any, Watch], Any]
+
+
+def run_watched(call: bytes, failures: dict[int, Failure], timeout_seconds: float, note_path: str) -> Any:
+    """In a child: the result of `task(job, watch)`, where `call` is the pickle of `(task, job)`."""
+    task, job = pickle.loads(call)
+    return task(job, Watch(failures, timeout_seconds, *_prepare_child(note_path)))
+
+
+@cache
+def _prepare_child(note_path: str) -> tuple[mmap, int]:
+    if hasattr(signal, "SIGALRM"):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    with open(note_path, "r+b") as file:
+        note = mmap(file.fileno(), NOTE.size)
+    with suppress(OSError):  # Both sides have it open now, and a killed build leaves nothing behind.
+        os.unlink(note_path)
+    return note, os.getppid()
 
 
 def _set_alarm(seconds: float) -> None:

@@ -1,0 +1,216 @@
+"""What is said about the scores, from wherever the user says it, as one record a file.
+
+Each field comes from the first of these that gives it: --metadata, --labels-from, what lies in the source,
+and a metadata.csv that is itself named as a source.
+"""
+
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
+from stavemill.common.text import as_text
+from stavemill.dataset.columns import COLUMNS, OWN_PREFIX, own_name
+from stavemill.pipeline.building.inputs.contents import Contents
+from stavemill.pipeline.building.settings import BuildSettings, Location
+from stavemill.scraper.collection.cells import best_typed
+from stavemill.scraper.collection.delimited import EXTRA_PREFIX, NoHeaderError, name_columns
+from stavemill.scraper.collection.findings import Finding
+from stavemill.scraper.collection.metadata import read_metadata
+from stavemill.scraper.collection.path_labels import Template, read_path_labels
+from stavemill.scraper.collection.records import merge_records
+from stavemill.scraper.collection.spreadsheet import HEADERS, SPREADSHEET_NAMES, read_spreadsheet
+
+_NO_LABELS = pl.DataFrame(schema=dict.fromkeys(("path", "split", "work"), pl.String))
+_RENAMED = {"path": "record_key", "key": "listed_key", "split": "given_split", "work": "given_work"}
+
+
+@dataclass
+class Described:
+    """A source, while its metadata is gathered."""
+
+    contents: Contents
+    key: str
+    """Its name, made unique. With a slash and a file's path after it, it is that file's `record_key`."""
+    scores: list[str]
+    bookkeeping: set[str]
+
+    def keyed(self, records: pl.DataFrame) -> pl.DataFrame:
+        return records.with_columns(path=pl.lit(f"{self.key}/") + pl.col("path"))
+
+    def paths(self) -> list[str]:
+        return [as_text(name) for name in self.scores]
+
+
+@dataclass
+class Descriptions:
+    sources: list[Described] = field(default_factory=list)
+    records: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """By `record_key`: the record's fields, `given_split`, `given_work` and the user's own columns."""
+    unmatched: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def take(self, finding: Finding) -> pl.DataFrame:
+        self.unmatched += finding.unmatched
+        self.guesses += finding.guesses
+        return finding.records
+
+
+def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> Descriptions:
+    found, within = Descriptions(), []
+    reads_own_sheets = settings.metadata is None
+    n_namesakes = Counter(each.source.name for each in contents)
+    for each in contents:
+        metadata = read_metadata(
+            each.folder.fs,
+            each.folder.root,
+            each.names,
+            each.scores,
+            reads_own_sheets and not each.source.is_loose,
+        )
+        key = as_text(each.source.name if n_namesakes[each.source.name] == 1 else each.source.location)
+        scores = [name for name in each.scores if name not in metadata.bookkeeping]
+        found.sources.append(described := Described(each, key, scores, metadata.bookkeeping))
+        if settings.metadata is not False:
+            records = pl.DataFrame(metadata.records).hstack(metadata.labels.drop("path"))
+            within.append(
+                described.keyed(found.take(Finding(records, metadata.unmatched, [], metadata.guesses)))
+            )
+            found.notes += [f"Not read: {why}" for why in metadata.unread]
+    frames = [
+        *(_read_given_sheet(location, found) for location in settings.sheets),
+        *_read_labels(settings.labels_from, found),
+        *within,
+        *(_read_loose_sheets(found) if reads_own_sheets else ()),
+    ]
+    merged = merge_records([_NO_LABELS, *frames], "path")
+    found.records = _with_own_columns(merged).rename(_RENAMED)
+    return found
+
+
+def column_meant(name: str, columns: Collection[str]) -> str:
+    """The catalog's name for a column that the user calls by its header, such as Artist."""
+    (column,) = name_columns([name], {}) or [name]
+    if OWN_PREFIX + (own := column.removeprefix(EXTRA_PREFIX)) in columns:
+        return own
+    spelled = "".join(filter(str.isalnum, name.lower()))
+    known = (column for column, headers in HEADERS.items() if spelled in headers)
+    return name if name in COLUMNS else next(known, name)
+
+
+def _with_own_columns(records: pl.DataFrame) -> pl.DataFrame:
+    """Extra columns get their types only now, so that a column has one type over all the sheets."""
+    extras = records.select(pl.selectors.starts_with(EXTRA_PREFIX))
+    own = {
+        OWN_PREFIX + own_name(cells.name.removeprefix(EXTRA_PREFIX)): best_typed(cells)
+        for cells in extras
+        if cells.count()
+    }
+    return records.drop(extras.columns).with_columns(**own)
+
+
+def _read_labels(texts: Sequence[str], found: Descriptions) -> Iterator[pl.DataFrame]:
+    """Each score takes the first template that fits it."""
+    left = {each.key: each.paths() for each in found.sources}
+    for template in map(Template, texts):
+        tried = [f"{key}/{paths[0]}" for key, paths in left.items() if paths]
+        n_fitted = 0
+        for each in found.sources:
+            labels = read_path_labels(
+                template, each.paths(), posixpath.basename(each.contents.top), left[each.key]
+            )
+            left[each.key] = labels.unmatched
+            n_fitted += labels.records.height
+            found.guesses += labels.guesses
+            yield each.keyed(labels.records)
+        if tried and not n_fitted:
+            raise StavemillError(
+                f"--labels-from {template.text!r} fits no score, such as {tried[0]}. "
+                "Give it a part for each folder, and a last one for the file's name."
+            )
+    if texts and (unfitted := [f"{key}/{path}" for key, paths in left.items() for path in paths]):
+        found.notes.append(
+            f"Scores that --labels-from does not fit: {len(unfitted):,}, such as {unfitted[0]}."
+        )
+
+
+def _read_given_sheet(location: Location, found: Descriptions) -> pl.DataFrame:
+    """Its rows may start from its own folder, the working folder, or the source with or without its name."""
+    data, sheet = _fetch_sheet(location, found.sources)
+    home = posixpath.dirname(sheet)
+    starts = [
+        _paths_from(home, found),
+        [each.contents.top for each in found.sources],
+        _paths_from(os.getcwd(), found),
+    ]
+    from_source = [""] * len(found.sources)
+    if len(found.sources) == 1 and not _has_namesakes(home, found.sources[0]):
+        starts.append(from_source)
+    return _read_sheet(data, sheet, starts, from_source, found)
+
+
+def _fetch_sheet(location: Location, sources: Sequence[Described]) -> tuple[bytes, str]:
+    """The bytes and location of a file that --metadata names, which may be inside a source."""
+    given = Folder(location)
+    if given.kind() == "file":
+        home, name = posixpath.split(given.root)
+        for each in sources:
+            each.bookkeeping.add(given.root.removeprefix(f"{each.contents.root}/"))
+        return Folder(home).read(name), given.root
+    for each in sources:
+        for name in (given.given, given.given.removeprefix(f"{each.contents.top}/")):
+            if name in each.contents.names:
+                each.bookkeeping.add(name)
+                return each.contents.folder.read(name), f"{each.contents.root}/{name}"
+    raise StavemillError(f"{given} is not a file. --metadata names a spreadsheet in CSV format.")
+
+
+def _read_loose_sheets(found: Descriptions) -> Iterator[pl.DataFrame]:
+    for each in found.sources:
+        for name in each.contents.names if each.contents.source.is_loose else ():
+            if name.lower() in SPREADSHEET_NAMES:
+                data, starts = each.contents.folder.read(name), [_paths_from(each.contents.root, found)]
+                try:
+                    yield _read_sheet(
+                        data, f"{each.contents.root}/{name}", starts, [""] * len(starts[0]), found
+                    )
+                    each.bookkeeping.add(name)
+                except NoHeaderError as error:
+                    found.notes.append(f"Not read: {error}")
+
+
+def _read_sheet(
+    data: bytes, sheet: str, starts: list[list[str]], guessed_start: list[str], found: Descriptions
+) -> pl.DataFrame:
+    """Each of `starts` is a way to name the files: for each source, the folders to write before its paths."""
+
+    def naming(folders: Sequence[str]) -> pl.DataFrame:
+        def named(each: Described, folder: str) -> pl.DataFrame:
+            path = pl.col("path")
+            files = pl.DataFrame({"path": each.paths()}, {"path": pl.String}).with_columns(
+                name=pl.lit(as_text(f"{folder}/") if folder else "") + path,
+                location=pl.lit(as_text(f"{each.contents.root}/")) + path,
+            )
+            return each.keyed(files)
+
+        return pl.concat(map(named, found.sources, folders))
+
+    home, name = posixpath.split(as_text(sheet))
+    namings = [naming(folders) for folders in dict.fromkeys(map(tuple, starts))]
+    return found.take(read_spreadsheet(data, name, namings, posixpath.basename(home), naming(guessed_start)))
+
+
+def _paths_from(home: str, found: Descriptions) -> list[str]:
+    paths = (posixpath.relpath(each.contents.root, home.replace(os.sep, "/")) for each in found.sources)
+    return ["" if path == "." else path for path in paths]
+
+
+def _has_namesakes(home: str, source: Described) -> bool:
+    """Whether files beside the sheet have the scores' paths, so that its rows may well mean those."""
+    return any(os.path.lexists(f"{home}/{name}") for name in source.scores)
