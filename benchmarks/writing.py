@@ -29,6 +29,10 @@ from stavemill.formats.writing import to_bytes
 from stavemill.pipeline.starter import write_starter_corpus
 from stavemill.score import Score
 
+READ_BACK = {
+    name: suffix for name, suffix in formats.FORMAT_SUFFIX.items() if suffix in formats.SCORE_SUFFIXES
+}
+
 
 def cpu_ms(run: Callable[[Any], object], items: Sequence[Any]) -> list[float]:
     """The time for each item, or NaN where it raised."""
@@ -60,7 +64,7 @@ def note_counts(score: Score) -> Counter:
 
 def report_round_trips(scores: list[Score]) -> None:
     print("\n| Format | Scores | Read back to the same notes |\n|---|---|---|")
-    for name, suffix in formats.FORMAT_SUFFIX.items():
+    for name, suffix in READ_BACK.items():
         again = (formats.read_bytes(to_bytes(score, suffix), f"score{suffix}") for score in scores)
         n_same = sum(note_counts(a) == note_counts(b) for a, b in zip(scores, again, strict=True))
         print(f"| {name} | {len(scores)} | {n_same} |")
@@ -122,7 +126,7 @@ def main() -> None:
     order = np.random.default_rng(0).permutation(len(paths))[: arguments.scores]
     scores = [formats.read(paths[index]) for index in order]
     # Load every module before anything is timed.
-    for suffix in formats.FORMAT_SUFFIX.values():
+    for suffix in READ_BACK.values():
         formats.read_bytes(to_bytes(formats.read_abc(b"K:C\nC"), suffix), f"score{suffix}")
 
     print(f"{len(scores)} scores, of {np.mean([len(score) for score in scores]):,.0f} notes on average\n")

@@ -38,6 +38,7 @@ from stavemill.score.score import DEFAULT_VELOCITY
 
 _KEYS = (b'},{"time":', b',"pitch":', b',"duration":', b',"velocity":')
 """What stands before each of `NOTE_FIELDS`."""
+_MARKS = np.arange(len(_KEYS), dtype=np.uint8)[:, None]
 # Quotes inside a JSON string are escaped, so no title or name can contain this.
 _NO_NOTES = b'"notes":[]'
 _PLAIN_NOTE = b", ?".join(b'"%s": ?[0-9]{1,15}+' % field.encode() for field in NOTE_FIELDS)
@@ -66,7 +67,7 @@ def _notes_json(rows: NDArray[np.int64]) -> bytes:
         return b""
     text = np.frombuffer(orjson.dumps(rows.ravel(), option=orjson.OPT_SERIALIZE_NUMPY), np.uint8).copy()
     text[0] = ord(",")
-    text[text == ord(",")] = np.tile(np.arange(len(_KEYS), dtype=np.uint8), len(rows))
+    text[np.flatnonzero(text == ord(",")).reshape(rows.shape).T] = _MARKS
     notes = text[:-1].tobytes()
     for mark, key in enumerate(_KEYS):
         notes = notes.replace(bytes([mark]), key)

@@ -62,7 +62,9 @@ def music_outline(score: Score) -> dict[str, Any]:
 def note_rows(score: Score) -> list[NDArray[np.int64]]:
     """For each track, an array with a row for each note and the columns `NOTE_FIELDS`."""
     rows = np.stack([score.onset, score.pitch, score.duration, score.velocity], axis=1)
-    rows = rows.take(np.argsort(score.track, kind="stable"), axis=0)
+    # NumPy sorts small integers by counting, which is several times as fast.
+    track = score.track.astype(np.min_scalar_type(len(score.tracks)))
+    rows = rows.take(np.argsort(track, kind="stable"), axis=0)
     stops = np.bincount(score.track, minlength=len(score.tracks)).cumsum().tolist()
     return [rows[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
 

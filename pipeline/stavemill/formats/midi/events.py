@@ -70,8 +70,8 @@ class Sequence(NamedTuple):
 def read_sequence(tracks: list[bytes], warnings: set[str]) -> Sequence:
     pieces: list[bytes] = []
     bodies: list[bytes] = []
-    for track in tracks:
-        _rewrite(track, pieces, bodies, warnings)
+    for data in tracks:
+        _rewrite(data, pieces, bodies, warnings)
     delta, status, first, second = _take_apart(b"".join(pieces))
 
     with_body = np.flatnonzero(status >= SYSEX)
@@ -101,36 +101,25 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
     at = running = 0
     last_delta = b"\0"
     try:
-        while at < len(track):
+        while at < len(track) and len(pieces) <= 2 * MAX_OTHER_EVENTS:
             if running and not PROGRAM_CHANGE <= running < PITCH_BEND:
                 start, at = at, _USUAL_EVENTS.match(track, at).end()  # type: ignore[union-attr]
                 pieces.append(track[start:at])
                 if at == len(track):
                     break
-            start, at = at, at + 1 if track[at] < 0x80 else _quantity_end(track, at)
-            if track[at] >= 0x80:
-                at += 1
-                head, status = track[start:at], track[at - 1]
-            elif running:
-                head, status = track[start:at], running
-            else:
-                raise IndexError
+            delta, status, at = _head(track, at, running)
             if status < SYSEX:
-                running = status
-                if PROGRAM_CHANGE <= status < PITCH_BEND:
-                    pieces.append(head + bytes((min(track[at], 127), 0)))
-                    at += 1
-                else:
-                    # Many files in Lakh have data bytes over 127, which players clamp.
-                    pieces.append(head + bytes((min(track[at], 127), min(track[at + 1], 127))))
-                    at += 2
+                running, size = status, 1 if PROGRAM_CHANGE <= status < PITCH_BEND else 2
+                # Many files in Lakh have data bytes over 127, which players clamp.
+                pieces.append(delta + bytes((status, min(track[at], 127), min(track[at + size - 1], 127))))
+                at += size
             elif status == META:
                 kind = track[at] & 0x7F
                 if kind == END_OF_TRACK:
-                    last_delta = head[:-1]
+                    last_delta = delta
                     break
                 body, at = _body(track, at + 1)
-                pieces.append(head + bytes((kind, 0)))
+                pieces.append(delta + bytes((META, kind, 0)))
                 bodies.append(body)
             else:
                 if status in (SYSEX, ESCAPE):
@@ -138,19 +127,30 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
                 else:
                     warnings.add("illegal_midi_event")
                     body, at = b"", at + _CABLE_MESSAGES.get(status, 0)
-                pieces.append(head[:-1] + bytes((SYSEX, 0, 0)))
+                pieces.append(delta + bytes((SYSEX, 0, 0)))
                 bodies.append(body.removeprefix(b"\xf0"))
-            check_limit(len(pieces), 2 * MAX_OTHER_EVENTS, "events that are not notes or controllers")
-    except IndexError:
+    except (IndexError, ValueError):
         warnings.add("damaged_track")
+    # Each such event makes a piece, and so does the run before it.
+    check_limit(len(pieces) / 2, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
     pieces.append(last_delta + bytes((META, END_OF_TRACK, 0)))
     bodies.append(b"")
+
+
+def _head(track: bytes, at: int, running: int) -> tuple[bytes, int, int]:
+    """The bytes of an event's delta time, its status, and the position of its data."""
+    end = at + 1 if track[at] < 0x80 else _quantity_end(track, at)
+    if track[end] >= 0x80:
+        return track[at:end], track[end], end + 1
+    if not running:
+        raise ValueError("the first event has no status")
+    return track[at:end], running, end
 
 
 def _quantity_end(track: bytes, at: int) -> int:
     if found := _QUANTITY.match(track, at):
         return found.end()
-    raise IndexError
+    raise ValueError("a number is cut short or too long")
 
 
 def _body(track: bytes, at: int) -> tuple[bytes, int]:
@@ -161,7 +161,7 @@ def _body(track: bytes, at: int) -> tuple[bytes, int]:
         for byte in track[at:start]:
             size = size << 7 | byte & 0x7F
     if start + size > len(track):
-        raise IndexError
+        raise ValueError("an event runs past the end of its track")
     return track[start : start + size], start + size
 
 

@@ -48,10 +48,10 @@ _XG_SETTINGS = {0x01: "bank", 0x03: "program", 0x07: "drums", 0x08: "key shift"}
 
 
 class Setting(NamedTuple):
-    """How a channel's notes sound, from the event at `index` on."""
+    """How a channel's notes sound, from one event on."""
 
     channel: int
-    index_from: int
+    first_index: int
     sound: int
     semitones: int
 

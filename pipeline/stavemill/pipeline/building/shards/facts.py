@@ -103,10 +103,10 @@ def _count_empty_bars(score: Score) -> tuple[int, int]:
 
 def _top_line(score: Score) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each distinct onset of a pitched note, and the highest pitch that starts there. Drums play no line."""
-    is_pitched = ~score.is_drum
-    onset = score.onset[is_pitched]
-    firsts = np.flatnonzero(np.diff(onset, prepend=-1))
-    return onset[firsts], np.maximum.reduceat(score.pitch[is_pitched], firsts)
+    pitched = np.flatnonzero(~score.is_drum)
+    onset = score.onset[pitched]
+    firsts = np.flatnonzero(onset != np.append(-1, onset[:-1]))
+    return onset[firsts], np.maximum.reduceat(score.pitch[pitched], firsts)
 
 
 def _even_rhythm(onsets: NDArray[np.int64]) -> float:
