@@ -1,11 +1,13 @@
 """The MIDI reader against FluidSynth's player: each note's onset, pitch and instrument."""
 
+import io
 import random
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import mido
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,7 @@ from stavemill.common.tables import markdown_table
 from stavemill.formats import ScoreError, read_midi
 from stavemill.formats.audio import find_soundfont
 from stavemill.score import Score
-from stavemill.score.ticks import to_seconds
+from stavemill.score.ticks import DEFAULT_TEMPO, to_seconds
 
 # Each finds in a file's bytes something that FluidSynth is known to pass over.
 _PASSED_OVER = {
@@ -61,7 +63,9 @@ def differences(score: Score, played: NDArray[np.int64]) -> tuple[Counter, list[
 
     ours, theirs = strikes(score.onset, score.pitch, score.sound), strikes(*played.T)
     longest_tick = np.diff(to_seconds(score, [score.onset, score.onset + 1]), axis=0).max()
-    slack = 1.25 * BLOCK_SECONDS + longest_tick
+    # FluidSynth reports the tick that its block reached, which looks later still if the tempo falls there.
+    rates = np.array([DEFAULT_TEMPO, *(tempo.quarters_per_minute for tempo in score.tempos)])
+    slack = 1.25 * BLOCK_SECONDS * (rates[:-1] / rates[1:]).max(initial=1) + longest_tick
     differing, theirs = without_matches(ours, theirs, slice(1, 3), slack)
     other_pitch, theirs = without_matches(differing, theirs, slice(1, 2), slack)
     unmatched, theirs = without_matches(other_pitch, theirs, slice(0), slack)
@@ -80,13 +84,20 @@ def is_at_a_change(score: Score, differing: list[Strike], player: Player) -> boo
     return gaps.size > 0 and bool((gaps.min(axis=1) < 2 * BLOCK_SECONDS).all())
 
 
-def cause_of(data: bytes, score: Score, differing: list[Strike], player: Player) -> str | None:
+def count_strikes(data: bytes) -> int:
+    tracks = mido.MidiFile(file=io.BytesIO(data), clip=True).tracks
+    return sum(1 for track in tracks for message in track if message.type == "note_on" and message.velocity)
+
+
+def cause_of(data: bytes, score: Score, n_played: int, differing: list[Strike], player: Player) -> str | None:
     if _DAMAGE.intersection(score.warnings):
         return "The file is damaged"
     if "reset_after_programs" in score.warnings:
         return "An opening reset wipes the programs of other tracks"
     if is_at_a_change(score, differing, player):
         return "A note and a program change fall in one of FluidSynth's blocks"
+    if n_played != len(score) == count_strikes(data):
+        return "FluidSynth misreads the file: mido counts the same notes as stavemill"
     return next((cause for cause, mark in _PASSED_OVER.items() if re.search(mark, data, re.DOTALL)), None)
 
 
@@ -113,8 +124,8 @@ def report(folder: Path, n_files: int) -> None:
         counts, differing = differences(score, played)
         outcomes["Some notes differ" if counts else "Every note agrees"] += 1
         if counts:
-            cause = cause_of(data, score, differing, player) or f"Unexplained: {path.relative_to(folder)}"
-            by_cause[cause].update(counts, files=1)
+            cause = cause_of(data, score, len(played), differing, player)
+            by_cause[cause or f"Unexplained: {path.relative_to(folder)}"].update(counts, files=1)
         if outcomes["Every note agrees"] + outcomes["Some notes differ"] == n_files:
             break
 

@@ -33,7 +33,7 @@ _BANK_IS_DRUMS: dict[str | None, dict[int, bool]] = {
 
 # Each pattern is a message's data, in which the second byte names a device.
 _RESET = re.compile(
-    rb"(?P<GM>\x7e.\x09\x01)|(?P<GM2>\x7e.\x09\x03)|(?P<GS>\x41.\x42\x12[\x00\x40]\x00\x7f[\x00\x01])"
+    rb"(?P<GM>\x7e.\x09\x01)|(?P<GM2>\x7e.\x09\x03)|(?P<GS>\x41.\x42\x12[\x00\x40]\x00\x7f[\x00\x01\x7f])"
     rb"|(?P<XG>\x43[\x10-\x1f]\x4c\x00\x00[\x7e\x7f])",
     re.DOTALL,
 )
