@@ -15,6 +15,7 @@ from stavemill.formats import ScoreError, limits, read, read_bytes
 from tests.formats.musescore.test_reader import CASES as MUSESCORE_CASES
 from tests.formats.musicxml.test_reader import CASES as MUSICXML_CASES
 from tests.formats.notation.builders import chord, measure, mscx, musicxml, note, zipped
+from tests.formats.notation.test_expression import as_musescore, as_musicxml
 
 CASES = Path(__file__).parent / "cases"
 GOOD = musicxml([note("C4")] * 4)
@@ -171,6 +172,8 @@ def check_mutations(seed, count):
     """Read mutated scores, and return how many were still scores."""
     originals = [path.read_bytes() for path in sorted(CASES.iterdir()) if path.suffix != ".json"]
     originals += [case[0] for case in (*MUSICXML_CASES.values(), *MUSESCORE_CASES.values())]
+    sketch = "=90+p+<:2 sfz+Ped:2 rit.:2+pizz. f+>:1+) a_tempo cresc."
+    originals += [as_musicxml(sketch, program=40), as_musescore(sketch, program=40)] * 10
     rng, n_read = random.Random(seed), 0
     for _ in range(count):
         try:

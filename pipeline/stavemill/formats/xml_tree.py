@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from pugixml import pugi
 
-from stavemill.common.text import decode_text
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_XML_DEPTH, MAX_XML_TAGS, check_limit
 
@@ -34,8 +33,6 @@ def parse_xml(data: bytes | bytearray, is_utf8: bool = False) -> Node:
     if len(data) > MAX_XML_TAGS:
         check_limit(data.count(b"<") + data.count(b"="), MAX_XML_TAGS, "XML tags and attributes")
     encoding = pugi.ENCODING_UTF8 if is_utf8 else pugi.ENCODING_AUTO
-    if not is_utf8 and re.match(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))""", data):
-        return parse_xml(decode_text(bytes(data)).encode(), is_utf8=True)
     document = pugi.XMLDocument()
     result = document.load_buffer(data, len(data), _OPTIONS, encoding)
     if (not result or document.child("html")) and _WEB_PAGE.search(data[:1000]):

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from fractions import Fraction
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 
 from stavemill.formats import read, read_bytes, to_musicxml, write
-from stavemill.score import Key, Meter, Score, Track
+from stavemill.score import Key, Meter, Pedal, Score, Track
 from tests.formats.made_scores import TRACKS, full_score, melody, notes_of, scores
 
 TYPES = [
@@ -62,7 +63,8 @@ def random_score(resolution, meter):
     chance, n = np.random.default_rng(0), 90
     onset, duration = chance.integers(0, 24 * resolution, n), chance.integers(1, 3 * resolution, n)
     pitch, track = chance.integers(40, 80, n), chance.integers(0, 3, n)
-    return Score.from_notes(resolution, onset, duration, pitch, track, TRACKS, meters=(Meter(0, *meter),))
+    details = {"meters": (Meter(0, *meter),), "pedals": (Pedal(0, 7, 30), Pedal(0, 30, 100))}
+    return Score.from_notes(resolution, onset, duration, pitch, track, TRACKS, 30 + onset // 4, **details)
 
 
 def test_details_read_back():
@@ -211,3 +213,77 @@ def test_musescore_opens_it_and_finds_the_same_notes(tmp_path, meter):
     command = ["mscore3", "-o", "out.musicxml", "in.musicxml"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, timeout=120)
     assert notes_of(read(tmp_path / "out.musicxml")) == notes_of(score)
+
+
+def marks(score, tag):
+    return [mark for direction in tree(score).iter("direction-type") for mark in direction.iterfind(tag)]
+
+
+@pytest.mark.parametrize("durations", [[12] * 600, list(range(1, 601))], ids=["one length", "many lengths"])
+def test_a_heap_of_unisons_stays_on_its_staff(durations):
+    score = Score.from_notes(12, 0, durations, 60, tracks=[Track(40)])
+    assert len(tree(score).findall("part")) == 1
+    assert notes_of(back(score)) == notes_of(score)
+
+
+def test_held_notes_take_room_in_step_with_their_number():
+    def size(n):
+        return len(to_musicxml(Score.from_notes(12, np.arange(n), n, 40 + np.arange(n) % 50)))
+
+    assert size(800) < 2.2 * size(400)
+
+
+@pytest.mark.parametrize("fifths", [-7, 0, 7])
+def test_every_pitch_is_in_an_octave_that_musicxml_has(fifths):
+    score = melody(1, [1] * 128, list(range(128)), keys=(Key(0, fifths, "minor"),))
+    assert {int(octave.text) for octave in tree(score).iter("octave")} == set(range(10))
+    assert notes_of(back(score)) == notes_of(score)
+
+
+def test_there_is_always_a_title():
+    assert tree(melody(1, [1])).findtext("work/work-title") == "Untitled"
+    assert back(melody(1, [1])).title is None
+
+
+def test_a_large_band_gets_smaller_staves():
+    def millimetres(n):
+        return float(
+            tree(Score.from_notes(1, 0, 1, 72, range(n), [Track(40)] * n)).findtext(".//millimeters")
+        )
+
+    assert millimetres(4) == 7 and 30 * 3 * millimetres(30) < 297
+
+
+@pytest.mark.parametrize(
+    ("velocities", "names"),
+    [
+        ([64] * 8, []),
+        ([49] * 6 + [96] * 10, ["p", "f"]),
+        ([100, 70, 85, 66] * 8, ["mf"]),
+        ([49] * 9 + [112] + [49] * 10, ["p"]),
+        ([80] * 12 + [96] * 4 + [80] * 12, ["mf"]),
+    ],
+)
+def test_dynamics_follow_the_level_and_not_each_note(velocities, names):
+    score = melody(1, [1] * len(velocities), velocity=velocities)
+    assert [mark.tag for mark in marks(score, "dynamics/*")] == names
+    assert back(score).velocity.tolist() == velocities
+
+
+def test_a_dynamic_stands_at_the_note_where_the_level_changes():
+    velocities = [49] * 6 + [96] * 10
+    marks_only = re.sub(rb' dynamics="[^"]*"', b"", to_musicxml(melody(1, [1] * 16, velocity=velocities)))
+    assert read_bytes(marks_only, "a.musicxml").velocity.tolist() == velocities
+
+
+def test_the_pedal_is_marked_at_the_nearest_notes():
+    again = back(melody(12, [12] * 8, pedals=(Pedal(0, 2, 25), Pedal(0, 27, 96))))
+    assert (np.array(again.pedals) / again.resolution).tolist() == [[0, 0, 2], [0, 2, 8]]
+
+
+@pytest.mark.parametrize(("onsets", "n_parts"), [([0, 1, 2, 3], 1), ([0, 0, 2, 3], 2)])
+def test_a_players_pizzicato_shares_the_staff_if_words_can_say_it(onsets, n_parts):
+    tracks = [Track(42, False, "Cello"), Track(45, False, "Cello")]
+    score = Score.from_notes(1, onsets, 1, 48, [0, 1, 1, 0], tracks)
+    assert len(tree(score).findall("part")) == n_parts
+    assert notes_of(back(score)) == notes_of(score)

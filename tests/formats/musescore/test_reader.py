@@ -101,6 +101,46 @@ CASES = {
         mscx(measure(chord(60) + time_signature(2, 4)) + measure(time_signature(2, 4) + chord(62, "half"))),
         "0+4:60 4+2:62",
     ),
+    "from 4.5 a courtesy meter says so": (
+        mscx(
+            measure(chord(60) + time_signature(2, 4, "<isCourtesy>1</isCourtesy>"))
+            + measure(chord(62) + time_signature(2, 4))
+            + measure(chord(64, "half")) * 2,
+            version="4.50",
+        ),
+        "0+4:60 4+4:62 8+2:64 10+2:64",
+    ),
+    "a capo in text adds to an ottava, until it is taken off": (
+        mscx(
+            measure(
+                '<StaffText><capo fretId="3"/></StaffText>' + ottava("8va", HALF_BAR) + chord(60, "half") * 2
+            )
+            + measure('<StaffText><capo fretId="1"/></StaffText>' + chord(60)),
+            version="3.02",
+        ),
+        "0+2:74 2+2:62 4+4:60",
+    ),
+    "a partial capo, one that is off, and one that has moved the notes itself": (
+        mscx(
+            measure(
+                '<Capo><fretPosition>2</fretPosition><string no="5"><apply>0</apply></string></Capo>'
+                + chord(40, "half", in_note="<string>5</string>")
+                + chord(45, "half", in_note="<string>4</string>")
+            )
+            + measure("<Capo><active>0</active></Capo>" + chord(45))
+            + measure("<Capo><transposeMode>1</transposeMode></Capo>" + chord(45))
+            + measure("<Capo/>" + chord(45))
+        ),
+        "0+2:40 2+2:47 4+4:45 8+4:45 12+4:46",
+    ),
+    "a small cutaway staff is an ossia": (
+        mscx(
+            measure(chord(72)),
+            measure(chord(60)),
+            setups=["<StaffType><small>1</small></StaffType><cutaway>1</cutaway>", ""],
+        ),
+        "0+4:60",
+    ),
     "linked staves by number": (
         mscx(
             measure(chord(48)),
@@ -223,6 +263,43 @@ def test_programs_follow_channel_switches_and_instrument_changes():
     ]
     score = score_of(mscx("".join(measure(mark + chord(60)) for mark in marks), instrument=violin))
     assert (score.program.tolist(), score.warnings) == ([40, 45, 40, 41], ("guessed_program",))
+
+
+def line(element):
+    return f"<Spanner>{element}<next><location><measures>1</measures></location></next></Spanner>"
+
+
+def test_lines_that_state_their_playback():
+    slower = "<GradualTempoChange><tempoChangeFactor>0.5</tempoChangeFactor></GradualTempoChange>"
+    softer = "<HairPin><subtype>3</subtype><veloChange>40</veloChange></HairPin>"
+    bars = measure("<Tempo><tempo>2</tempo></Tempo>" + line(slower) + line(softer) + chord(60, "half") * 2)
+    bars += measure(chord(60)) * 6 + measure("<Tempo><tempo>9</tempo><type>aTempo</type></Tempo>" + chord(60))
+    score = score_of(mscx(bars))
+    assert score.tempos == ((0, 120), (1, 100), (2, 80), (3, 60), (28, 120))
+    assert (score.velocity[:3].tolist(), score.warnings) == ([64, 44, 24], ())
+
+
+def test_version_2_lines():
+    lines = '<HairPin id="1"><subtype>0</subtype></HairPin><Pedal id="2"/>'
+    ends = '<endSpanner id="1"/><endSpanner id="2"/><Dynamic><subtype>f</subtype></Dynamic>'
+    score = score_of(old(lines + chord(60, "half") * 2, ends + chord(60)))
+    assert (score.velocity.tolist(), score.pedals) == ([64, 80, 96], ((0, 0, 4),))
+
+
+def test_a_dynamic_of_symbols_and_words():
+    text = "<text><sym>dynamicSforzando</sym><sym>dynamicForte</sym> subito</text>"
+    mark = f"<Dynamic><subtype>other-dynamics</subtype><velocity>100</velocity>{text}</Dynamic>"
+    assert score_of(mscx(measure(mark + chord(60, "half") * 2))).velocity.tolist() == [100, 64]
+
+
+def test_a_capo_moves_the_key():
+    marks = "<KeySig><concertKey>1</concertKey></KeySig><Capo><fretPosition>2</fretPosition></Capo>"
+    assert score_of(mscx(measure(marks + chord(60)))).keys == ((0, 3, None),)
+
+
+def test_a_singer_on_an_oboe():
+    singer = '<instrumentId>voice.vocals</instrumentId><Channel><program value="68"/></Channel>'
+    assert score_of(mscx(measure(chord(60)), instrument=singer)).instruments == ["voices"]
 
 
 def test_a_jump_in_styled_words():

@@ -333,3 +333,88 @@ def test_the_key_is_that_of_a_part_in_c():
     horn = attributes(f"<key><fifths>0</fifths></key>{in_f}") + note("C4")
     violin = attributes("<key><fifths>-4</fifths></key>") + note("C4")
     assert score_of(musicxml([horn], [violin])).keys == ((0, -4, None),)
+
+
+def test_text_that_is_not_the_utf_8_that_it_claims_to_be():
+    title = "Après un rêve, mélodie"
+    text = musicxml([note("C4")], header=f"<movement-title>{title}</movement-title>").decode()
+    assert score_of(f'<?xml version="1.0" encoding="UTF-8"?>{text}'.encode("latin-1")).title == title
+
+
+def test_velocities_and_dynamics_on_notes():
+    marked = note("D4", 1, "<notations><dynamics><ff/></dynamics></notations>")
+    exact = note("E4", 1).replace("<note>", '<note dynamics="50">')
+    grace = note("B3", "", before="<grace/>")
+    bar = grace + note("C4", 1) + marked + exact + note("F4", 1)
+    assert score_of(musicxml([bar])).velocity.tolist() == [64, 112, 45, 112]
+
+
+def test_a_sforzando_with_a_playback_value_is_still_for_one_note():
+    mark = '<direction><direction-type><dynamics><sf/></dynamics></direction-type><sound dynamics="100"/></direction>'
+    assert score_of(musicxml([mark + note("C4", 2) * 2])).velocity.tolist() == [90, 64]
+
+
+def listed(program, sound_id=""):
+    named = f'<score-instrument id="I"><instrument-sound>{sound_id}</instrument-sound></score-instrument>'
+    return f'{named}<midi-instrument id="I"><midi-program>{program + 1}</midi-program></midi-instrument>'
+
+
+@pytest.mark.parametrize(
+    ("program", "bars", "programs"),
+    [
+        (40, ['<sound pizzicato="yes"/>' + note("C4"), '<sound pizzicato="no"/>' + note("C4")], [45, 40]),
+        (40, [note("C4").replace("<note>", '<note pizzicato="yes">'), note("C4")], [45, 40]),
+        (56, [note("C4"), "<sound><play><mute>straight</mute></play></sound>" + note("C4")], [56, 59]),
+    ],
+)
+def test_ways_of_playing_that_are_marked_for_playback(program, bars, programs):
+    assert score_of(musicxml(bars, instrument=listed(program))).program.tolist() == programs
+
+
+@pytest.mark.parametrize(
+    ("instrument", "name", "lyric", "program", "warnings"),
+    [
+        (listed(70, "voice.bass"), "", "", 52, ()),
+        (listed(53, "voice.alto"), "", "", 53, ()),
+        (listed(68), "Soprano", "<lyric/>", 52, ("guessed_voice",)),
+        (listed(33), "Bass", "", 33, ()),
+        (listed(68, "wind.reed.oboe"), "Voice", "<lyric/>", 68, ()),
+        (listed(0), "Piano", "<lyric/>", 0, ()),
+    ],
+)
+def test_singers(instrument, name, lyric, program, warnings):
+    score = score_of(musicxml([note("C4", 4, lyric)], instrument=instrument, name=name))
+    assert (score.program.tolist(), score.warnings) == ([program], warnings)
+
+
+def pedal(kind):
+    return f'<direction><direction-type><pedal type="{kind}"/></direction-type></direction>'
+
+
+@pytest.mark.parametrize(
+    ("marks", "presses", "warnings"),
+    [
+        ([pedal("start"), pedal("change"), pedal("discontinue")], [(0, 1), (1, 2)], ()),
+        ([pedal("start"), "", pedal("start")], [(0, 2), (2, 3)], ("unreleased_pedal",)),
+        (['<sound damper-pedal="yes"/>', '<sound damper-pedal="10"/>'], [(0, 1)], ()),
+    ],
+)
+def test_pedal(marks, presses, warnings):
+    score = score_of(musicxml([mark + note("C4", 1) for mark in [*marks, ""]]))
+    assert ([pedal[1:] for pedal in score.pedals], score.warnings) == (presses, warnings)
+
+
+def test_staves_that_are_not_played():
+    def typed(kind):
+        return attributes(f"<staff-details><staff-type>{kind}</staff-type></staff-details>")
+
+    other = [typed("editorial") + note("E4"), typed("regular") + note("F4"), typed("cue") + note("G4")]
+    assert notes_text(score_of(musicxml([note("C4")] * 3, other))) == "0+4:60 4+4:60 4+4:65 8+4:60"
+    assert notes_text(score_of(musicxml([typed("ossia") + note("E4")]))) == "0+4:64"
+
+
+def test_a_backup_after_a_negative_duration():
+    bar = triplet(2, 2, -3) + note("D4", 18) + backup(19) + note("E4", 24)
+    assert (
+        notes_text(score_of(musicxml([bar], divisions=6))) == "0+1/3:60 0+4:64 1/3+1/3:60 2/3+1/3:60 1+3:62"
+    )

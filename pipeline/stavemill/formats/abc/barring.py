@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from itertools import count, pairwise
+from collections.abc import Mapping
+from itertools import count, groupby, pairwise
 
 import numpy as np
 
@@ -99,14 +100,11 @@ def _written_score(tune: Tune, voices: list[Voice], channels: dict[Voice, int]) 
     return score
 
 
-def _changes(by_time: dict[float, object], edges: list[float]) -> list[Change]:
+def _changes(by_time: Mapping[float, object], edges: list[float]) -> list[Change]:
     """Those that alter the value. Of several at one place, the last counts."""
     by_place = {place_of(round(time, 11), edges): value for time, value in by_time.items()}
-    return [
-        Change(*place, value)
-        for (_, before), (place, value) in pairwise([(None, None), *by_place.items()])
-        if value != before
-    ]
+    changes = [Change(*place, value) for place, value in by_place.items()]
+    return [next(equal) for _, equal in groupby(changes, key=lambda change: change.value)]
 
 
 def _barlines(voices: list[Voice], cuts: list[float], warnings: set[str]) -> list[float]:

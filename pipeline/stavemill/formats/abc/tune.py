@@ -222,7 +222,7 @@ class Tune:
             if 0 <= program < 128:
                 own = self._voice and (self._voice.channel or self._voice)
                 self.programs.append(ProgramChange(now, program, channel or own))
-        elif command == "channel" and numbers:
+        elif command == "channel" and numbers and 1 <= numbers[0] <= 16:
             voice = self._voice or self._first_voice()
             voice.channel = numbers[0]
             voice.follow_fields()

@@ -94,9 +94,12 @@ def direction_elements(marks: list[Mark], bars: Bars) -> dict[int, str]:
     starts = bars.written.tolist()
     elements: dict[int, str] = defaultdict(str)
     for (tick, content, placement, staff), bar in zip(marks, in_bars.tolist(), strict=True):
-        offset = f'<offset sound="yes">{tick - starts[bar]}</offset>' if tick > starts[bar] else ""
-        elements[bar] += (
-            f'<direction placement="{placement}"><direction-type>{content}</direction-type>{offset}'
-            f"<staff>{staff}</staff></direction>\n"
+        element = (
+            f'<direction placement="{placement}"><direction-type>{content}</direction-type>'
+            f"<staff>{staff}</staff></direction>"
         )
+        if tick > starts[bar]:  # MuseScore 3 passes over an <offset>
+            distance = f"<duration>{tick - starts[bar]}</duration>"
+            element = f"<forward>{distance}</forward>{element}<backup>{distance}</backup>"
+        elements[bar] += element + "\n"
     return elements

@@ -22,6 +22,9 @@ _PROLOGUE = (
 )
 _FINAL_BARLINE = '<barline location="right"><bar-style>light-heavy</bar-style></barline>\n'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LONGEST_SHORT_NAME = 12
+_PAGE_MILLIMETRES = (210, 297, 15)
+"""Width, height and margin."""
 _MARKED_TEMPO_CHANGE = 0.1
 """Smaller changes are played but not printed, or a performance would have a mark on every beat."""
 
@@ -36,7 +39,15 @@ def to_musicxml(score: Score) -> bytes:
     bars = lay_bars(score)
     keys = bar_keys(score, bars.played[:-1])
     parts = engraved_parts(score, bars, keys) or [silent_part(bars)]
-    pieces = [_PROLOGUE, _heading(score), "<part-list>\n", *map(_score_part, parts), "</part-list>\n"]
+    listed = [_score_part(part, is_named_on_every_line=len(parts) > 2) for part in parts]
+    pieces = [
+        _PROLOGUE,
+        _heading(score),
+        _page(sum(len(part.clefs) for part in parts)),
+        "<part-list>\n",
+        *listed,
+        "</part-list>\n",
+    ]
     tempos = _tempo_elements(score, bars)
     measures = _measure_tags(bars)
     for part in parts:
@@ -62,13 +73,31 @@ def _element(tag: str, text: str | None, attributes: str = "") -> str:
 
 
 def _heading(score: Score) -> str:
-    work = f"<work>{_element('work-title', score.title or 'Untitled')}</work>\n"
+    title = " ".join((score.title or "").split()) or "Untitled"
+    work = f"<work>{_element('work-title', title)}</work>\n"
     credits = _element("creator", score.composer, ' type="composer"') + _element("rights", score.copyright)
     encoding = "<encoding><software>stavemill</software></encoding>"
     return f"{work}<identification>{credits}{encoding}</identification>\n"
 
 
-def _score_part(part: EngravedPart) -> str:
+def _page(n_staves: int) -> str:
+    """A4, with staves small enough for one line of all the parts to fit."""
+    width, height, margin = _PAGE_MILLIMETRES
+    # A staff takes three times its own height, with its ledger lines and marks, and the title takes two staves.
+    staff_millimetres = max(2.0, min(7.0, (height - 2 * margin) / (3 * (n_staves + 2))))
+
+    def tenths(tag: str, millimetres: float) -> str:
+        return f"<{tag}>{40 * millimetres / staff_millimetres:.0f}</{tag}>"
+
+    margins = "".join(tenths(f"{side}-margin", margin) for side in ("left", "right", "top", "bottom"))
+    return (
+        f"<defaults><scaling><millimeters>{staff_millimetres:.2f}</millimeters><tenths>40</tenths></scaling>"
+        f"<page-layout>{tenths('page-height', height)}{tenths('page-width', width)}"
+        f'<page-margins type="both">{margins}</page-margins></page-layout></defaults>\n'
+    )
+
+
+def _score_part(part: EngravedPart, is_named_on_every_line: bool) -> str:
     program, is_drum, name = part.track
     sound = INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if is_drum else program]].replace("-", " ").title()
     if is_drum:
@@ -82,6 +111,7 @@ def _score_part(part: EngravedPart) -> str:
     return "".join(
         [
             f'<score-part id="{part.id}">{_element("part-name", name or sound)}',
+            _element("part-abbreviation", _short_name(name, sound) if is_named_on_every_line else None),
             *(
                 f'<score-instrument id="{key}">{_element("instrument-name", text)}</score-instrument>'
                 for key, text in names.items()
@@ -93,6 +123,10 @@ def _score_part(part: EngravedPart) -> str:
             "</score-part>\n",
         ]
     )
+
+
+def _short_name(name: str, sound: str) -> str:
+    return next((text for text in (name, sound) if 0 < len(text) <= _LONGEST_SHORT_NAME), sound.split()[-1])
 
 
 def _measure_tags(bars: Bars) -> list[str]:
@@ -140,7 +174,7 @@ def _tempo_elements(score: Score, bars: Bars) -> dict[int, str]:
     marked_bar, marked = -1, 0.0
     for (_, qpm), bar, ticks in zip(tempos, *(place.tolist() for place in places), strict=True):
         offset = f'<offset sound="yes">{ticks}</offset>' if ticks else ""
-        mark = "<words/>"
+        mark = "<words>\u00a0</words>"  # MuseScore prints a number in place of empty words
         if bar > marked_bar and abs(qpm - marked) > _MARKED_TEMPO_CHANGE * marked:
             marked_bar, marked = bar, qpm
             mark = f"<metronome><beat-unit>quarter</beat-unit><per-minute>{qpm:.0f}</per-minute></metronome>"

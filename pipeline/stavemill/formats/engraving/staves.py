@@ -11,7 +11,8 @@ from stavemill.score import Track
 
 VOICES_PER_STAFF = 4
 """On one staff: all that notation programs have."""
-_KEYBOARDS = {*range(9), *range(16, 22), 46}
+_KEYBOARDS = {*range(9), *range(16, 22), 46, *range(48, 52), *range(88, 96)}
+"""With the harp, and the strings and pads that a band plays from a keyboard."""
 _MOST_HELD_NOTES, _THINNED_NOTES = 32, 8
 _MIDDLE_C = 60
 _SPLITS = np.arange(53, 68)
