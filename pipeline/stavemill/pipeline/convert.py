@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.outputs import Outputs
-from stavemill.common.parallel import in_processes
+from stavemill.common.parallel import map_on_cores
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
@@ -72,7 +72,7 @@ def convert(
         kinds = ", ".join(sorted(formats.SCORE_SUFFIXES))
         raise StavemillError(f"There are no scores in {', '.join(map(str, sources))}. Scores end in {kinds}.")
     conversions, outputs = [], Outputs(folder, overwrite)
-    results = in_processes(partial(_render, suffix), [item.read for item in inputs])
+    results = map_on_cores(partial(_render, suffix), [item.read for item in inputs])
     for item, target, rendered in zip(inputs, _targets(inputs, folder, suffix), results, strict=True):
         conversions.append(_save(item, target, rendered, outputs))
         if report:

@@ -88,14 +88,19 @@ def _are_shifted(group: Ints, onset: Ints, end: Ints, resolution: int) -> NDArra
     """Which notes seem to have been given the release of the next, because a lost one turns up much later.
 
     They form a chain in which each overlaps the next, as legato notes may. It gives itself away by a long note
-    that goes on well after its key is struck again.
+    that goes on well after its key is struck again. A short chain needs one that is twice as long.
     """
-    overlap = np.append(np.where(group[1:] == group[:-1], end[:-1] - onset[1:], 0), 0)[: len(group)]
-    is_suspect = (end - onset > LONG_NOTE_QUARTERS * resolution) & (overlap > resolution // 8)
-    if not is_suspect.any():
-        return is_suspect
-    chain = np.append(0, np.cumsum(overlap[:-1] <= 0))
-    return ((np.bincount(chain, is_suspect) > 0) & (np.bincount(chain) > 2))[chain]
+    overlap = np.where(group[1:] == group[:-1], end[:-1] - onset[1:], 0)
+    quarters = (end[:-1] - onset[:-1]) / resolution
+    suspects = np.flatnonzero(
+        (quarters > LONG_NOTE_QUARTERS) & (overlap > resolution // 8) & (onset[1:] > onset[:-1])
+    )
+    if not len(suspects):
+        return np.zeros(len(group), np.bool_)
+    chain = np.append(0, np.cumsum(overlap <= 0))
+    n_notes = np.bincount(chain)[chain[suspects]]
+    is_proof = np.where(quarters[suspects] > 2 * LONG_NOTE_QUARTERS, n_notes > 2, n_notes > 5)
+    return np.isin(chain, chain[suspects[is_proof]])
 
 
 def _have_partners(group: Ints, strikes: NDArray[np.bool_]) -> NDArray[np.bool_]:
