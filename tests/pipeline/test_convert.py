@@ -5,6 +5,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.formats import FORMAT_SUFFIX, read, write
+from stavemill.formats.audio import can_render_audio
 from stavemill.pipeline.convert import convert
 from tests.formats.made_scores import full_score, melody, notes_of
 
@@ -126,3 +127,27 @@ def test_names_that_a_mac_takes_for_one_do_not_clash():
     assert [done.target.suffixes for done in convert(["a", "b"], "muspy", "out")] == [
         [".mid", ".json"], [".mid-2", ".json"],
     ]  # fmt: skip
+
+
+def test_the_command_counts_every_file_and_names_the_guesses():
+    write(full_score(), "in/song.json")
+    Path("in/notes.txt").write_text("Not a score.")
+    Path("in/.git").mkdir()
+    done = subprocess.run(["pipeline", "convert", "in", "--to", "png"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "1 converted to converted\n")
+    assert "2 other files or folders" in done.stderr and "overfull_bar (1)" in done.stderr
+
+
+@pytest.mark.skipif(not can_render_audio(), reason="needs FluidSynth and a SoundFont")
+def test_a_piece_too_long_for_audio_fails_alone():
+    write_tunes("short.mid")
+    write(melody(1, [100_000]), "long.mid")
+    long, short = convert(["long.mid", "short.mid"], "wav", "out")
+    assert long.status == "failed" and long.message.startswith("long.mid: The piece lasts")
+    assert short.target.read_bytes().startswith(b"RIFF")
+
+
+def test_audio_without_fluidsynth_is_refused_before_any_work(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(StavemillError, match="needs FluidSynth"):
+        convert(["absent.mid"], "wav", "out")

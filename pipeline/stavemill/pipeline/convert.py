@@ -12,10 +12,11 @@ from typing import Literal, NamedTuple
 
 from stavemill import formats
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.common.outputs import Outputs
 from stavemill.common.parallel import map_on_cores
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.finding import find_scores
+from stavemill.formats.finding import find_scores, survey_files
 from stavemill.formats.reading import score_readers
 from stavemill.formats.writing import FORMAT_SUFFIX, check_can_write, to_bytes
 from stavemill.score import Score
@@ -80,6 +81,16 @@ def convert(
     return conversions
 
 
+def passed_over(sources: Sequence[Path], out: Path, conversions: Sequence[Conversion]) -> list[Path]:
+    """What else the folders among `sources` hold: files that are no scores, and whatever was not entered."""
+    known = {os.path.realpath(path) for done in conversions for path in (done.source, done.target)}
+    surveys = {source: survey_files(Folder(source), Folder(out)) for source in sources if source.is_dir()}
+    paths = (
+        source / name for source, found in surveys.items() for name in (*found.stamps, *found.passed_over)
+    )
+    return [path for path in paths if os.path.realpath(path) not in known]
+
+
 def _find_inputs(sources: list[Path], out: Path) -> Iterator[_Input]:
     seen: set[str] = set()
     for source in sources:
@@ -133,6 +144,8 @@ def _render(suffix: str, read: Callable[[], Score]) -> _Rendered | StavemillErro
         return _Rendered(to_bytes(score, suffix), score.warnings)
     except StavemillError as error:
         return error
+    except MemoryError:
+        return StavemillError("there is not enough memory to convert it. Free some, or split the score.")
 
 
 def _save(item: _Input, target: Path, rendered: _Rendered | StavemillError, outputs: Outputs) -> Conversion:

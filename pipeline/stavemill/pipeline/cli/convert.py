@@ -23,12 +23,14 @@ def convert_command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace your own files in DIR.")] = False,
 ) -> None:
     """Convert scores to MusPy JSON, MIDI, MusicXML, piano rolls or audio."""
-    from stavemill.pipeline.convert import convert
+    from stavemill.pipeline.convert import convert, passed_over
 
     conversions = convert(files, to.lower(), out, overwrite, _print_problem)
     counts = Counter(done.status for done in conversions)
     others = "".join(f", {counts[status]:,} {status}" for status in ("skipped", "failed") if status in counts)
     print(f"{counts['converted']:,} converted to {out}{others}")
+    if rest := passed_over(files, out, conversions):
+        print(f"{len(rest):,} other files or folders were passed over, such as {rest[0]}", file=sys.stderr)
     if guesses := Counter(name for done in conversions for name in done.warnings):
         named = ", ".join(f"{name} ({count:,})" for name, count in guesses.most_common())
         print(f"Read with warnings, which docs/reading.md explains: {named}", file=sys.stderr)
