@@ -1,10 +1,15 @@
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
 from stavemill.dataset import TorchSongs, open_dataset
+from stavemill.formats import to_midi
 from stavemill.tokenize import ENCODINGS
+from tests.dataset.works.pieces import tune
 from tests.pipeline.small_dataset import build_in_process
 
 
@@ -49,10 +54,49 @@ def test_the_beats_and_the_transposition_are_the_callers(dataset):
     assert max(window.pitch.max() for window in windows) <= whole.max() + 1
 
 
-def test_held_out_windows_are_the_untransposed_opening(dataset):
-    for item in TorchSongs(dataset, "valid", max_tokens=64):
-        window = pitches(dataset, item["input_ids"])
-        assert window.tolist() == pitches(dataset, dataset.tokens(item["id"]))[: len(window)].tolist() != []
+def notes(dataset, tokens):
+    score = dataset.tokenizer.decode(np.asarray(tokens))
+    return list(
+        zip(
+            score.pitch.tolist(),
+            score.duration.tolist(),
+            score.velocity.tolist(),
+            score.sound.tolist(),
+            strict=True,
+        )
+    )
+
+
+@pytest.mark.parametrize("max_tokens", [40, 1024])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_held_out_windows_hold_each_note_once_even_of_a_bar_that_fits_none(encoding, max_tokens, tmp_path):
+    """Sixty notes on one beat, a long silence, and a tune."""
+    cluster = tune(1, 160)
+    onset = np.where(np.arange(160) < 60, 0, cluster.onset + 100 * cluster.resolution)
+    pitch = np.where(np.arange(160) < 60, np.arange(160) % 60 + 30, cluster.pitch)
+    (tmp_path / "a.mid").write_bytes(to_midi(replace(cluster, onset=onset, pitch=pitch)))
+    (tmp_path / "metadata.csv").write_text("path,split\na.mid,test\n")
+    build_in_process(tmp_path, tmp_path / "dataset", encoding=encoding, keep="all")
+    dataset = open_dataset(tmp_path / "dataset")
+    items = list(TorchSongs(dataset, "test", max_tokens))
+    assert len(items) > 2 and max(len(item["input_ids"]) for item in items) <= max_tokens
+    whole = notes(dataset, dataset.tokens(items[0]["id"]))
+    assert sorted(note for item in items for note in notes(dataset, item["input_ids"])) == sorted(whole)
+    assert [item["input_ids"][-1] == 1 for item in items] == [False] * (len(items) - 1) + [True]
+
+
+def test_a_prefix_states_the_controls_and_is_no_label(dataset):
+    songs = pickle.loads(pickle.dumps(TorchSongs(dataset, "valid", 64, controls=["genre", "instrument"])))
+    assert songs.vocabulary == TorchSongs(dataset, controls="genre,instrument").vocabulary
+    item = next(item for item in songs if item["genres"])
+    prefix = [songs.vocabulary[token] for token in item["input_ids"][: item["n_prefix"]]]
+    assert prefix == [
+        *("start-of-song", "start-of-tags", f"tag_{item['genres'][0]}"),
+        *("start-of-program", f"program_{item['instruments'][0]}", "start-of-notes"),
+    ]
+    batch = songs.collate([item])
+    assert len(item["input_ids"]) <= 64 and batch["input_ids"][0].tolist() == item["input_ids"].tolist()
+    assert batch["labels"][0, 1:].tolist() == [-100] * 5 + item["input_ids"][6:].tolist()
 
 
 def test_a_loader_with_workers_gives_padded_batches_that_a_seed_repeats(dataset):

@@ -1,6 +1,7 @@
 """A split as a PyTorch dataset, for trainers other than stavemill's own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from stavemill.common import StavemillError
 from stavemill.dataset.opening import Dataset
-from stavemill.tokenize.encoding import END_OF_SONG, START_OF_SONG
+from stavemill.dataset.tiling import Tile, share_of, tile_song
+from stavemill.tokenize.encoding import END_OF_SONG
+from stavemill.tokenize.grid import Ints
+from stavemill.tokenize.labels import SongControls, control_choices
+from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.tokenize.windows import (
     TRANSPOSE,
     WINDOW_TOKENS,
@@ -22,15 +27,18 @@ from stavemill.tokenize.windows import (
 IGNORED_LABEL = -100
 """What `torch.nn.functional.cross_entropy` and Transformers leave out of the loss."""
 _FEWEST_TOKENS = 32
+_DOUBLED_PARTS = 16
+"""Room in a prefix for instruments that it names more than once."""
 _DESCRIPTIONS = ("id", "genres", "instruments")
 
 
 class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
-    """One item a song: its `input_ids`, and the `id`, `genres` and `instruments` of the whole song.
+    """Items of `input_ids` and `n_prefix`, with the song's `id`, `genres`, `instruments` and own columns.
 
-    With `max_tokens`, `input_ids` is a window of whole notes and at most `max_beats`, after start-of-song.
-    In `train` the window is placed and transposed at random, by torch's generator, so `torch.manual_seed`
-    repeats it. In `valid` and `test` it is the song's opening. With `max_tokens=None` it is the whole song.
+    `input_ids` is a prefix that states the `controls`, then a window of whole notes and at most `max_beats`.
+    In `train` an item is a song, whose window is placed and transposed at random by torch's generator, so
+    `torch.manual_seed` repeats it. In `valid` and `test` the items are successive windows, which hold each
+    note once. With `max_tokens=None` an item is a whole song.
     """
 
     def __init__(
@@ -40,41 +48,88 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         max_tokens: int | None = WINDOW_TOKENS,
         transpose: bool | int = True,
         max_beats: int | None = None,
+        controls: Sequence[str] = (),
     ) -> None:
         if max_tokens is not None and max_tokens < _FEWEST_TOKENS:
             raise StavemillError(f"max_tokens must be at least {_FEWEST_TOKENS}, or None for whole songs.")
         self.dataset = dataset
         self.max_tokens = max_tokens
         self.max_beats = max_beats or beats_for(max(max_tokens or 0, WINDOW_TOKENS))
-        self._is_random = split == "train"
-        most_semitones = TRANSPOSE if transpose is True else int(transpose)
-        self._shifts = transpositions(most_semitones if self._is_random else 0)
-        # Arrow columns, since each loader process would end up with its own copy of Python objects.
-        self._songs = dataset.songs(split).select(["shard", "row", *_DESCRIPTIONS]).combine_chunks()
+        self._shifts = transpositions(TRANSPOSE if transpose is True else int(transpose))
+        names = controls.split(",") if isinstance(controls, str) else controls
+        # From the training songs, so that every split has the same tokens.
+        choices = control_choices(names, dataset.songs("train"))
+        self._vocabulary = Vocabulary(dataset.vocabulary, {}).with_controls(choices)
+        self.vocabulary = tuple(self._vocabulary.tokens)
+        """The dataset's tokens, then those of the controls."""
+
+        # Arrow and NumPy, since each loader process would end up with its own copy of Python objects.
+        songs = dataset.songs(split)
+        self._descriptions = songs.select([*_DESCRIPTIONS, *dataset.own_columns]).combine_chunks()
+        self._places = np.column_stack((songs["shard"], songs["row"]))
+        self._split = split
+        self._prefix_room = self._controls.prefix_room + (_DOUBLED_PARTS if "instrument" in choices else 0)
+        self._tiles = None if max_tokens is None or split == "train" else self._tile_songs(max_tokens)
+
+    @cached_property
+    def _controls(self) -> SongControls:
+        return SongControls(self.dataset.tokenizer, self._vocabulary, self.dataset.songs(self._split))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Controls hold functions, which do not pickle. A loader that spawns makes them again.
+        bare = Vocabulary(self._vocabulary.tokens, self._vocabulary.choices)
+        return {name: value for name, value in vars(self).items() if name != "_controls"} | {
+            "_vocabulary": bare
+        }
 
     def __len__(self) -> int:
-        return self._songs.num_rows
+        return len(self._places if self._tiles is None else self._tiles)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        song = {name: self._songs[name][index].as_py() for name in self._songs.column_names}
-        tokens: Any
-        tokens, signatures = self.dataset.song_arrays(song.pop("shard"), song.pop("row"))
-        if self.max_tokens is not None:
-            encoding = self.dataset.tokenizer
-            where, which = torch.rand(2).tolist() if self._is_random else (0.0, 0.0)
-            start, stop = place_window(encoding, tokens, where, self.max_tokens - 1, self.max_beats)
+        song = range(len(self))[index] if self._tiles is None else int(self._tiles[index, 0])
+        tokens, signatures = self.dataset.song_arrays(*self._places[song].tolist())
+        encoding, shift = self.dataset.tokenizer, 0
+        if self.max_tokens is None:
+            tile = Tile(1, len(tokens) - 1)
+        elif self._tiles is not None:
+            tile = Tile(*self._tiles[index, 1:].tolist())
+        else:
+            where, which = torch.rand(2).tolist()
+            room = self.max_tokens - self._room_for_prefix(song)
+            tile = Tile(*place_window(encoding, tokens, where, room, self.max_beats))
             shift = self._shifts[int(which * len(self._shifts))]
-            window = cut_window(encoding, tokens, signatures, start, stop, shift)
-            tokens = np.append(START_OF_SONG, window.tokens)
-        return {"input_ids": torch.from_numpy(tokens.astype(np.int64)), **song}
+        window = cut_window(encoding, tokens, signatures, tile.start, tile.stop, shift)
+        prefix = self._vocabulary.prefix(self._controls.of(song, window), self._room_for_prefix(song))
+        music = tokens[1:] if self.max_tokens is None else window.tokens
+        if tile.n_shares > 1:
+            music = share_of(encoding, window.tokens, tile.share, tile.n_shares)
+        return {
+            **{name: self._descriptions[name][song].as_py() for name in self._descriptions.column_names},
+            "input_ids": torch.from_numpy(np.concatenate((prefix, music), dtype=np.int64)),
+            "n_prefix": len(prefix),
+        }
+
+    def _room_for_prefix(self, song: int) -> int:
+        room = int(self._prefix_room[song])
+        return room if self.max_tokens is None else min(room, self.max_tokens // 2)
+
+    def _tile_songs(self, max_tokens: int) -> Ints:
+        """A row for each window: its song, then its `Tile`."""
+        rows = []
+        for song, place in enumerate(self._places.tolist()):
+            tokens, _ = self.dataset.song_arrays(*place)
+            room = max_tokens - self._room_for_prefix(song)
+            rows += [
+                (song, *tile) for tile in tile_song(self.dataset.tokenizer, tokens, room, self.max_beats)
+            ]
+        return np.array(rows, np.int64)
 
     @staticmethod
     def collate(items: Sequence[dict[str, Any]]) -> dict[str, torch.Tensor]:
         """Pad items into `input_ids`, `attention_mask` and unshifted `labels`, each [batch, longest]."""
         labels = pad_sequence([item["input_ids"] for item in items], True, IGNORED_LABEL)
         is_token = labels != IGNORED_LABEL
-        return {
-            "input_ids": labels.where(is_token, END_OF_SONG),
-            "attention_mask": is_token.long(),
-            "labels": labels,
-        }
+        input_ids = labels.where(is_token, END_OF_SONG)
+        for row, item in zip(labels, items, strict=True):
+            row[1 : item.get("n_prefix", 1)] = IGNORED_LABEL
+        return {"input_ids": input_ids, "attention_mask": is_token.long(), "labels": labels}
