@@ -29,7 +29,7 @@ _FOR_TRAINING = pa.schema(
         "id": pa.string(),
         "tokens": pa.list_(pa.uint16()),
         "signatures": pa.list_(pa.int32()),
-        "fingerprint": pa.binary(),
+        "fingerprint": pa.string(),
     }
 )
 
@@ -84,17 +84,21 @@ def _write_dataset(release: Folder, manifest_file: FileEntry, data: Sequence[Fil
             "muspy_file": pa.repeat(entry["path"], len(songs)),
             "muspy_row": rows,
         }
-        places.append(pa.table({"id": songs["id"], "fingerprint": songs["fingerprint"], **found_at}))
+        prints = [bytes.fromhex(each) for each in songs["fingerprint"].to_pylist()]
+        places.append(
+            pa.table(
+                {"id": songs["id"], "fingerprint": pa.array(prints, pa.binary(len(prints[0]))), **found_at}
+            )
+        )
 
     scores = _placed(listing, pa.concat_tables(places))
     songs = scores.filter(pc.equal(scores["status"], "ok"))
-    fingerprints = songs["fingerprint"].cast(pa.binary(len(songs["fingerprint"][0].as_py())))
     own = own_columns(manifest)
     manifest.pop("tokens_sha256", None)
     manifest |= {
         "counts": _counts(manifest["counts"], songs, len(scores)),
         "songs": write_table(out, "subsets/songs", with_every_column(scores, [*LISTING_COLUMNS, *own])),
-        "fingerprints": write_table(out, "subsets/fingerprints", pa.table({"fingerprint": fingerprints})),
+        "fingerprints": write_table(out, "subsets/fingerprints", songs.select(["fingerprint"])),
         "shards": shards,
     }
     catalog = write_table(out, "subsets/catalog", with_every_column(scores, [*COLUMNS, *own]))
@@ -116,7 +120,7 @@ def _training_columns(data_file: bytes, encoding: Encoding) -> pa.Table:
         for each in batch.to_pylist():
             score = read_muspy_json(each["muspy_json"].encode(), each["id"])
             song = encoding.encode(score)
-            values = each["id"], song.tokens, song.signatures.ravel(), fingerprint(score).tobytes()
+            values = each["id"], song.tokens, song.signatures.ravel(), fingerprint(score).tobytes().hex()
             rows.append(dict(zip(_FOR_TRAINING.names, values, strict=True)))
     return pa.Table.from_pylist(rows, _FOR_TRAINING)
 

@@ -1,13 +1,18 @@
 import shutil
+import wave
+from dataclasses import replace
 
 import muspy
 import pytest
+from PIL import Image
 
-from stavemill.common import StavemillError
+from stavemill.common import StavemillError, parallel
 from stavemill.dataset import open_dataset
 from stavemill.dataset.works.grouping import notes_hash
-from stavemill.formats import FORMAT_SUFFIX, read
-from stavemill.pipeline import export, query
+from stavemill.formats import FORMAT_SUFFIX, read, to_midi
+from stavemill.formats.audio import can_render_audio
+from stavemill.pipeline import export, publish, query
+from stavemill.score import Pedal
 from tests.pipeline.small_dataset import build_in_process, made_score, pipeline
 
 
@@ -19,7 +24,7 @@ def stems(exported):
     return sorted(path.stem for path in exported.paths)
 
 
-@pytest.mark.parametrize("to", FORMAT_SUFFIX)
+@pytest.mark.parametrize("to", ["muspy", "midi", "musicxml"])
 def test_exported_files_hold_the_original_notes(data, tmp_path, to):
     printed = pipeline("export", "--data", data, "--to", to, "--out", tmp_path, "--where", "path < '05'")
     assert "Wrote 5 scores" in printed and len(list(tmp_path.iterdir())) == 5
@@ -75,3 +80,66 @@ def test_a_copy_without_the_muspy_files_says_so(own_data, tmp_path):
     shutil.rmtree(own_data / "muspy")
     with pytest.raises(StavemillError, match="muspy/scores-"):
         export(tmp_path / "out", "midi", own_data)
+
+
+def test_piano_rolls(data, tmp_path):
+    paths = export(tmp_path, "png", data, limit=2).paths
+    assert [Image.open(path).format for path in paths] == ["PNG", "PNG"]
+
+
+@pytest.mark.skipif(not can_render_audio(), reason="needs FluidSynth")
+def test_audio_is_as_long_as_its_score(data, tmp_path):
+    (path,) = export(tmp_path, "wav", data, ids=[id_of("short.mid", data)]).paths
+    seconds = query("SELECT seconds FROM catalog WHERE path = 'short.mid'", data).item()
+    with wave.open(str(path)) as audio:
+        assert seconds <= audio.getnframes() / audio.getframerate() < seconds + 6
+
+
+def test_an_edited_file_is_kept_and_the_rest_are_written(data, tmp_path):
+    edited, deleted, _ = export(tmp_path, "midi", data, limit=3).paths
+    original = edited.read_bytes()
+    edited.write_bytes(b"my arrangement")
+    deleted.unlink()
+    again = export(tmp_path, "midi", data, limit=3)
+    assert list(again.failures) == [edited.stem] and "--overwrite" in again.failures[edited.stem]
+    assert edited.read_bytes() == b"my arrangement" and deleted.exists()
+    pipeline("export", "--data", data, "--out", tmp_path, "--limit", 3, "--overwrite")
+    assert edited.read_bytes() == original
+
+
+def test_a_rerun_clears_what_a_killed_export_left(data, tmp_path):
+    export(tmp_path, "muspy", data, limit=1)
+    (tmp_path / ".0123456789ab.partial").write_bytes(b"half")
+    assert export(tmp_path, "muspy", data, limit=1).paths == list(tmp_path.iterdir())
+
+
+def test_workers_write_the_same_files(data, tmp_path, monkeypatch):
+    alone = export(tmp_path / "alone", "midi", data).paths
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    monkeypatch.chdir(tmp_path)
+    shared = export("shared", "midi", data).paths
+    assert [path.read_bytes() for path in shared] == [path.read_bytes() for path in alone]
+
+
+def test_the_pedal_and_the_encoding_survive_publishing_and_export(tmp_path):
+    played = made_score(0)
+    played = replace(played, pedals=(Pedal(0, 0, 4 * played.resolution),))
+    (tmp_path / "played.mid").write_bytes(to_midi(played))
+    build_in_process(tmp_path / "played.mid", tmp_path / "dataset", encoding="performance")
+    publish(tmp_path / "dataset", out=tmp_path / "release", allow_licenses=["all"])
+    assert open_dataset(tmp_path / "release").tokenizer is open_dataset(tmp_path / "dataset").tokenizer
+    for to in ("muspy", "midi"):
+        score = read(*export(tmp_path / "out", to, tmp_path / "release").paths)
+        assert [(pedal.down_tick, pedal.up_tick / score.resolution) for pedal in score.pedals] == [(0, 4)]
+
+
+@pytest.mark.parametrize("name", ["caf\udce9", "a::b"])
+def test_a_working_folder_with_an_odd_name(data, tmp_path, monkeypatch, name):
+    try:
+        shutil.copytree(data, tmp_path / name / "dataset", ignore=shutil.ignore_patterns("cache"))
+    except OSError:
+        pytest.skip("this file system refuses the name")
+    monkeypatch.chdir(tmp_path / name)
+    assert "41" in pipeline("query", "SELECT count(*) FROM songs JOIN tokens USING (sha256)")
+    for command in ("stats", "report --samples 1", "export --limit 1", "publish", "verify --data manifests"):
+        assert pipeline(*command.split())

@@ -38,6 +38,22 @@ def test_a_dataset_at_a_url(data):
     memory.rm("/explored", recursive=True)
 
 
+def test_the_shards_obey_a_limit_and_a_condition(data):
+    assert query("SELECT * FROM tokens LIMIT 35", data).shape == (35, 4)
+    sha256 = query("SELECT sha256 FROM songs", data).item(5, 0)
+    assert query(f"SELECT id FROM tokens WHERE sha256 = '{sha256}'", data).item() == sha256[:16]
+
+
+@pytest.mark.parametrize(
+    ("table", "pattern"), [("catalog", "catalog.*"), ("songs", "subsets/*"), ("tokens", "shards/*")]
+)
+def test_a_damaged_table_gives_no_answer(own_data, table, pattern):
+    for file in own_data.glob(pattern):
+        file.write_bytes(file.read_bytes()[:200] + bytes(8) + file.read_bytes()[208:])
+    with pytest.raises(StavemillError, match=pattern[:6]):
+        query(f"SELECT count(*) FROM {table}", own_data)
+
+
 def test_json_is_exact(data):
     rows = json.loads(pipeline("query", FIRST_FOUR, "--data", data, "--format", "json"))
     assert [row["title"] for row in rows] == list(AWKWARD_TITLES)

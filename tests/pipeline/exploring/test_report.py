@@ -1,17 +1,22 @@
 import base64
 import io
-import shutil
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
 from benchmarks.copies import accompanied
+from stavemill import formats
 from stavemill.common import StavemillError
+from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
 from stavemill.formats import to_midi
-from stavemill.pipeline import report
+from stavemill.pipeline import report, stats
+from stavemill.pipeline.exploring.meanings import reason_meaning
 from stavemill.score import Track
+from tests.browser import fits, needs_browser, open_chromium, set_width
 from tests.dataset.works.pieces import tune
 from tests.pipeline.small_dataset import AWKWARD_TITLES, build_in_process, pipeline
 
@@ -76,23 +81,80 @@ def test_a_report_is_not_written_over_other_kinds_of_file(own_data):
         report(own_data / "catalog.parquet", own_data)
 
 
-@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium")
-@pytest.mark.parametrize("width", [1280, 400])
-def test_a_browser_draws_it_without_errors_or_overflow(page_file, width):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    for argument in (
-        "--headless",
-        "--no-sandbox",
-        "--disable-background-networking",
-        f"--window-size={width},900",
-    ):
-        options.add_argument(argument)
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get(page_file.as_uri())
-        assert (
-            browser.execute_script("return [...document.images].filter(each => each.naturalWidth).length")
-            == 41
+def test_a_page_that_someone_else_wrote_is_kept(data, tmp_path):
+    path = report(tmp_path / "report.html", data, n_samples=0)
+    report(path, data, "genre", n_samples=0)
+    path.write_text("my own page")
+    with pytest.raises(StavemillError, match="--overwrite"):
+        report(path, data, n_samples=0)
+    assert path.read_text() == "my own page"
+    assert parsed(report(path, data, n_samples=0, overwrite=True)).h1.text == "The full subset"
+
+
+def test_every_input_is_counted_and_each_reason_is_explained(data, tmp_path):
+    page = parsed(report(tmp_path / "report.html", data, "genre", n_samples=0))
+    intake = page.find("h2", string="What came in").parent
+    assert [tile.dd.text for tile in intake.select(".tiles div")] == ["44", "30", "14"]
+    reasons = {term.text: term.find_next_siblings("dd", limit=2) for term in intake.select(".glossary dt")}
+    assert sum(int(term.split()[0]) for term in reasons) == 14
+    meaning, example = reasons["1 rejected: malformed_xml"]
+    assert "XML is damaged" in meaning.text and example.text.startswith("broken.musicxml: ")
+    assert reasons["11 skipped: not_in_subset"][0].text == "It has no genre."
+    assert "Songs. 11 more were left out of this subset for having no genre." in page.text
+    assert page.find("dt", string="metadata").find_next("dd").text.endswith("record describes.")
+
+
+def test_every_reason_in_the_source_has_a_meaning():
+    sources = (file.read_text("utf-8") for file in Path(formats.__file__).parents[1].rglob("*.py"))
+    raised = {code for source in sources for code in re.findall(r'ScoreError\(\s*"(\w+)"', source)}
+    assert len(raised) > 10
+    assert [
+        code for code in (*raised, *EXCLUDED_REASONS, *SKIPPED_REASONS) if not reason_meaning(code, "full")
+    ] == []
+
+
+@pytest.fixture(scope="module")
+def band_page(tmp_path_factory):
+    """Thirty instruments, which is more than a phone's width or the bar chart holds."""
+    folder = tmp_path_factory.mktemp("band")
+    for number in range(30):
+        (folder / f"{number}.mid").write_bytes(to_midi(replace(tune(number), tracks=(Track(4 * number),))))
+    rows = "".join(
+        f"{number}.mid,{'a very long name for a genre ' * (number % 2)}x\n" for number in range(30)
+    )
+    (folder / "metadata.csv").write_text(f"path,genres\n{rows}")
+    (folder / f"{'long' * 40}.xml").write_text("<score-partwise>")
+    build_in_process(folder, folder / "dataset")
+    return report(folder / "report.html", folder / "dataset", n_samples=2), stats(folder / "dataset")
+
+
+@needs_browser
+def test_a_phone_and_a_desktop_can_read_it(band_page, tmp_path):
+    page, counted = band_page
+    with open_chromium(tmp_path) as browser:
+        for width in (390, 1280):
+            set_width(browser, width)
+            browser.get(page.as_uri())
+            assert fits(browser) and browser.get_log("browser") == []
+            # The rolls' lettering is 14 pixels high as drawn.
+            scales = browser.execute_script(
+                "return [...document.images].map(it => it.width / it.naturalWidth)"
+            )
+            assert len(scales) == 2 and min(scales) * 14 >= 10
+            words = browser.execute_script("return document.body.innerText")
+            assert counted.instruments.height > 20
+            assert all(
+                re.search(rf"{name}\s+{n_songs}", words) for name, n_songs in counted.instruments.rows()
+            )
+
+        set_width(browser, 390)
+        scrolled, topmost = browser.execute_script(
+            """
+            const label = document.querySelector(".heat tbody th"), scroller = label.closest(".scroll");
+            scroller.scrollIntoView();
+            scroller.scrollLeft = 10000;
+            const box = label.getBoundingClientRect();
+            return [scroller.scrollLeft, document.elementFromPoint(box.x + 5, box.y + 5)?.textContent];
+            """
         )
-        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-        assert browser.get_log("browser") == []
+        assert scrolled > 300 and topmost == counted.genres["genre"][0]

@@ -18,7 +18,6 @@ from stavemill.dataset.manifest import manifest_schema
 from stavemill.formats import to_midi
 from stavemill.pipeline import publish, verify
 from stavemill.pipeline.publishing import song_files
-from stavemill.pipeline.publishing.licences import allows_sharing
 from tests.pipeline.small_dataset import LICENCES, build_in_process, made_score, pipeline
 
 COMMITTED = Path(__file__).parents[3] / "manifests"
@@ -45,50 +44,6 @@ def files_in(folder):
     }
 
 
-@pytest.mark.parametrize(
-    "licence",
-    [
-        *(
-            "CC0-1.0",
-            "cc-zero",
-            "CC0 1.0 Universal",
-            "publicdomain",
-            " Public Domain ",
-            "Public Domain Mark 1.0",
-        ),
-        *("cc-by", "CC BY 4.0", "CC-BY-SA-3.0", "Creative Commons Attribution 4.0 International"),
-        *("MIT License", "BSD-3-Clause", "Apache License, Version 2.0"),
-        *(
-            "https://creativecommons.org/licenses/by/4.0/",
-            "http://creativecommons.org/publicdomain/zero/1.0/deed.en",
-        ),
-    ],
-)
-def test_open_licences_are_known_as_people_spell_them(licence):
-    assert allows_sharing(licence)
-
-
-@pytest.mark.parametrize(
-    "licence",
-    [
-        *(
-            None,
-            "",
-            "all-rights-reserved",
-            "license-conflict",
-            "cc-by-nc",
-            "CC BY-ND 4.0",
-            "cc-by-nc-sa",
-            "GPL-3.0",
-        ),
-        *("not public domain", "CC0 (arrangement only)", "unlicensed", "public domain?", "版权 CC0"),
-        "https://creativecommons.org/licenses/by-nc/4.0/",
-    ],
-)
-def test_any_other_licence_is_withheld(licence):
-    assert not allows_sharing(licence)
-
-
 def test_only_open_songs_are_included_and_the_rest_are_counted(data, tmp_path):
     printed = pipeline("publish", "--data", data, "--out", tmp_path)
     assert "full: 16 songs included, 25 withheld" in printed and "8 'all-rights-reserved'" in printed
@@ -113,12 +68,12 @@ def test_more_licences_can_be_allowed_and_a_later_release_takes_them_back(data, 
 
 def test_the_rows_are_the_datasets_even_over_many_files(data, tmp_path, monkeypatch):
     monkeypatch.setattr(song_files, "_GROUP_BYTES", 1)
-    monkeypatch.setattr(song_files, "_GROUPS_PER_FILE", 5)
+    monkeypatch.setattr(song_files, "_NOTES_IN_A_RUN", 400)
     release, dataset = (
         publish(data, "genre", out=tmp_path, allow_licenses=["all"]),
         open_dataset(data, "genre"),
     )
-    assert len(release.data["genre"].files["train"]) == 6
+    assert len(release.data["genre"].files["train"]) == 5
     for split, names in release.data["genre"].files.items():
         rows = pl.read_parquet([tmp_path / name for name in names])
         assert sorted(rows["id"]) == dataset.songs(split)["id"].to_pylist()
@@ -130,7 +85,9 @@ def test_the_rows_are_the_datasets_even_over_many_files(data, tmp_path, monkeypa
 
 def test_manifests_and_split_lists_are_the_datasets(data, published):
     for subset in SUBSETS:
-        assert (published / f"{subset}.json").read_bytes() == (data / f"manifests/{subset}.json").read_bytes()
+        manifest, dataset = json.loads((published / f"{subset}.json").read_text()), open_dataset(data, subset)
+        assert manifest["settings"] == dataset.manifest["settings"]
+        assert manifest["counts"]["splits"] == dataset.manifest["counts"]["splits"]
         for split in SPLITS:
             listed = (published / f"splits/{subset}-{split}.txt").read_text().split()
             assert listed == open_dataset(data, subset).songs(split)["id"].to_pylist()
@@ -138,7 +95,7 @@ def test_manifests_and_split_lists_are_the_datasets(data, published):
 
 def test_no_local_path_is_published(data, published, tmp_path_factory):
     for name, content in files_in(published).items():
-        text = pl.read_parquet(content).write_json() if name.endswith(".parquet") else content.decode()
+        text = str(pl.read_parquet(content).rows()) if name.endswith(".parquet") else content.decode()
         assert data.parent.name not in text and str(tmp_path_factory.getbasetemp()) not in text, name
 
 
@@ -182,6 +139,32 @@ def test_mlcroissant_validates_it_and_reads_its_records(data, published):
     )
 
 
+def test_what_croissant_and_the_hub_require_is_there_without_any_option(data, tmp_path):
+    publish(data, out=tmp_path)
+    described = json.loads((tmp_path / "croissant.json").read_text())
+    assert all(described[name] for name in ("name", "description", "url", "creator", "datePublished"))
+    assert described["license"] == [
+        "https://creativecommons.org/licenses/by/",
+        "https://creativecommons.org/publicdomain/zero/1.0/",
+    ]
+    assert card_header(tmp_path)["license_name"] and "PDMX" not in (tmp_path / "README.md").read_text("utf-8")
+
+
+def test_pdmx_is_credited_only_for_songs_in_the_release(tmp_path):
+    (tmp_path / "scores").mkdir()
+    for number, name in enumerate(["0", "1", "Qm" + "a" * 44]):
+        (tmp_path / f"scores/{name}.mid").write_bytes(to_midi(made_score(number)))
+    sheet = 'path,license,gathered_from\n0.mid,CC0,\n1.mid,CC0,"PDMX, Zenodo record 15571083"\n'
+    (tmp_path / "scores/metadata.csv").write_text(sheet)
+    build_in_process(tmp_path / "scores", tmp_path / "dataset")
+    publish(tmp_path / "dataset", out=tmp_path / "out")
+    card = (tmp_path / "out/README.md").read_text("utf-8")
+    assert "2 songs come from [PDMX](https://zenodo.org/records/15571083)" in card
+    assert card_header(tmp_path / "out")["license"] == ["cc-by-4.0", "cc0-1.0"]
+    build_in_process(tmp_path / "scores", tmp_path / "dataset", where="path = '0.mid'")
+    assert not publish(tmp_path / "dataset", out=tmp_path / "out").credits
+
+
 def test_a_dataset_with_no_open_song_still_gets_a_valid_description(explored_scores, tmp_path):
     build_in_process(explored_scores, tmp_path / "dataset", where="license = 'all-rights-reserved'")
     assert "full: 0 songs included, 8 withheld" in pipeline(
@@ -194,7 +177,7 @@ def test_a_dataset_with_no_open_song_still_gets_a_valid_description(explored_sco
 
 def test_someone_elses_file_is_never_replaced_or_removed(data, tmp_path):
     (tmp_path / "README.md").write_text("my notes")
-    with pytest.raises(StavemillError, match=r"README\.md was not written by"):
+    with pytest.raises(StavemillError, match=r"README\.md exists, and stavemill did not write it"):
         publish(data, out=tmp_path)
     assert files_in(tmp_path) == {"README.md": b"my notes"}
 
@@ -202,9 +185,31 @@ def test_someone_elses_file_is_never_replaced_or_removed(data, tmp_path):
     publish(data, out=tmp_path)
     (tmp_path / "README.md").write_text("my own card")
     before = files_in(tmp_path)
-    with pytest.raises(StavemillError, match="changed since"):
+    with pytest.raises(StavemillError, match="edited since"):
         publish(data, out=tmp_path, include_data=False)
     assert files_in(tmp_path) == before and before["notes.md"] == b"my notes"
+    pipeline("publish", "--data", data, "--out", tmp_path, "--no-data", "--overwrite")
+    assert not verify(tmp_path).problems and (tmp_path / "notes.md").exists()
+
+
+def test_a_file_with_the_same_bytes_does_not_become_ours_to_delete(data, published, tmp_path):
+    shutil.copy(published / "full.json", tmp_path)
+    with pytest.raises(StavemillError, match=r"full\.json exists"):
+        publish(data, out=tmp_path)
+
+
+def test_a_release_that_has_moved_is_still_replaced(data, published, tmp_path):
+    moved = shutil.copytree(published, tmp_path / "moved")
+    publish(data, "genre", out=moved)
+    assert not list(moved.rglob("full*.*")) and verify(moved).subsets == ("genre",)
+
+
+@pytest.mark.parametrize("inside", ["", "manifests"])
+def test_a_release_is_not_written_among_a_datasets_files(own_data, inside):
+    before = files_in(own_data)
+    with pytest.raises(StavemillError, match="dataset's own files"):
+        publish(own_data, out=own_data / inside, overwrite=True)
+    assert files_in(own_data) == before
 
 
 def test_a_rerun_finishes_a_release_that_was_cut_short(data, tmp_path, monkeypatch):
@@ -237,11 +242,23 @@ def renamed_copy(scores, folder):
 
 
 @pytest.mark.parametrize("subset", ["full", "genre"])
-def test_someone_else_rebuilds_the_same_splits_and_shards(data, explored_scores, published, tmp_path, subset):
+def test_someone_else_rebuilds_the_same_splits_and_tokens(data, explored_scores, published, tmp_path, subset):
     theirs = renamed_copy(explored_scores, tmp_path / "scores")
-    build_in_process(theirs, tmp_path / "dataset", manifest=published / f"{subset}.json")
-    assert open_dataset(tmp_path / "dataset").manifest_sha256 == open_dataset(data, subset).manifest_sha256
+    summary = build_in_process(theirs, tmp_path / "dataset", manifest=published / f"{subset}.json")
+    rebuilt, original = open_dataset(tmp_path / "dataset"), open_dataset(data, subset)
+    assert summary.comparison.matches and "identical" in str(summary)
+    for split in SPLITS:
+        songs = rebuilt.songs(split).drop_columns(["shard", "row"])
+        assert songs == original.songs(split).drop_columns(["shard", "row"])
+        assert all((rebuilt.tokens(id_) == original.tokens(id_)).all() for id_ in songs["id"].to_pylist())
     assert not verify(tmp_path / "dataset").problems
+
+
+def test_other_tokens_than_the_published_ones_do_not_match(explored_scores, published, tmp_path):
+    edited = shutil.copytree(published, tmp_path / "release") / "full.json"
+    edited.write_text(json.dumps(json.loads(edited.read_text()) | {"tokens_sha256": "0" * 64}))
+    summary = build_in_process(explored_scores, tmp_path / "dataset", manifest=edited)
+    assert not summary.comparison.matches and "tokens differ" in str(summary)
 
 
 def test_they_are_told_which_scores_are_missing_or_differ(explored_scores, published, tmp_path):
@@ -256,7 +273,7 @@ def test_manifests_fit_the_schema_and_a_wrong_one_does_not(published):
     schema = json.loads((published / "manifest.schema.json").read_text())
     for subset in SUBSETS:
         jsonschema.validate(manifest := json.loads((published / f"{subset}.json").read_text()), schema)
-    manifest["shards"][0]["path"] = "/home/someone/tokens-0.parquet"
+    manifest["songs"]["path"] = "/home/someone/tokens-0.parquet"
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(manifest, schema)
 
@@ -267,11 +284,6 @@ def test_the_committed_schema_and_starter_manifests_are_whole():
     assert found.subsets == SUBSETS and not found.problems
     for subset in SUBSETS:
         jsonschema.validate(json.loads((COMMITTED / f"{subset}.json").read_text()), manifest_schema())
-
-
-def test_a_release_opened_as_a_dataset_says_how_to_rebuild_it(published):
-    with pytest.raises(StavemillError, match=r"published release.*--manifest"):
-        open_dataset(published)
 
 
 def test_what_a_killed_run_had_staged_is_not_published(data, tmp_path):

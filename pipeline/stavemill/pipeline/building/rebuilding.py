@@ -18,6 +18,7 @@ from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns
 from stavemill.dataset.manifest import parse_manifest
+from stavemill.dataset.opening import Dataset
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
 from stavemill.pipeline.building.catalog.splits import PLACEMENT_COLUMNS, Placements
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
@@ -91,17 +92,28 @@ class Published:
         others = others.with_columns(reason=pl.lit("not_in_manifest"), tier=pl.lit(-1, pl.Int8))
         return best_metadata_first(pl.concat([with_tier(listed), others], how="diagonal"), "id")
 
-    def compare(self, catalog: pl.DataFrame, rebuilt: dict[str, Any]) -> Comparison:
+    def compare(self, catalog: pl.DataFrame, rebuilt: dict[str, Any], out: Folder) -> Comparison:
+        shards = self.manifest.get("shards", [])
+
         def count_equal(field: str) -> int:
             own = {shard[field] for shard in rebuilt["shards"]}
-            return sum(shard[field] in own for shard in self.manifest["shards"])
+            return sum(shard[field] in own for shard in shards)
 
+        # A release lists no shards, since they also hold the scores that were left out.
+        if "tokens_sha256" in self.manifest:
+            tokens_sha256 = Dataset(out, layout.versioned_json(rebuilt)).tokens_sha256()
+            has_same_tokens = tokens_sha256 == self.manifest["tokens_sha256"]
+            is_same = has_same_tokens and rebuilt["counts"]["splits"] == self.manifest["counts"]["splits"]
+        else:
+            has_same_tokens = count_equal("content_sha256") == len(shards)
+            is_same = rebuilt.items() <= self.manifest.items()
         return Comparison(
             missing=sorted(catalog.filter(reason="missing")["path"]),
             differing=sorted(catalog.filter(reason="differs")["path"]),
-            n_shards=len(self.manifest["shards"]),
+            n_shards=len(shards),
             n_identical_shards=count_equal("sha256"),
             n_shards_with_same_tokens=count_equal("content_sha256"),
-            is_same_manifest=rebuilt.items() <= self.manifest.items(),
+            has_same_tokens=has_same_tokens,
+            is_same_manifest=is_same,
             published_with=self.manifest["software"],
         )

@@ -143,7 +143,7 @@ def _build(
         manifest_sha256=done.manifest_sha256,
         **vars(inputs.report),
         notes=[*done.notes, *losses, *_advise_on_encoding(done.catalog, settings)],
-        comparison=published.compare(catalog, manifest) if published else None,
+        comparison=published.compare(catalog, manifest, out) if published else None,
     )
 
 

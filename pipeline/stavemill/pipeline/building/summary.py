@@ -23,12 +23,13 @@ class Comparison:
     n_shards: int
     n_identical_shards: int
     n_shards_with_same_tokens: int
+    has_same_tokens: bool
     is_same_manifest: bool
     published_with: dict[str, str]
 
     @property
     def matches(self) -> bool:
-        return self.n_shards_with_same_tokens == self.n_shards and not self.missing and not self.differing
+        return self.has_same_tokens and not self.missing and not self.differing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,9 +127,12 @@ def _comparison_lines(found: Comparison) -> Iterator[str]:
     yield from _examples("Scores that are missing (catalog reason: missing)", found.missing)
     yield from _examples("Scores that differ (catalog reason: differs)", found.differing)
     if found.is_same_manifest:
-        yield "The rebuild is identical to the published dataset: the same manifest, splits and shards."
+        yield "The rebuild is identical to the published dataset: the same songs, splits and tokens."
         return
-    yield f"{found.n_identical_shards:,} of {found.n_shards:,} shards are identical to the published ones."
+    if found.n_shards:
+        yield f"{found.n_identical_shards:,} of {found.n_shards:,} shards are identical to the published ones."
+    elif not found.has_same_tokens:
+        yield "The songs or their tokens differ from the published ones."
     software = " and ".join(f"{name} {version}" for name, version in found.published_with.items())
     if n_rewritten := found.n_shards_with_same_tokens - found.n_identical_shards:
         yield f"{n_rewritten:,} more hold the same tokens in other bytes."

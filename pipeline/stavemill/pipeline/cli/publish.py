@@ -6,7 +6,7 @@ from typer import Option
 
 from stavemill.common import StavemillError
 from stavemill.common.cli import new_app
-from stavemill.pipeline.cli.explore import Data
+from stavemill.pipeline.cli.explore import Data, Overwrite
 
 app = new_app("Share a dataset, and check a copy of one.")
 
@@ -30,9 +30,13 @@ def publish(
             metavar="NAME", help="Also include songs with this licence, or with any for `all`. Repeatable."
         ),
     ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Publish this own column of the metadata. Repeatable.")
+    ] = None,
     name: Annotated[str, Option(help="The dataset's name.")] = "stavemill-dataset",
     url: Annotated[str | None, Option(help="Where the dataset will be found.")] = None,
     creator: Annotated[str | None, Option(help="Who publishes it.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write manifests, split lists, a card and open data.
 
@@ -46,9 +50,11 @@ def publish(
         out=out,
         include_data=include_data,
         allow_licenses=allow_license or (),
+        columns=column or (),
         name=name,
         url=url,
         creator=creator,
+        overwrite=overwrite,
     )
     print(f"Published {', '.join(release.manifests)} to {out}{'' if include_data else ', without data'}")
     for each, songs in release.data.items():
@@ -58,6 +64,8 @@ def publish(
         print("Withheld for their licence (add --allow-license NAME if you have the right to share them):")
         for licence, count in list(withheld.items())[:_LINES_SHOWN]:
             print(f"  {count:,} {licence!r}")
+    if not (url and creator):
+        print("Before you upload it, add --url and --creator, which say where it lies and who made it.")
 
 
 @app.command()

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 _NOTHING = '<p class="note">None.</p>'
+_MOST_COUNTS = 200
+"""More than there are instruments."""
 
 
 def text(value: object) -> str:
@@ -30,17 +32,30 @@ def tiles(values: Mapping[str, object]) -> str:
 
 
 def bars(counts: Sequence[Sequence], most: int = 20) -> str:
-    """A horizontal bar for each of the first (label, count) pairs."""
+    """A horizontal bar for each of the first (label, count) pairs, and then the rest in running text."""
     if not counts:
         return _NOTHING
     longest = max(max(count for _, count in counts), 1)
     rows = "".join(
-        f'<tr><th title="{text(label)}">{text(label)}</th><td>{text(count)}</td>'
+        f"<tr><th>{text(label)}</th><td>{text(count)}</td>"
         f'<td><div style="width:{100 * count / longest:.1f}%"></div></td></tr>'
         for label, count in counts[:most]
     )
-    rest = f'<p class="note">And {len(counts) - most:,} rarer ones.</p>' if len(counts) > most else ""
-    return f'<table class="bars">{rows}</table>{rest}'
+    rest = [f"{text(label)}&nbsp;<b>{text(count)}</b>" for label, count in counts[most:_MOST_COUNTS]]
+    if len(counts) > _MOST_COUNTS:
+        rest.append(f"and {len(counts) - _MOST_COUNTS:,} more")
+    note = f'<p class="note rest">{" · ".join(rest)}</p>' if rest else ""
+    return f'<table class="bars">{rows}</table>{note}'
+
+
+def glossary(entries: Iterable[tuple[str, str, Sequence[str]]]) -> str:
+    """Terms, each with its meaning and any examples."""
+    items = "".join(
+        f"<dt>{text(term)}</dt><dd>{text(meaning)}</dd>"
+        + "".join(f'<dd class="note">{text(example)}</dd>' for example in examples)
+        for term, meaning, examples in entries
+    )
+    return f'<dl class="glossary">{items}</dl>' if items else _NOTHING
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -78,5 +93,12 @@ def heatmap(rows: Sequence[str], columns: Sequence[str], shares: Mapping[tuple[s
     )
 
 
-def picture(png: bytes, description: str) -> str:
-    return f'<img alt="{text(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+def picture(wide_png: bytes, narrow_png: bytes, description: str) -> str:
+    """A phone shows the narrow one."""
+    wide, narrow = (
+        f"data:image/png;base64,{base64.b64encode(png).decode()}" for png in (wide_png, narrow_png)
+    )
+    return (
+        f'<picture><source media="(max-width: 700px)" srcset="{narrow}">'
+        f'<img alt="{text(description)}" src="{wide}"></picture>'
+    )

@@ -7,12 +7,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from stavemill.common import StavemillError, atomic_write
+from stavemill.common import StavemillError
+from stavemill.common.outputs import write_output
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.formats import piano_roll_png
 from stavemill.pipeline.exploring import charts
 from stavemill.pipeline.exploring.charts import bars, panel, section
-from stavemill.pipeline.exploring.statistics import Stats, one_a_row, songs_frame, stats, tally
+from stavemill.pipeline.exploring.meanings import SUBSET_MEANINGS, reason_meaning
+from stavemill.pipeline.exploring.statistics import (
+    Stats,
+    count,
+    left_out_scores,
+    one_a_row,
+    songs_frame,
+    tally,
+)
+from stavemill.tokenize import Encoding
 
 _COLUMNS = [
     "id", "path", "title", "composer", "genres", "instruments", "work", "split",
@@ -21,7 +31,9 @@ _COLUMNS = [
 _NAME = pl.coalesce("title", "path").str.slice(0, 100).alias("name")
 _GRID_SIZE = 20
 _EXAMPLES = 10
+_EXAMPLE_FILES = 3
 _ROLL_BEATS = 64
+_PHONE_ROLL_BEATS, _PHONE_ROLL_PIXELS = 16, 380
 _LOADS_NOTHING = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -30,23 +42,23 @@ def report(
     data: str | os.PathLike[str] = "dataset",
     subset: str | None = None,
     n_samples: int = 6,
+    overwrite: bool = False,
 ) -> Path:
     """Write the page, which has no scripts and loads nothing."""
     path = Path(out)
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise StavemillError(f"{path}: the report is one HTML file. Give a name such as report.html.")
     dataset = open_dataset(data, subset)
-    counted = stats(data, dataset.subset)
+    counted = count(dataset)
     songs = songs_frame(dataset, _COLUMNS).with_columns(_NAME)
+    left_out = left_out_scores(dataset)
     sections = [
         _summary(dataset, counted, songs),
-        _genres_and_instruments(counted, songs),
+        _intake(dataset, songs, left_out),
+        _genres_and_instruments(counted, songs, left_out),
+        _own_columns(counted),
         _lengths(songs),
-        section(
-            "Licences and rejections",
-            panel("Songs by stated licence", bars(counted.licenses.rows())),
-            panel("Input scores left out", charts.table(counted.left_out.columns, counted.left_out.rows())),
-        ),
+        section("Licences", panel("Songs by stated licence", bars(counted.licenses.rows()))),
         _duplicates(dataset),
         _encoding_losses(dataset, songs),
         _samples(dataset, songs, n_samples),
@@ -59,9 +71,7 @@ def report(
 <title>Dataset report: {charts.text(dataset.subset)}</title><style>{style}</style></head>
 <body>{"".join(sections)}</body></html>
 """
-    with atomic_write(path) as partial:
-        partial.write_text(page, "utf-8")
-    return path
+    return write_output(path, page.encode(), overwrite)
 
 
 def _summary(dataset: Dataset, counted: Stats, songs: pl.DataFrame) -> str:
@@ -70,39 +80,78 @@ def _summary(dataset: Dataset, counted: Stats, songs: pl.DataFrame) -> str:
     if settings["where"]:
         about += f" Selected where {settings['where']}"
     totals = {name: counts[name] for name in ("songs", "works", "notes", "tokens")}
+    sizes = counted.subsets.transpose(include_header=True, header_name="", column_names="subset")
+    subsets = charts.table(sizes.columns, sizes.rows())
+    subsets += charts.glossary((name, meaning, ()) for name, meaning in SUBSET_MEANINGS.items())
+    note = "A song is a score that is used. A work is all the songs that are one piece of music."
     return (
         f'<h1>The {charts.text(dataset.subset)} subset</h1><p class="note">{charts.text(about)}</p>'
         + charts.tiles({**totals, "hours": f"{songs['seconds'].sum() / 3600:,.1f}"})
-        + section(
-            "Subsets and splits", panel("", charts.table(counted.subsets.columns, counted.subsets.rows()))
-        )
+        + section("Subsets and splits", panel("", subsets, note))
     )
 
 
-def _genres_and_instruments(counted: Stats, songs: pl.DataFrame) -> str:
+def _intake(dataset: Dataset, songs: pl.DataFrame, left_out: pl.DataFrame) -> str:
+    details = pl.DataFrame(dataset.catalog(["id", "detail"]))
+    example = pl.concat_str("path", "detail", separator=": ", ignore_nulls=True).str.slice(0, 300)
+    examples = left_out.join(details, "id", "left", maintain_order="left").with_columns(example=example)
+    entries = [
+        (
+            f"{n_scores:,} {status}: {reason}",
+            reason_meaning(reason, dataset.subset),
+            examples.filter(reason=reason)["example"].head(_EXAMPLE_FILES).to_list(),
+        )
+        for status, reason, n_scores in tally(left_out, "status", "reason", unit="scores").rows()
+    ]
+    totals = {
+        "scores came in": songs.height + left_out.height,
+        "are songs here": songs.height,
+        "were left out": left_out.height,
+    }
+    note = (
+        "A rejected score could not be read, an excluded one was read and not used, and a skipped one lies "
+        f"outside this subset. Up to {_EXAMPLE_FILES} files are named for each reason."
+    )
+    reasons = panel("Why scores were left out", charts.glossary(entries), note, wide=True)
+    return section("What came in", charts.tiles(totals), *([reasons] if entries else []))
+
+
+def _genres_and_instruments(counted: Stats, songs: pl.DataFrame, left_out: pl.DataFrame) -> str:
     genres = dict(counted.genres.head(_GRID_SIZE).rows())
     instruments = counted.instruments["instrument"].head(_GRID_SIZE).to_list()
     both = one_a_row(
         one_a_row(songs["genres", "instruments"], "genres", "genre"), "instruments", "instrument"
     )
     shares = {
-        (genre, instrument): count / genres[genre]
-        for genre, instrument, count in tally(both, "genre", "instrument").rows()
+        (genre, instrument): n_songs / genres[genre]
+        for genre, instrument, n_songs in tally(both, "genre", "instrument").rows()
         if genre in genres
     }
-    n_without = (songs["genres"].list.len() == 0).sum()
-    return section(
+    without = []
+    if n_unlabelled := songs.filter(pl.col("genres").list.len() == 0).height:
+        without.append(f"{n_unlabelled:,} more have no genre.")
+    if counted.subset == "genre" and (n_outside := left_out.filter(reason="not_in_subset").height):
+        without.append(f"{n_outside:,} more were left out of this subset for having no genre.")
+    counts = section(
         "Genres and instruments",
-        panel("Most common genres", bars(counted.genres.rows()), f"Songs. {n_without:,} more have no genre."),
+        panel("Most common genres", bars(counted.genres.rows()), " ".join(["Songs.", *without])),
         panel("Most common instruments", bars(counted.instruments.rows()), "Songs in which each one plays."),
-    ) + section(
-        "Genre against instrument",
-        panel(
-            "",
-            charts.heatmap(list(genres), instruments, shares),
-            "The percentage of each genre's songs in which the instrument plays.",
-        ),
     )
+    if not genres:
+        return counts
+    note = (
+        f"The percentage of each genre's songs in which the instrument plays, for up to {_GRID_SIZE} of each."
+    )
+    grid = charts.heatmap(list(genres), instruments, shares)
+    return counts + section("Genre against instrument", panel("", grid, note))
+
+
+def _own_columns(counted: Stats) -> str:
+    panels = [
+        panel(name, bars(values.rows(), _EXAMPLES), "Songs with each value.")
+        for name, values in counted.own_columns.items()
+    ]
+    return section("Own columns", *panels) if panels else ""
 
 
 def _lengths(songs: pl.DataFrame) -> str:
@@ -132,7 +181,11 @@ def _duplicates(dataset: Dataset) -> str:
         members = scores.filter(pl.col("work") == work).with_columns(_NAME)
         names = members["name"].unique().sort()
         largest.append(
-            ("; ".join(names.head(4)) + ("; …" if len(names) > 4 else ""), n_scores, members["split"][0])
+            (
+                "; ".join(names.head(4)) + ("; …" if len(names) > 4 else ""),
+                n_scores,
+                ", ".join(members["split"].unique().sort()),
+            )
         )
     by_size = tally(sizes.select(pl.col("scores").clip(upper_bound=10)), "scores", unit="works").sort(
         "scores"
@@ -140,8 +193,9 @@ def _duplicates(dataset: Dataset) -> str:
     labels = {1: "1 score", 10: "10 or more"}
     note = (
         f"{n_shared['scores'].sum():,} scores share {n_shared.height:,} works. Exact copies left out: "
-        f"{n_exact:,}. The other versions of a work are kept, in one split."
+        f"{n_exact:,}. The other versions of a work are kept, in one split"
     )
+    note += " unless the metadata says otherwise." if dataset.manifest["counts"].get("given") else "."
     return section(
         "Duplicates",
         panel(
@@ -156,7 +210,6 @@ def _duplicates(dataset: Dataset) -> str:
 def _encoding_losses(dataset: Dataset, songs: pl.DataFrame) -> str:
     n_dropped, n_notes = (int(songs[name].cast(pl.Int64).sum()) for name in ("n_dropped_notes", "n_notes"))
     affected = songs.filter(pl.col("n_dropped_notes") > 0).sort("n_dropped_notes", "id", descending=True)
-    lost = "velocity" if dataset.tokenizer.keeps_bars else "drums, bars, tempo or velocity"
     totals = [
         ("Notes in the scores", n_notes),
         ("Notes in the tokens", n_notes - n_dropped),
@@ -166,7 +219,7 @@ def _encoding_losses(dataset: Dataset, songs: pl.DataFrame) -> str:
     ]
     note = (
         f"The {dataset.encoding} encoding leaves out {n_dropped / n_notes:.2%} of the notes. "
-        f"It rounds times to twelfths of a quarter note, and keeps no {lost}."
+        + _describe_encoding(dataset.tokenizer)
     )
     worst = affected.head(_EXAMPLES).select("name", "n_dropped_notes", "n_notes").rows()
     return section(
@@ -176,6 +229,19 @@ def _encoding_losses(dataset: Dataset, songs: pl.DataFrame) -> str:
     )
 
 
+def _describe_encoding(encoding: Encoding) -> str:
+    options = encoding.options
+    is_kept = {
+        "drums, bars, tempo": encoding.keeps_bars,
+        "separate parts on one program": options.get("parts_per_sound", 1) > 1,
+        "velocity": options.get("velocity_levels"),
+        "the sustain pedal": options.get("sustains"),
+    }
+    lost = ", ".join(what for what, kept in is_kept.items() if not kept)
+    rounding = f"It rounds times to 1/{encoding.steps_per_beat} of a quarter note."
+    return f"{rounding} It does not keep: {lost}." if lost else rounding
+
+
 def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     """Songs from as many genres as will fit. Ids are hashes, so the first of each genre is a fair draw."""
     turn = pl.int_range(pl.len()).over(pl.col("genres").list.first())
@@ -183,9 +249,11 @@ def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     for song in songs.sort(turn, "id").head(n_samples).iter_rows(named=True):
         # Decoded from the tokens, which are what a model sees and are there even without the MusPy files.
         score = dataset.tokenizer.decode(dataset.tokens(song["id"]))
-        roll = charts.picture(piano_roll_png(score, _ROLL_BEATS), f"Piano roll of {song['name']}")
+        roll = charts.picture(
+            piano_roll_png(score, _ROLL_BEATS),
+            piano_roll_png(score, _PHONE_ROLL_BEATS, width=_PHONE_ROLL_PIXELS),
+            f"Piano roll of {song['name']}",
+        )
         facts = [song["composer"], *song["genres"], f"{song['n_notes']:,} notes", song["split"], song["id"]]
         panels.append(panel(song["name"], roll, " · ".join(filter(None, facts)), wide=True))
-    return (
-        section(f"Samples: the first {_ROLL_BEATS} beats, as the tokens hold them", *panels) if panels else ""
-    )
+    return section("Samples: openings, as the tokens hold them", *panels) if panels else ""

@@ -9,6 +9,8 @@ from stavemill.dataset import layout
 from stavemill.dataset.opening import Dataset, open_dataset
 
 NOT_STATED = "not stated"
+_MOST_NUMBERS = 12
+_N_RANGES = 8
 
 
 @dataclass(frozen=True)
@@ -21,23 +23,38 @@ class Stats:
     instruments: pl.DataFrame
     licenses: pl.DataFrame
     left_out: pl.DataFrame
-    """The catalog's scores that are not songs, by status and reason."""
+    """The input scores that are not songs of `subset`, by status and reason."""
+    own_columns: dict[str, pl.DataFrame]
+    """The songs with each `value` of each of the user's own columns. Many numbers fall into ranges."""
 
 
 def stats(data: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Stats:
-    dataset = open_dataset(data, subset)
-    songs = songs_frame(dataset, ["genres", "instruments", "license"])
-    inputs = pl.DataFrame(dataset.catalog(["status", "reason"])).filter(pl.col("status") != "ok")
+    return count(open_dataset(data, subset))
+
+
+def count(dataset: Dataset) -> Stats:
+    songs = songs_frame(dataset, ["genres", "instruments", "license", *dataset.own_columns])
+    built = (open_dataset(dataset.folder.given, name) for name in layout.built_subsets(dataset.folder))
     return Stats(
         dataset.subset,
-        pl.DataFrame(
-            [_subset_row(open_dataset(data, name)) for name in layout.built_subsets(dataset.folder)]
-        ),
+        pl.DataFrame(map(_subset_row, built)),
         tally(one_a_row(songs, "genres", "genre"), "genre"),
         tally(one_a_row(songs, "instruments", "instrument"), "instrument"),
         tally_licences(songs),
-        tally(inputs, "status", "reason", unit="scores"),
+        tally(left_out_scores(dataset), "status", "reason", unit="scores"),
+        {name: _tally_values(songs[name]) for name in dataset.own_columns},
     )
+
+
+def left_out_scores(dataset: Dataset) -> pl.DataFrame:
+    """The id, path, status and reason of each input score that is not a song of the subset."""
+    columns = ["id", "path", "status", "reason"]
+    listed = pl.DataFrame(dataset.listing(columns))
+    outside = pl.DataFrame(dataset.catalog(columns)).join(listed, "id", "anti")
+    outside = outside.with_columns(
+        pl.col("status").replace("ok", "skipped"), pl.col("reason").fill_null("not_in_subset")
+    )
+    return pl.concat([listed.filter(pl.col("status") != "ok"), outside]).sort("id")
 
 
 def songs_frame(dataset: Dataset, columns: list[str]) -> pl.DataFrame:
@@ -57,6 +74,21 @@ def tally(frame: pl.DataFrame, *columns: str, unit: str = "songs") -> pl.DataFra
 
 def tally_licences(songs: pl.DataFrame) -> pl.DataFrame:
     return tally(songs.select(pl.col("license").fill_null(NOT_STATED)), "license")
+
+
+def _tally_values(column: pl.Series) -> pl.DataFrame:
+    values = (column.explode() if column.dtype == pl.List else column).drop_nulls().to_frame("value")
+    if not values["value"].dtype.is_numeric():
+        return tally(values, "value")
+    value = pl.col("value")
+    is_few = values["value"].n_unique() <= _MOST_NUMBERS
+    group = value if is_few else (value.rank("min").cast(pl.Int64) - 1) * _N_RANGES // values.height
+    ranges = values.group_by(group=group).agg(low=value.min(), high=value.max(), songs=pl.len()).sort("group")
+    labels = [
+        " to ".join(f"{number:.6g}" for number in sorted({low, high}))
+        for low, high in ranges["low", "high"].rows()
+    ]
+    return pl.DataFrame({"value": pl.Series(labels, dtype=pl.String), "songs": ranges["songs"]})
 
 
 def _subset_row(dataset: Dataset) -> dict[str, str | int]:

@@ -6,14 +6,13 @@ import yaml
 
 from stavemill.common.tables import markdown_table, markdown_text
 from stavemill.dataset import layout
-from stavemill.pipeline.publishing.licences import open_family
+from stavemill.pipeline.exploring.meanings import SUBSET_MEANINGS
+from stavemill.pipeline.publishing.licences import hub_licence, licence_url
 from stavemill.pipeline.publishing.release import Release
-from stavemill.pipeline.publishing.song_files import SONG_COLUMNS
+from stavemill.pipeline.publishing.song_files import song_columns
 
 CARD = "README.md"
 
-# The Hub's ids for the open licences that need no version. It takes "other" for the rest.
-_HUB_LICENCES = {"cc0-1.0", "mit", "bsd", "apache-2.0", "unlicense"}
 _SIZES_BELOW = {10**3: "n<1K", 10**4: "1K<n<10K", 10**5: "10K<n<100K", 10**6: "100K<n<1M", 10**7: "1M<n<10M"}
 _MOST_LICENCES = 30
 
@@ -27,6 +26,7 @@ def dataset_card(release: Release) -> str:
         f"{release.summary} {made_by}".strip(),
         *_subsets(release),
         *_licences(release),
+        *_credits(release),
         *_data(release),
         *_rebuilding(release),
         "## Limits",
@@ -37,12 +37,13 @@ def dataset_card(release: Release) -> str:
 
 
 def _header(release: Release) -> dict[str, Any]:
-    families = {open_family(licence) for licence in release.stated_licences}
+    licences = sorted(set(map(hub_licence, release.stated_licences)))
     offered = [data.included for data in release.loadable.values()] or [release.licences]
     n_songs = sum(offered[0].values())
     header: dict[str, Any] = {
         "pretty_name": release.name,
-        "license": sorted({str(family) if family in _HUB_LICENCES else "other" for family in families}),
+        "license": licences,
+        **({"license_name": "as-stated-for-each-song"} if "other" in licences else {}),
         "tags": ["music", "symbolic-music", "stavemill"],
         "size_categories": [_size_category(n_songs)],
     }
@@ -69,21 +70,13 @@ def _subsets(release: Release) -> list[str]:
         counts, chosen = manifest["counts"], manifest["settings"]
         by_split = [counts["splits"][split]["songs"] for split in layout.SPLITS]
         sizes.append([subset, counts["songs"], counts["works"], counts["tokens"], *by_split])
-        settings.append(
-            [
-                subset,
-                chosen["encoding"],
-                str(chosen["seed"]),
-                chosen["where"] or "",
-                ", ".join(chosen["keep"]),
-            ]
-        )
+        settings.append([subset, chosen["encoding"], str(chosen["seed"]), ", ".join(chosen["keep"])])
     left_out = release.manifests[release.widest]["counts"]["left_out"]
     return [
         "## Subsets",
-        "`full` is every usable score, `metadata` those with a record, and `genre` those with a genre.",
+        markdown_table(["subset", "holds"], [(name, SUBSET_MEANINGS[name]) for name in release.manifests]),
         markdown_table(["subset", "songs", "works", "tokens", *layout.SPLITS], sizes),
-        markdown_table(["subset", "encoding", "seed", "selected where", "quality filters off"], settings),
+        markdown_table(["subset", "encoding", "seed", "quality filters off"], settings),
         *(
             [markdown_table([f"left out of {release.widest}", "scores"], left_out.items())]
             if left_out
@@ -106,9 +99,18 @@ def _licences(release: Release) -> list[str]:
     )
     return [
         "## Licences",
-        f"Each score keeps its own licence. {held} The split lists name every score.",
+        f"Each score keeps its own licence. {held} The split lists name every song.",
         markdown_table(["licence", f"songs in {release.widest}", "included"], rows),
     ]
+
+
+def _credits(release: Release) -> list[str]:
+    lines = [
+        f"{each.n_songs:,} songs come from [{each.name}]({each.url}) ({each.authors}), which is licensed under "
+        f"[{each.licence}]({licence_url(each.licence)}). They were selected, split and converted."
+        for each in release.credits
+    ]
+    return ["## Credits", *lines] if lines else []
 
 
 def _data(release: Release) -> list[str]:
@@ -121,15 +123,19 @@ def _data(release: Release) -> list[str]:
         "# this folder, or its name on the Hub\n```",
         "A split or subset with no included song is not offered.",
         markdown_table(
-            ["column", "meaning"], [(name, column.meaning) for name, column in SONG_COLUMNS.items()]
+            ["column", "meaning"],
+            [(name, column.meaning) for name, column in song_columns(release.own_columns).items()],
         ),
     ]
 
 
 def _rebuilding(release: Release) -> list[str]:
     files = [
-        ("SUBSET.json", "The manifest: settings, counts, vocabulary and the SHA-256 of each file."),
-        ("subsets/", "The split lists: each score's path, SHA-256, metadata, work and split."),
+        (
+            "SUBSET.json",
+            "The manifest: settings, counts, vocabulary, and the SHA-256 of the split list and the tokens.",
+        ),
+        ("subsets/", "The split lists: each song's path, SHA-256, metadata, work and split."),
         ("splits/", "The ids of each split's songs, one a line."),
         ("manifest.schema.json", "The JSON Schema of a manifest."),
         ("croissant.json", "Croissant metadata."),
@@ -137,7 +143,7 @@ def _rebuilding(release: Release) -> list[str]:
     ]
     return [
         "## Rebuilding",
-        "With your own copy of the scores, this gives the same splits and shards, and names any score "
+        "With your own copy of the scores, this gives the same splits and tokens, and names any score "
         "that is missing or differs:",
         f"```\npipeline build YOUR_SCORES --manifest {release.widest}.json\n```",
         markdown_table(["file", "what it holds"], files),

@@ -3,19 +3,27 @@
 import datetime
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 
-from stavemill.dataset.columns import COLUMNS, Column
+from stavemill.dataset.columns import COLUMNS, Column, own_columns
 from stavemill.dataset.release import FileEntry
-from stavemill.pipeline.exploring.statistics import NOT_STATED
+from stavemill.pipeline.publishing.card import CARD
+from stavemill.pipeline.publishing.licences import licence_url
 from stavemill.pipeline.publishing.release import Release
-from stavemill.pipeline.publishing.song_files import SONG_COLUMNS
+from stavemill.pipeline.publishing.song_files import song_columns
 
 CROISSANT = "croissant.json"
 
 _PARQUET = "application/x-parquet"
 _MEDIA_TYPES = {"parquet": _PARQUET, "json": "application/json", "txt": "text/plain"}
+_DATA_TYPES = {
+    pa.string(): "sc:Text",
+    pa.int32(): "sc:Integer",
+    pa.int64(): "sc:Integer",
+    pa.float64(): "sc:Float",
+}
 _CROISSANT_TERMS = (
     "citeAs", "column", "equivalentProperty", "extract", "field", "fileProperty", "fileObject", "fileSet",
     "format", "includes", "isLiveDataset", "jsonPath", "key", "md5", "parentField", "path", "recordSet",
@@ -46,25 +54,27 @@ def croissant(release: Release, files: list[FileEntry]) -> dict[str, Any]:
     record_sets = []
     for subset, manifest in release.manifests.items():
         source = {"fileObject": {"@id": manifest["songs"]["path"]}}
-        record_sets.append(_record_set(f"{subset}-list", f"Every score of {subset}.", source, _LIST_COLUMNS))
+        columns = _LIST_COLUMNS | own_columns(manifest)
+        record_sets.append(_record_set(f"{subset}-list", f"Every song of {subset}.", source, columns))
     for subset, data in release.loadable.items():
+        columns = song_columns(own_columns(release.manifests[subset]))
         for split in data.files:
             name = f"{subset}-{split}"
             distribution.append(_file_set(f"{name}-files", f"data/{subset}/{split}-*.parquet"))
             description = f"The included songs of {subset} in {split}."
-            record_sets.append(
-                _record_set(name, description, {"fileSet": {"@id": f"{name}-files"}}, SONG_COLUMNS)
-            )
+            record_sets.append(_record_set(name, description, {"fileSet": {"@id": f"{name}-files"}}, columns))
     described = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": release.name,
         "description": release.summary,
-        "url": release.url,
-        "creator": release.creator and {"@type": "sc:Organization", "name": release.creator},
+        # Both are required. Like a file's address, the card's is relative to wherever the folder is put.
+        "url": release.url or CARD,
+        "creator": {"@type": "sc:Organization", "name": release.creator or "Anonymous"},
         "datePublished": datetime.date.today().isoformat(),
-        "license": [licence for licence in release.stated_licences if licence != NOT_STATED],
+        "license": sorted(set(map(licence_url, release.stated_licences))),
+        "isBasedOn": [credit.url for credit in release.credits],
         "keywords": ["music", "symbolic music"],
         "distribution": distribution,
         "recordSet": record_sets,
@@ -95,13 +105,14 @@ def _record_set(
     for column, described in columns.items():
         dtype = described.type
         is_list = pa.types.is_list(dtype)
+        item = dtype.value_type if is_list else dtype
         fields.append(
             {
                 "@type": "cr:Field",
-                "@id": f"{name}/{column}",
+                "@id": f"{name}/{quote(column, safe='')}",
                 "name": column,
                 "description": described.meaning,
-                "dataType": "sc:Integer" if is_list and pa.types.is_integer(dtype.value_type) else "sc:Text",
+                "dataType": _DATA_TYPES[item],
                 **({"repeated": True} if is_list else {}),
                 "source": {**source, "extract": {"column": column}},
             }

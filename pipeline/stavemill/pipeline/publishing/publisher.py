@@ -6,18 +6,18 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import polars as pl
-
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.locks import hold_lock
 from stavemill.dataset import layout
 from stavemill.dataset.manifest import SCHEMA_FILE, manifest_schema
-from stavemill.dataset.opening import Dataset, open_dataset
+from stavemill.dataset.opening import open_dataset
 from stavemill.pipeline.exploring.statistics import songs_frame, tally_licences
 from stavemill.pipeline.publishing.card import CARD, dataset_card
+from stavemill.pipeline.publishing.credits import find_credits
 from stavemill.pipeline.publishing.croissant import CROISSANT, croissant
 from stavemill.pipeline.publishing.release import Release, describe_file, install, json_bytes
+from stavemill.pipeline.publishing.selection import check_same_choice, named_columns, write_lists
 from stavemill.pipeline.publishing.song_files import write_songs
 from stavemill.pipeline.verifying.checks import verify
 
@@ -31,43 +31,72 @@ def publish(
     out: str | os.PathLike[str] = "manifests",
     include_data: bool = True,
     allow_licenses: Collection[str] = (),
+    columns: Collection[str] = (),
     name: str = "stavemill-dataset",
     url: str | None = None,
     creator: str | None = None,
+    overwrite: bool = False,
 ) -> Release:
     """Write the manifests, split lists, card and Croissant file of every built subset, or of one.
 
-    Songs are included if their licence is open or among `allow_licenses`.
-    An earlier release in `out` is replaced.
+    Songs are included if their licence is open or among `allow_licenses`, and own columns only if they are
+    among `columns`. An earlier release in `out` is replaced; any other file, only with `overwrite`.
     """
-    if not Folder(out).is_local:
-        raise StavemillError(f"Cannot publish to {out}. Publish to a folder on this machine, then upload it.")
-    folder = open_dataset(data, subset).folder
+    target = _target(out)
+    # A lone string is a collection too, and would be taken letter by letter.
+    columns, allow_licenses = (
+        [each] if isinstance(each, str) else each for each in (columns, allow_licenses)
+    )
+    folder = Folder(data)
+    if not layout.built_subsets(folder) and folder.exists(layout.RELEASE):
+        raise StavemillError(f"{folder} is already a release. Give --data the dataset that it came from.")
+    open_dataset(data, subset)  # Raises, with the remedy.
     datasets = [open_dataset(data, each) for each in ([subset] if subset else layout.built_subsets(folder))]
+    own_columns = named_columns(datasets, columns)
     if problems := verify(data, subset, quick=True).problems:
         raise StavemillError(
             f"{folder} is not fit to publish: {problems[0]} Run `pipeline verify` for the rest."
         )
+    if subset is None:
+        check_same_choice(datasets)
 
-    target = Path(Folder(out).root)
     with _staging(target) as staged:
+        stage = Folder(staged)
         release = Release(
             name,
             url,
             creator,
-            {each.subset: each.manifest for each in datasets},
-            {each.subset: write_songs(each, staged, allow_licenses) for each in datasets if include_data},
+            {each.subset: write_lists(each, stage, own_columns) for each in datasets},
+            {
+                each.subset: write_songs(each, staged, allow_licenses, own_columns)
+                for each in datasets
+                if include_data
+            },
             dict(tally_licences(songs_frame(datasets[0], ["license"])).rows()),
+            own_columns,
+            find_credits(datasets),
         )
-        stage = Folder(staged)
-        for dataset in datasets:
-            _write_lists(dataset, stage)
         stage.write(SCHEMA_FILE, json_bytes(manifest_schema()))
         files = [describe_file(stage, each) for each in stage.stamps()]
         stage.write(CROISSANT, json_bytes(croissant(release, files)))
         stage.write(CARD, dataset_card(release).encode())
-        install(staged, target, [*files, describe_file(stage, CROISSANT), describe_file(stage, CARD)])
+        install(
+            staged, target, [*files, describe_file(stage, CROISSANT), describe_file(stage, CARD)], overwrite
+        )
     return release
+
+
+def _target(out: str | os.PathLike[str]) -> Path:
+    if not Folder(out).is_local:
+        raise StavemillError(f"Cannot publish to {out}. Publish to a folder on this machine, then upload it.")
+    target = Path(Folder(out).root)
+    in_dataset = target.name in ("manifests", "subsets") and (target.parent / layout.CATALOG).exists()
+    if in_dataset or (target / layout.CATALOG).exists():
+        raise StavemillError(
+            f"{out} holds a dataset's own files, which name every score and would be uploaded with the release. "
+            "Choose another --out."
+        )
+    return target
 
 
 @contextmanager
@@ -83,14 +112,3 @@ def _staging(target: Path) -> Iterator[Path]:
             shutil.rmtree(staged, ignore_errors=True)
             with suppress(PermissionError):  # Windows removes the file itself, on release.
                 lock.unlink()
-
-
-def _write_lists(dataset: Dataset, stage: Folder) -> None:
-    """The manifest and its split list go byte for byte, since runs and rebuilds know them by their hashes."""
-    stage.write(f"{dataset.subset}.json", dataset.folder.read(layout.manifest_path(dataset.subset)))
-    listed = dataset.manifest["songs"]
-    stage.write(listed["path"], layout.read_listed(dataset.folder, listed))
-    songs = songs_frame(dataset, ["id", "split"])
-    for split in layout.SPLITS:
-        ids = songs.filter(pl.col("split") == split)["id"]
-        stage.write(f"splits/{dataset.subset}-{split}.txt", "".join(f"{each}\n" for each in ids).encode())

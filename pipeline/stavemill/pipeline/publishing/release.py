@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
+from stavemill.common.outputs import Outputs
 from stavemill.dataset import layout
+from stavemill.dataset.columns import Column
 from stavemill.dataset.layout import RELEASE
 from stavemill.dataset.release import FileEntry, recorded_files
+from stavemill.pipeline.publishing.credits import Credit
 from stavemill.pipeline.publishing.song_files import SubsetData
 
 
@@ -24,6 +26,9 @@ class Release:
     """By subset. Empty if no data was asked for."""
     licences: dict[str, int]
     """The songs of the widest subset by licence, whether or not they are included."""
+    own_columns: dict[str, Column]
+    """Those that were named."""
+    credits: list[Credit]
 
     @property
     def widest(self) -> str:
@@ -35,17 +40,19 @@ class Release:
 
     @property
     def stated_licences(self) -> list[str]:
-        """Those of the included songs, or of the listed ones if none is included."""
+        """Those of the included songs, or of the listed ones if none is included, and those of the credits."""
         included = {licence for data in self.data.values() for licence in data.included}
-        return sorted(included or self.licences)
+        return sorted({*(included or self.licences), *(credit.licence for credit in self.credits)})
 
     @property
     def summary(self) -> str:
         counts = self.manifests[self.widest]["counts"]
-        return (
-            f"Symbolic music built with stavemill: {counts['songs']:,} songs in {counts['works']:,} works. "
-            "All versions of a work lie in one split, the same in every subset."
+        splits = (
+            f"The split or the work of {counts['given']:,} songs is the publisher's own."
+            if counts.get("given")
+            else "All versions of a work lie in one split, the same in every subset."
         )
+        return f"Symbolic music built with stavemill: {counts['songs']:,} songs in {counts['works']:,} works. {splits}"
 
 
 def json_bytes(document: Any) -> bytes:
@@ -56,28 +63,14 @@ def describe_file(folder: Folder, name: str) -> FileEntry:
     return {"path": name, "sha256": folder.sha256(name), "bytes": folder.size(name)}
 
 
-def install(staged: Path, out: Path, files: list[FileEntry]) -> None:
+def install(staged: Path, out: Path, files: list[FileEntry], overwrite: bool) -> None:
     """Move staged files into `out` in place of the last release. Other files there are left alone."""
-    folder = Folder(out)
-    earlier = recorded_files(folder)
-    known = earlier + files
-    present = [
-        describe_file(folder, name) for name in {entry["path"] for entry in known} if folder.exists(name)
-    ]
-    if foreign := sorted(entry["path"] for entry in present if entry not in known):
-        raise StavemillError(
-            f"{out / foreign[0]} was not written by `pipeline publish`, or has been changed since. "
-            "Move it away, or choose another --out."
-        )
-    # Both releases are on record while the files move, so a rerun can finish after a crash.
-    _record(folder, known)
-    for name in {entry["path"] for entry in earlier} - {entry["path"] for entry in files}:
-        folder.remove(name)
+    earlier = {entry["path"]: entry["sha256"] for entry in recorded_files(Folder(out))}
+    outputs = Outputs(out, overwrite, earlier)
+    outputs.check(*sorted({*earlier, *(entry["path"] for entry in files)}))
+    # At each step the record covers all of ours that is there, so a rerun can finish after a crash.
+    for name in earlier:
+        (out / name).unlink(missing_ok=True)
+    Folder(out).write(RELEASE, layout.versioned_json({"files": files}))
     for entry in files:
-        (out / entry["path"]).parent.mkdir(parents=True, exist_ok=True)
-        (staged / entry["path"]).replace(out / entry["path"])
-    _record(folder, files)
-
-
-def _record(folder: Folder, files: list[FileEntry]) -> None:
-    folder.write(RELEASE, layout.versioned_json({"files": files}))
+        outputs.move_in(staged / entry["path"], entry["path"])

@@ -1,30 +1,37 @@
 """The published data: Parquet files that hold only the songs whose licence allows it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import layout
 from stavemill.dataset.columns import COLUMNS, Column, schema_of
 from stavemill.dataset.opening import Dataset
+from stavemill.dataset.release import data_folder
 from stavemill.pipeline.exploring.statistics import songs_frame, tally_licences
-from stavemill.pipeline.exploring.stored import stored_scores, with_muspy_places
+from stavemill.pipeline.exploring.stored import with_muspy_places
 from stavemill.pipeline.publishing.licences import allows_sharing
 
 _LISTED = ("id", "work", "title", "composer", "url", "license", "genres", "instruments")
-SONG_COLUMNS = {
-    **{name: COLUMNS[name] for name in _LISTED},
+_MUSIC = {
     "tokens": Column(pa.list_(pa.int32()), "The whole song, as indexes into the manifest's vocabulary."),
     "muspy_json": Column(pa.string(), "The whole score as MusPy JSON, with exact times."),
+    "signatures": Column(
+        pa.list_(pa.int32()), "Four numbers for each change: the token's offset, the key, meter and tempo."
+    ),
+    "fingerprint": Column(pa.string(), "In hexadecimal, what stavemill compares to find other versions."),
 }
-_SCHEMA = schema_of(SONG_COLUMNS)
-_GROUP_BYTES = 32 << 20
-_GROUPS_PER_FILE = 128
+_GROUP_BYTES = 16 << 20
+_NOTES_IN_A_RUN = 4_000_000
+"""One process writes a run of songs, as one file for each split. That makes about 30 MB."""
 
 
 @dataclass(frozen=True)
@@ -38,46 +45,78 @@ class SubsetData:
     withheld: dict[str, int]
 
 
-def write_songs(dataset: Dataset, root: Path, also_allowed: Collection[str]) -> SubsetData:
-    songs = songs_frame(dataset, [*_LISTED, "split", "shard", "row"])
+def song_columns(own: Mapping[str, Column]) -> dict[str, Column]:
+    """An own column that is named like one of the music's is only in the split list."""
+    return {name: COLUMNS[name] for name in _LISTED} | dict(own) | _MUSIC
+
+
+def write_songs(
+    dataset: Dataset, root: Path, also_allowed: Collection[str], named: Collection[str]
+) -> SubsetData:
+    columns = song_columns({name: column for name, column in dataset.own_columns.items() if name in named})
+    listed = [name for name in columns if name not in _MUSIC]
+    songs = songs_frame(dataset, [*listed, "split", "shard", "row", "n_notes"])
     allowed = [each for each in songs["license"].unique() if allows_sharing(each, also_allowed)]
     is_allowed = pl.col("license").is_in(pl.Series(allowed, dtype=pl.String).implode(), nulls_equal=True)
-    shared = songs.filter(is_allowed)
-    writers = {split: _SplitWriter(root, f"data/{dataset.subset}/{split}") for split in layout.SPLITS}
-    for split, song in _whole_songs(dataset, shared):
-        writers[split].add(song)
-    for writer in writers.values():
-        writer.close()
-    files = {split: writer.names for split, writer in writers.items() if writer.names}
-    included, withheld = (dict(tally_licences(each).rows()) for each in (shared, songs.filter(~is_allowed)))
-    return SubsetData(files, included, withheld)
+    included, withheld = (
+        dict(tally_licences(songs.filter(each)).rows()) for each in (is_allowed, ~is_allowed)
+    )
+    if not included:
+        return SubsetData({}, included, withheld)
+
+    by_split = (
+        songs.filter(split=split).with_columns(
+            fingerprint=pl.Series([row.tobytes() for row in dataset.fingerprints(split)], dtype=pl.Binary)
+        )
+        for split in layout.SPLITS
+    )
+    shared = with_muspy_places(dataset, pl.concat(each.filter(is_allowed) for each in by_split))
+    run = (shared["n_notes"].cum_sum() // _NOTES_IN_A_RUN).rle_id()
+    runs = list(enumerate(rows for _, rows in shared.group_by(run, maintain_order=True)))
+    (root / data_folder(dataset.subset)).mkdir(parents=True)
+    written = list(map_on_cores(partial(_write_run, dataset, root, schema_of(columns)), runs))
+    files = {split: [names[split] for names in written if split in names] for split in layout.SPLITS}
+    return SubsetData({split: names for split, names in files.items() if names}, included, withheld)
 
 
-def _whole_songs(dataset: Dataset, songs: pl.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
-    if songs.is_empty():
-        return
-    placed = with_muspy_places(dataset, songs).sort("shard", "row")
-    for _, in_shard in placed.group_by("shard", maintain_order=True):
-        data = layout.read_listed(dataset.folder, dataset.manifest["shards"][in_shard["shard"][0]])
-        tokens = pq.ParquetFile(pa.BufferReader(data)).read(["tokens"]).column(0)
-        by_id = {song["id"]: song for song in in_shard.iter_rows(named=True)}
-        for score_id, document in stored_scores(dataset.folder, in_shard):
-            song = by_id[score_id]
-            yield (
-                song["split"],
-                song | {"tokens": tokens[song["row"]].values.to_numpy(), "muspy_json": document},
-            )
+def _write_run(
+    dataset: Dataset, root: Path, schema: pa.Schema, run: tuple[int, pl.DataFrame]
+) -> dict[str, str]:
+    """Returns the file of each split."""
+    number, songs = run
+    names = {
+        split: f"{data_folder(dataset.subset)}/{split}-{number:05}.parquet"
+        for split in songs["split"].unique()
+    }
+    with ExitStack() as closing:
+        writers = {
+            split: _SongWriter(closing.enter_context((root / name).open("wb")), schema)
+            for split, name in names.items()
+        }
+        for writer in writers.values():
+            closing.callback(writer.close)
+        for song in songs.iter_rows(named=True):
+            tokens, signatures = dataset.song_arrays(song["shard"], song["row"])
+            document = dataset.muspy_place(song["muspy_file"], song["muspy_row"]).read()
+            music = {
+                "tokens": tokens.astype("int32"),
+                "signatures": signatures.ravel(),
+                "muspy_json": document,
+                "fingerprint": song["fingerprint"].hex(),
+            }
+            writers[song["split"]].add(song | music)
+    return names
 
 
-class _SplitWriter:
-    """Numbered files of bounded row groups, so that memory does not grow with the split."""
+class _SongWriter:
+    """A file of bounded row groups, so that neither writing nor reading holds much JSON at once."""
 
-    def __init__(self, root: Path, stem: str) -> None:
-        self.names: list[str] = []
-        self._root, self._stem = root, stem
+    def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
+        self._file = pq.ParquetWriter(
+            file, schema, compression="zstd", write_statistics=False, use_dictionary=False
+        )
         self._songs: list[dict[str, Any]] = []
-        self._n_bytes = self._n_groups = 0
-        self._file: Any = None
+        self._n_bytes = 0
 
     def add(self, song: dict[str, Any]) -> None:
         self._songs.append(song)
@@ -88,17 +127,8 @@ class _SplitWriter:
     def close(self) -> None:
         if self._songs:
             self._flush()
-        if self._file:
-            self._file.close()
+        self._file.close()
 
     def _flush(self) -> None:
-        if self._n_groups % _GROUPS_PER_FILE == 0:
-            if self._file:
-                self._file.close()
-            self.names.append(f"{self._stem}-{len(self.names):05}.parquet")
-            path = self._root / self.names[-1]
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = pq.ParquetWriter(path, _SCHEMA, compression="zstd", write_statistics=False)
-        self._file.write_table(pa.Table.from_pylist(self._songs, _SCHEMA))
+        self._file.write_table(pa.Table.from_pylist(self._songs, self._file.schema))
         self._songs, self._n_bytes = [], 0
-        self._n_groups += 1
