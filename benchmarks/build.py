@@ -47,12 +47,29 @@ def measure(run: Callable[[], object]) -> Cost:
     return Cost(time.perf_counter() - wall, cpu_seconds() - cpu)
 
 
+def run_build(folder: Path, n_workers: int, *arguments: str) -> tuple[Cost, int]:
+    """What `pipeline build` costs, and the most bytes that any of its children was seen to hold."""
+    peaks = []
+    command = [*PIPELINE, "build", "--workers", str(n_workers), *arguments]
+    return measure(lambda: peaks.append(run_watching_children(command, folder))), peaks[0]
+
+
+def print_costs(costs: dict[str, Cost], n_scores: int) -> None:
+    """The first is the peer's."""
+    peer = next(iter(costs.values()))
+    print("| | seconds | CPU ms a score | times as fast | times less CPU |\n|---|---|---|---|---|")
+    for name, cost in costs.items():
+        print(
+            f"| {name} | {cost.wall_seconds:.2f} | {1000 * cost.cpu_seconds / n_scores:.2f} "
+            f"| {peer.wall_seconds / cost.wall_seconds:.1f} | {peer.cpu_seconds / cost.cpu_seconds:.1f} |"
+        )
+
+
 def run_watching_children(command: list[str], folder: Path) -> int:
-    """The most bytes that any of the command's child processes was seen to hold."""
-    process, peak = (
-        subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-        0,
-    )
+    # An installed package has its bytecode, and a checkout gets it from the first, untimed build.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process, peak = subprocess.Popen(command, cwd=folder, env=environment, **quiet), 0
     finished = threading.Event()
 
     def watch() -> None:
@@ -118,7 +135,10 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, required=True, help="a folder that holds scores/")
     parser.add_argument("--scores", type=int, default=5000)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
+    if options.small:
+        options.scores = 20
     originals = sorted((options.corpus / "scores").rglob("*.mxl"))
     originals = originals[:: max(len(originals) // options.scores, 1)]
 
@@ -137,8 +157,9 @@ def main() -> None:
         worker_peaks = []
 
         def build(*more: str) -> Cost:
-            command = [*PIPELINE, "build", "--workers", str(options.workers), *more]
-            return measure(lambda: worker_peaks.append(run_watching_children(command, folder)))
+            cost, peak = run_build(folder, options.workers, *more)
+            worker_peaks.append(peak)
+            return cost
 
         build("once", "--out", "small")
         costs = {
@@ -156,12 +177,7 @@ def main() -> None:
         f"{options.scores:,} .mxl files on {options.workers} workers, made from the {len(readable):,} of "
         f"{len(originals):,} scores that MusPy converts. stavemill rejected {statuses.count('rejected'):,}.\n"
     )
-    print("| | seconds | CPU ms a score | times as fast | times less CPU |\n|---|---|---|---|---|")
-    for name, cost in {"The paper's recipe in a process pool": peer, **costs}.items():
-        print(
-            f"| {name} | {cost.wall_seconds:.2f} | {1000 * cost.cpu_seconds / options.scores:.2f} "
-            f"| {peer.wall_seconds / cost.wall_seconds:.1f} | {peer.cpu_seconds / cost.cpu_seconds:.1f} |"
-        )
+    print_costs({"The paper's recipe in a process pool": peer, **costs}, options.scores)
     rerun_share = costs["The same again, unchanged"].wall_seconds / costs["`pipeline build`"].wall_seconds
     print(
         f"\nThe unchanged rerun takes {rerun_share:.1%} of the first build. A worker's memory peaks at "

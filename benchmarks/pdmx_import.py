@@ -125,7 +125,10 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--rows", type=int, default=PDMX_ROWS)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
+    if options.small:
+        options.rows = 200
     scores = [path.read_bytes() for path in sorted(options.corpus.glob("scores/pdmx/*.mxl"))]
     if not scores:
         parser.error(f"{options.corpus} has no scores/pdmx/*.mxl")
