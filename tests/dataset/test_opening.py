@@ -14,7 +14,7 @@ import pytest
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset, shares_work
 from stavemill.dataset.layout import SPLITS
-from stavemill.dataset.works.grouping import fingerprint
+from stavemill.dataset.works import fingerprint
 from tests.pipeline.building.corpora import by_path, quick_build, tune
 
 

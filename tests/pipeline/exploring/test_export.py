@@ -8,7 +8,7 @@ from PIL import Image
 
 from stavemill.common import StavemillError, parallel
 from stavemill.dataset import open_dataset
-from stavemill.dataset.works.grouping import notes_hash
+from stavemill.dataset.works import notes_hash
 from stavemill.formats import FORMAT_SUFFIX, read, to_midi
 from stavemill.formats.audio import can_render_audio
 from stavemill.pipeline import export, publish, query
