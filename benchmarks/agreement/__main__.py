@@ -6,7 +6,7 @@ python -m benchmarks.agreement --corpus DIR --hymns DIR --lakh DIR
 import argparse
 from pathlib import Path
 
-from benchmarks.agreement import hymns, scores
+from benchmarks.agreement import hymns, lakh, scores
 
 
 def main() -> None:
@@ -25,8 +25,6 @@ def main() -> None:
     if options.hymns:
         hymns.report(options.hymns, n_files)
     if options.lakh:
-        from benchmarks.agreement import lakh
-
         lakh.report(options.lakh, n_files or 2000)
 
 

@@ -86,12 +86,12 @@ def read_sequence(tracks: list[bytes], warnings: set[str]) -> Sequence:
     body_at = dict(zip(with_body.tolist(), bodies, strict=True))
     columns = (column[meta_index].tolist() for column in (track, tick, first))
     metas = list(map(MetaEvent, *columns, map(body_at.__getitem__, meta_index.tolist())))
-    kind = status & 0xF0
+    kind = status & np.uint8(0xF0)
     kind[(kind == NOTE_ON) & (second == 0)] = NOTE_OFF
     channel = 16 * _ports(metas, meta_index, track, kind) + (status & 0x0F)
 
     order = _play_order(tick, track, kind, np.flatnonzero((kind != PITCH_BEND) & (status != META)))
-    events = Events(*(column[order] for column in (tick, track, channel, kind, first, second)))
+    events = Events(tick[order], track[order], channel[order], kind[order], first[order], second[order])
     sysex = {index: body_at[order[index]] for index in np.flatnonzero(events.kind == SYSEX).tolist()}
     return Sequence(events, sysex, metas)
 

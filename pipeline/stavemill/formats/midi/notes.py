@@ -68,7 +68,7 @@ def _pair(events: Events, resolution: int, warnings: set[str]) -> tuple[Ints, In
     packed = np.sort((events.track[keyed] << _KEY_BITS | key[keyed]) << INDEX_BITS | keyed)
     group, index = packed >> INDEX_BITS, packed & _INDEX_MASK
     strikes = events.kind[index] == NOTE_ON
-    check_limit(np.count_nonzero(strikes), MAX_NOTES, "notes")
+    check_limit(int(np.count_nonzero(strikes)), MAX_NOTES, "notes")
     if strikes[::2].all() and not strikes[1::2].any() and np.array_equal(group[::2], group[1::2]):
         return index[::2], index[1::2]
 
