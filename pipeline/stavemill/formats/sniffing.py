@@ -2,7 +2,7 @@
 
 import re
 
-from stavemill.formats.midi.chunks import find_header
+from stavemill.formats.midi.chunks import find_header, is_riff_midi
 
 HEAD_BYTES = 4096
 _ZIP = b"PK\x03\x04"
@@ -24,7 +24,7 @@ def sniff(head: bytes) -> str | None:
         if b"vnd.recordare.musicxml" in head or (b"META-INF/container.xml" in head and b"epub" not in head):
             return ".mscz" if b".mscx" in head else ".mxl"
         return None
-    if find_header(head) >= 0:
+    if is_riff_midi(head) or find_header(head) >= 0:
         return ".mid"
     if text.startswith(b"<") and (root := _XML_ROOT.search(text)):
         return ".mscx" if root[1] == b"museScore" else ".musicxml"

@@ -12,7 +12,7 @@ TEMPO, METER, KEY = 0x51, 0x58, 0x59
 SUSTAIN = 64
 DRUM_CHANNEL = 9
 TRACK_END = bytes([META, END_OF_TRACK, 0])
-# RIFF (.rmi) and MacBinary put a short header of their own first.
+# MacBinary puts a short header of its own first. That of RIFF (.rmi) may be of any length.
 _WRAPPER_BYTES = 512
 
 
@@ -26,9 +26,13 @@ def damaged(cause: str) -> ScoreError:
     return ScoreError("malformed_midi", f"the MIDI data is damaged ({cause}). Export or download it again.")
 
 
+def is_riff_midi(data: bytes) -> bool:
+    return data.startswith(b"RIFF") and data.startswith(b"RMID", 8)
+
+
 def find_header(data: bytes) -> int:
     """Where the MIDI data starts, or -1."""
-    return data.find(b"MThd\0", 0, _WRAPPER_BYTES)
+    return data.find(b"MThd\0", 0, len(data) if is_riff_midi(data) else _WRAPPER_BYTES)
 
 
 def split_file(data: bytes, warnings: set[str]) -> MidiFile:
@@ -42,7 +46,7 @@ def split_file(data: bytes, warnings: set[str]) -> MidiFile:
         tracks: list[bytes] = []
         while len(tracks) < n_tracks:
             kind, size = struct.unpack_from(">4sI", data, at)
-            if not kind.isalnum():
+            if not kind.isascii():
                 raise damaged(f"no track starts at byte {at}")
             start, at = at + 8, at + 8 + size
             if kind == b"MTrk":
@@ -53,6 +57,8 @@ def split_file(data: bytes, warnings: set[str]) -> MidiFile:
         if TRACK_END not in tracks[-1]:
             raise damaged("the file is cut short")
         warnings.add("wrong_track_length")
+    if data.startswith(b"MTrk", at):
+        warnings.add("unplayed_midi_data")
     return MidiFile(midi_format, division, tracks)
 
 

@@ -35,6 +35,7 @@ INDEX_BITS = 25
 """An event takes at least two bytes of a file that has at most 2**26."""
 # Before Python 3.11.5, a possessive repeat ends in the wrong place unless its body is atomic.
 _USUAL_EVENTS = re.compile(rb"(?:(?>[\x80-\xff]{0,3}+[\0-\x7f][\x80-\xbf\xe0-\xef]?+[\0-\x7f][\0-\x7f]))*+")
+_NOTE_ON_STATUS = re.compile(rb"[\x90-\x9f][\0-\x7f]{2}")
 _QUANTITY = re.compile(rb"[\x80-\xff]{0,3}[\0-\x7f]")
 # Messages of the cable that have no place in a file, by the number of their data bytes.
 _CABLE_MESSAGES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
@@ -117,6 +118,8 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
                 kind = track[at] & 0x7F
                 if kind == END_OF_TRACK:
                     last_delta = delta
+                    if _NOTE_ON_STATUS.search(track, at):
+                        warnings.add("unplayed_midi_data")
                     break
                 body, at = _body(track, at + 1)
                 pieces.append(delta + bytes((META, kind, 0)))
