@@ -1,1 +1,1 @@
-from tests.train.conftest import data, paper_data  # noqa: F401
+from tests.train.conftest import data, ensemble_data, paper_data  # noqa: F401

@@ -3,19 +3,23 @@ import pytest
 import torch
 
 from stavemill.model.attention import window_by_window
-from stavemill.model.hardware import Team, pick_device, pick_dtype
+from stavemill.model.hardware import Team, pick_device
 from stavemill.model.transformer import NOT_SCORED
 from stavemill.train.batches import pack
+from stavemill.train.lanes import Lanes
 from stavemill.train.optimizers import Muon, learning_rate
 from stavemill.train.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
 
 def outputs(model, examples, scored=True, **layout):
-    (inputs, positions, targets), bounds = pack(examples, **layout)
+    columns, bounds = pack(examples, states=model.states, **layout)
+    inputs, positions, targets = columns[:3]
     attend = window_by_window(bounds.diff().tolist())
     with torch.no_grad():
-        return model.eval()(inputs, positions, attend, torch.float32, targets if scored else None)
+        return model.eval()(
+            inputs, positions, attend, torch.float32, targets if scored else None, columns[3:]
+        )
 
 
 def test_the_paper_size_and_recipe_have_the_papers_values(paper_data):
@@ -53,9 +57,9 @@ def test_full_rows_have_the_same_losses(data):
 
 
 def test_targets_are_the_next_token_of_the_music_and_never_the_prefix(data):
-    (prefix, music), *_ = plan_for(data, drop_controls=False).batches().at(1)
+    (prefix, music, _), *_ = plan_for(data, drop_controls=False, fill=0).batches().at(1)
     inputs, positions, targets = pack(
-        plan_for(data, drop_controls=False).batches().at(1)[:1]
+        plan_for(data, drop_controls=False, fill=0).batches().at(1)[:1]
     ).columns.tolist()
     assert inputs == [*prefix, *music[:-1]] and positions == list(range(len(inputs)))
     assert targets == [NOT_SCORED] * (len(prefix) - 1) + music.tolist()
@@ -105,11 +109,13 @@ def test_the_gradient_is_clipped_only_when_it_is_too_long(data):
 
 @pytest.mark.parametrize("recipe", ["paper", "fast"])
 def test_a_model_hears_where_its_tokens_are(data, recipe):
-    plan = plan_for(data, recipe=recipe, **MICRO)
-    tokens = torch.from_numpy(plan.batches().at(1)[0].music[:20])
+    plan = plan_for(data, recipe=recipe, smear=False, **MICRO)
+    columns = pack(plan.batches().at(1), states=plan.model.states).columns[:, :20]
 
     def logits(positions):
-        return plan.model.eval()(tokens, positions, window_by_window([20]), torch.float32)
+        return plan.model.eval()(
+            columns[0], positions, window_by_window([20]), torch.float32, state=columns[3:]
+        )
 
     assert not torch.allclose(logits(torch.arange(20)), logits(2 * torch.arange(20)), atol=1e-3)
     is_relative = torch.allclose(logits(torch.arange(20)), logits(torch.arange(20) + 7), atol=1e-4)
@@ -126,25 +132,20 @@ def test_attention_in_blocks_is_causal_attention_within_each_window(lengths):
     torch.testing.assert_close(window_by_window(lengths)(0, query, key, value), expected)
 
 
-def test_a_card_without_bf16_gets_fp16(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
-    assert pick_dtype(torch.device("cuda")) == torch.float16
-
-
 def test_muon_agrees_with_torchs():
     torch.manual_seed(0)
     start = [torch.randn(shape) for shape in ((16, 48), (16, 48), (48, 16))]
     ours, theirs = ([matrix.clone().requires_grad_() for matrix in start] for _ in range(2))
-    optimizers = (
-        Muon(ours, 0.1, 0.1, torch.float32),
+    muon, torchs = (
+        Muon(ours, 0.95, 0.1, torch.float32),
         torch.optim.Muon(theirs, 0.1, adjust_lr_fn="match_rms_adamw"),
     )
     for _ in range(3):
         for own, other in zip(ours, theirs, strict=True):
             own.grad = torch.randn_like(own)
             other.grad = own.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
+        Lanes().run(muon.updates(0.1))
+        torchs.step()
     for own, other, first in zip(ours, theirs, start, strict=True):
         assert (own - other).norm() < 0.05 * (other - first).norm()
 

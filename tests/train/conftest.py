@@ -11,3 +11,8 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def paper_data(tmp_path_factory):
     return make_dataset(tmp_path_factory.mktemp("paper"), "paper")
+
+
+@pytest.fixture(scope="session")
+def ensemble_data(tmp_path_factory):
+    return make_dataset(tmp_path_factory.mktemp("ensemble"), "ensemble")

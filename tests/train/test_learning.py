@@ -81,7 +81,7 @@ def test_every_weight_moves_at_the_scheduled_rate(data, optimizer):
 
 def test_the_window_and_transposition_settings_reach_the_batches(data):
     def batch(**settings):
-        plan = plan_for(data, batch_size=64, **settings)
+        plan = plan_for(data, batch_size=64, fill=0, **settings)
         examples = plan.batches().at(1)
         scores = [plan.run.encoding.decode(example.music) for example in examples]
         pitches = np.concatenate([score.pitch[~score.is_drum] for score in scores])

@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
+from stavemill.common.locks import hold_lock
 from stavemill.dataset import open_dataset
 from stavemill.model.checkpoints import LAST, read_progress, read_weights
 from stavemill.model.settings import read_options
 from stavemill.train import open_run, train_four_models
-from stavemill.train.claim import lock_folder
 from stavemill.train.scoring import held_out
 from stavemill.train.stepper import Stepper
 from tests.train.tiny_runs import MICRO, make_dataset, make_run
@@ -43,7 +43,14 @@ def test_a_run_learns_what_can_be_learnt_and_logs_it(data, tmp_path):
 
 
 def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
-    settings = {"steps": 160, "dropout": 0.1, "log_every": 5, "valid_every": 20, "device": "cpu"}
+    settings = {
+        "steps": 160,
+        "growth_steps": 30,
+        "dropout": 0.1,
+        "log_every": 5,
+        "valid_every": 20,
+        "device": "cpu",
+    }
     unbroken, out = make_run(data, tmp_path / "unbroken", **settings), tmp_path / "broken"
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
         before = read_progress(out / LAST).step
@@ -64,7 +71,7 @@ def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
 
 
 def test_two_processes_train_like_one(data, tmp_path):
-    settings = {"steps": 6, "batch_size": 5, "micro_batch_tokens": 600, "device": "cpu"}
+    settings = {"steps": 6, "growth_steps": 0, "batch_size": 5, "micro_batch_tokens": 600, "device": "cpu"}
     one = make_run(data, tmp_path / "one", **settings)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -87,7 +94,7 @@ def test_a_run_never_overwrites_another(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = make_run(data, None), make_run(data, None, seed=1)
     saved = (first.path / LAST).read_bytes()
-    assert (first.name, second.name, open_run().name) == ("full-tiny-fast", "full-tiny-fast-2", second.name)
+    assert first.name != second.name == open_run().name
     assert make_run(data, None).path == first.path
     with pytest.raises(StavemillError, match="its seed is 0, not 1"):
         make_run(data, first.path, seed=1)
@@ -95,7 +102,7 @@ def test_a_run_never_overwrites_another(data, tmp_path, monkeypatch):
         make_run(data, "runs")
     with pytest.raises(StavemillError, match="a file is in the way"):
         make_run(data, first.path / LAST)
-    with lock_folder(first), pytest.raises(StavemillError, match="Another process"):
+    with hold_lock(first.path / ".lock", ""), pytest.raises(StavemillError, match="Another process"):
         make_run(data, first.path)
     assert (first.path / LAST).read_bytes() == saved
 
@@ -126,7 +133,7 @@ def test_a_changed_dataset_vocabulary_or_checkpoint_is_refused(paper_data, tmp_p
         run.weights()
     vocabulary = run.path / "vocabulary.json"
     vocabulary.write_text(vocabulary.read_text().replace('"pitch_60"', '"pitch_x"'))
-    with pytest.raises(StavemillError, match="would be misread"):
+    with pytest.raises(StavemillError, match="vocabulary.json is damaged"):
         open_run(run.path)
 
 

@@ -55,5 +55,12 @@ def plan_for(data, **settings):
     return plan_run(read_options(None, {"data": data, **settings}), CPU)
 
 
+def lively_model(plan):
+    """The plan's model with large random weights, so that every part of it shows in the logits."""
+    for weight in plan.model.parameters():
+        weight.data += 0.2 * torch.randn_like(weight)
+    return plan.model.eval()
+
+
 def make_run(data, out, **settings):
-    return run_training(out, quiet=True, data=data, **{**MICRO, "steps": 6, **settings})
+    return run_training(out, quiet=True, data=data, **{**MICRO, "steps": 6, "growth_steps": 0, **settings})

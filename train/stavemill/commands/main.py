@@ -1,7 +1,7 @@
 """The `train` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,7 +9,6 @@ from stavemill.commands.evaluate import app as evaluate_app
 from stavemill.commands.generate import app as generate_app
 from stavemill.commands.studio import app as studio_app
 from stavemill.common.cli import new_app, run_app
-from stavemill.tokenize.controls import CONTROLS
 
 app = new_app("Train music transformers, then sample from, measure and listen to them.")
 
@@ -22,6 +21,16 @@ Seed = Annotated[int | None, Option(metavar="N", help="Default: 0.")]
 Config = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of settings, which options override.")
 ]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any setting, such as context=2048. Repeat it for more."),
+]
+
+
+def _settings(assignments: list[str] | None, **options: object) -> dict[str, Any]:
+    from stavemill.model.settings import read_assignments
+
+    return {**options, **read_assignments(assignments or ())}
 
 
 @app.command()
@@ -29,7 +38,7 @@ def run(
     data: Data = None,
     subset: Annotated[str | None, Option(metavar="NAME", help="Default: the subset built last.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="RUN", help="The run's folder. Default: one under runs/.")
+        str | None, Option(metavar="RUN", help="The run's folder. Default: one under runs/.")
     ] = None,
     size: Size = None,
     recipe: Annotated[
@@ -39,41 +48,43 @@ def run(
         str | None,
         Option(
             metavar="LIST",
-            help=f"none, or any of {', '.join(CONTROLS)}, joined by commas. "
-            "Default: those that the subset supports.",
+            help="none, or names joined by commas, such as genre,instrument. A column of your own is one too. "
+            "Default: the built-in controls that the subset supports.",
         ),
     ] = None,
-    init: Annotated[Path | None, Option(metavar="RUN", help="Fine-tune this run's weights.")] = None,
+    init: Annotated[str | None, Option(metavar="RUN", help="Fine-tune this run's weights.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Default: from the size and the data.")] = None,
     seed: Seed = None,
+    assignments: Set = None,
     config: Config = None,
 ) -> None:
     """Train a model. The same command resumes it."""
     from stavemill.train import run_training
 
-    run_training(
-        out, config, data=data, subset=subset, size=size, recipe=recipe, controls=controls, init=init,
+    settings = _settings(
+        assignments, data=data, subset=subset, size=size, recipe=recipe, controls=controls, init=init,
         steps=steps, seed=seed,
     )  # fmt: skip
+    run_training(out, config, **settings)
 
 
 @app.command()
 def paper(
     data: Data = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the four runs.")] = Path("runs"),
+    out: Annotated[str, Option(metavar="DIR", help="The folder for the four runs.")] = "runs",
     size: Size = None,
     recipe: Annotated[str | None, Option(metavar="paper|fast", help="Default: paper.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Steps of pretraining.")] = None,
     finetune_steps: Annotated[int | None, Option(metavar="N", help="Default: a fifth of --steps.")] = None,
     seed: Seed = None,
+    assignments: Set = None,
     config: Config = None,
 ) -> None:
     """Train the paper's four models in order. The same command resumes."""
     from stavemill.train import train_four_models
 
-    train_four_models(
-        out, config, finetune_steps, data=data, size=size, recipe=recipe, steps=steps, seed=seed
-    )
+    settings = _settings(assignments, data=data, size=size, recipe=recipe, steps=steps, seed=seed)
+    train_four_models(out, config, finetune_steps, **settings)
 
 
 for commands in (generate_app, evaluate_app, studio_app):

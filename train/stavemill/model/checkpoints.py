@@ -1,15 +1,25 @@
-"""Weights and optimiser state as safetensors files, which hold no code, each replaced in one step."""
+"""Weights and optimiser state as safetensors files, which hold no code, each checked and replaced in one step."""
 
 import json
-from dataclasses import dataclass
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
+import safetensors.torch
+from safetensors import SafetensorError
 from torch import Tensor
 
-from stavemill.common import StavemillError
+from stavemill.common import StavemillError, atomic_write
+from stavemill.common.folder import Folder
 
 LAST, BEST = "last.safetensors", "best.safetensors"
+_MAX_HEADER_BYTES = 2**24
+
+Location = str | os.PathLike[str]
+"""A path or a URL."""
 
 
 @dataclass
@@ -19,20 +29,73 @@ class Milestone:
     best_loss: float | None = None
 
 
-def read_section(path: Path, section: str) -> tuple[dict[str, Tensor], dict[str, str]]:
+@dataclass(frozen=True)
+class Checkpoint:
+    tensors: dict[str, Tensor]
+    notes: dict[str, str]
+
+    def section(self, name: str) -> dict[str, Tensor]:
+        named = (key.partition(".") for key in self.tensors)
+        return {key: self.tensors[f"{name}.{key}"] for section, _, key in named if section == name}
+
+
+def checkpoint_bytes(tensors: Mapping[str, Tensor], progress: Milestone, **notes: str) -> bytes:
+    on_cpu = {name: tensor.cpu() for name, tensor in tensors.items()}
+    notes["progress"] = json.dumps(asdict(progress))
+    notes["checksum"] = _checksum(on_cpu, notes["progress"])
+    return safetensors.torch.save(on_cpu, notes)
+
+
+def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], progress: Milestone, **notes: str) -> None:
+    with atomic_write(path) as partial:
+        partial.write_bytes(checkpoint_bytes(tensors, progress, **notes))
+
+
+def read_checkpoint(location: Location) -> Checkpoint:
+    data = Folder(location).read("")
+    with _reading(location):
+        tensors, notes = safetensors.torch.load(data), _notes(data[8 : 8 + _header_bytes(data)])
+        # The first format version has no checksum.
+        if "checksum" in notes and notes["checksum"] != _checksum(tensors, notes["progress"]):
+            raise ValueError("its checksum does not match")
+    return Checkpoint(tensors, notes)
+
+
+def read_weights(location: Location) -> dict[str, Tensor]:
+    return read_checkpoint(location).section("model")
+
+
+def read_progress(location: Location) -> Milestone:
+    """From the header alone. Without a file, that of a run which has not begun."""
+    file = Folder(location)
+    if not file.exists(""):
+        return Milestone()
+    with _reading(location):
+        header = file.read("", 8, _header_bytes(file.read("", 0, 8)))
+        return Milestone(**json.loads(_notes(header)["progress"]))
+
+
+def _header_bytes(data: bytes) -> int:
+    return min(int.from_bytes(data[:8], "little"), _MAX_HEADER_BYTES)
+
+
+def _notes(header: bytes) -> dict[str, str]:
+    return json.loads(header)["__metadata__"]
+
+
+def _checksum(tensors: Mapping[str, Tensor], progress: str) -> str:
+    crc = zlib.crc32(progress.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].numpy().data, crc)
+    return f"crc32:{crc:08x}"
+
+
+@contextmanager
+def _reading(location: Location) -> Iterator[None]:
     try:
-        with safe_open(path, "pt") as file:
-            names = [name for name in file.keys() if name.startswith(f"{section}.")]  # noqa: SIM118
-            return {name.partition(".")[2]: file.get_tensor(name) for name in names}, file.metadata()
-    except SafetensorError as error:
+        yield
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise StavemillError(
-            f"{path} is damaged ({error}). Restore it from a copy, or train again."
+            f"{location} is damaged ({error}). Restore it from a copy. Or move it away, and the run's other "
+            "checkpoint serves for sampling and for --init."
         ) from None
-
-
-def read_weights(path: Path) -> dict[str, Tensor]:
-    return read_section(path, "model")[0]
-
-
-def read_progress(path: Path) -> Milestone:
-    return Milestone(**json.loads(read_section(path, "")[1]["progress"])) if path.exists() else Milestone()

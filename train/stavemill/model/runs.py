@@ -1,26 +1,40 @@
 """A run's folder: what it was trained on and how, its vocabulary and its weights."""
 
+from __future__ import annotations
+
+import io
 import json
 import os
+import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import torch
 
-from stavemill.common import StavemillError, atomic_write
-from stavemill.common.format_versions import check_format_version
+from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
+from stavemill.common.format_versions import parse_versioned, versioned_json
 from stavemill.model.checkpoints import BEST, LAST, read_progress, read_weights
+from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding, get_encoding
+from stavemill.tokenize.state import States
 from stavemill.tokenize.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUNS = Path("runs")
-RUN_FILE, VOCABULARY_FILE, WORKS_FILE = "run.json", "vocabulary.json", "trained-works.npy"
+RUN_FILE, VOCABULARY_FILE, METRICS_FILE = "run.json", "vocabulary.json", "metrics.jsonl"
+WORKS_FILE, SONGS_FILE = "trained-works.npy", "songs.parquet"
+_RESTORE = "Restore it from a copy."
 
 RunPath = str | os.PathLike[str]
 RunPaths = RunPath | Sequence[RunPath]
@@ -28,7 +42,8 @@ RunPaths = RunPath | Sequence[RunPath]
 
 @dataclass(frozen=True)
 class Run:
-    path: Path
+    path: Path | str
+    """Text only for a URL."""
     settings: Settings
     encoding: Encoding
     vocabulary: Vocabulary
@@ -36,6 +51,11 @@ class Run:
     n_parameters: int
     n_training_songs: int
     common_requests: list[dict[str, list[str]]]
+    limits: dict[str, Any] = field(default_factory=dict)
+    asked: dict[str, Any] | None = None
+    """The settings that the user gave. This and the next two are not in format version 1."""
+    stored_lineage: tuple[TrainingData, ...] = ()
+    checksums: dict[str, int] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         """A run can stand wherever its path can, as in `init=run`."""
@@ -45,60 +65,139 @@ class Run:
         return f"<Run {self.path}: {self.settings.size}, controls: {', '.join(self.settings.controls) or 'none'}>"
 
     @property
+    def folder(self) -> Folder:
+        return Folder(self.path)
+
+    @property
     def name(self) -> str:
-        return self.path.resolve().name
+        return self.path.resolve().name if isinstance(self.path, Path) else self.path.rpartition("/")[2]
+
+    def file(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    @property
+    def steps_done(self) -> int:
+        """By the last checkpoint or, if that was deleted to save space, by the metrics."""
+        if self.folder.exists(LAST):
+            return read_progress(self.file(LAST)).step
+        return max([read_progress(self.file(BEST)).step, *(row["step"] for row in self.metrics())])
 
     @property
     def is_finished(self) -> bool:
-        return read_progress(self.path / LAST).step >= self.settings.steps
+        return self.steps_done >= self.settings.steps
 
-    def weights(self) -> dict[str, torch.Tensor]:
-        """Those with the lowest validation loss or, before any validation, the latest."""
+    @property
+    def checkpoint(self) -> dict[str, Any]:
+        """The `file` and `step` of the lowest validation loss or, before any validation, the latest."""
         for name in (BEST, LAST):
-            if (self.path / name).exists():
-                return read_weights(self.path / name)
+            if step := read_progress(self.file(name)).step:
+                return {"file": name, "step": step}
         raise StavemillError(
             f"{self.path} has no checkpoint yet. Run its `train run` command again to go on."
         )
 
+    def weights(self) -> dict[str, torch.Tensor]:
+        return read_weights(self.file(self.checkpoint["file"]))
+
+    @cached_property
+    def states(self) -> States | None:
+        """What the model reads beside its tokens, if anything."""
+        return States(self.encoding, self.vocabulary) if self.settings.shape.reads_state else None
+
+    def new_model(self) -> Transformer:
+        """With random weights."""
+        return Transformer(self.settings.shape, len(self.vocabulary.tokens), self.states)
+
+    def model_with(self, weights: dict[str, torch.Tensor]) -> Transformer:
+        model = self.new_model()
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            raise StavemillError(
+                f"The weights in {self.path} do not fit the model that its {RUN_FILE} describes. {_RESTORE}"
+            ) from None
+        return model
+
     def load_model(self, device: torch.device, dtype: torch.dtype) -> Transformer:
-        model = Transformer(self.settings.shape, len(self.vocabulary.tokens))
-        model.load_state_dict(self.weights())
-        return model.to(device, dtype).eval().requires_grad_(False)
+        return self.model_with(self.weights()).to(device, dtype).eval().requires_grad_(False)
+
+    @cached_property
+    def lineage(self) -> tuple[TrainingData, ...]:
+        """What each base learnt from, oldest first, and then this run."""
+        if self.stored_lineage:
+            return self.stored_lineage
+        data, subset, init = self.settings.data, self.settings.subset, self.settings.init
+        own = TrainingData(
+            self.name, data, Folder(data).root, subset, self.manifest_sha256, self.n_training_songs
+        )
+        if not init:
+            return (own,)
+        inherited = self.trained_works()[: -self.n_training_songs]
+        with suppress(StavemillError):
+            base = open_run(init)
+            if np.array_equal(base.trained_works(), inherited):
+                return (*base.lineage, own)
+        return TrainingData(Path(init).name, "", "", "", "", len(inherited)), own
 
     def trained_works(self) -> np.ndarray:
-        """The fingerprints of the songs that this run and those it was fine-tuned from trained on."""
-        return np.load(self.path / WORKS_FILE, mmap_mode="r", allow_pickle=False)
+        """The fingerprints of the training songs of all the `lineage`, in its order."""
+        try:
+            return np.load(io.BytesIO(self._read(WORKS_FILE)), allow_pickle=False)
+        except (ValueError, EOFError):
+            raise StavemillError(f"{self.file(WORKS_FILE)} is damaged. {_RESTORE}") from None
+
+    def song_table(self) -> pa.Table | None:
+        """The `id` and `split` of the songs of each `generation`, which is a place in the `lineage`."""
+        if SONGS_FILE not in self.checksums:
+            return None
+        return pq.ParquetFile(pa.BufferReader(self._read(SONGS_FILE))).read(use_threads=False)
+
+    def song_ids(self, split: str, generation: int = -1) -> pa.Array | None:
+        """The songs that `lineage[generation]` had in a split. Format version 1 did not record them."""
+        if (songs := self.song_table()) is None:
+            return None
+        songs = songs.filter(pc.equal(songs["generation"], generation % len(self.lineage)))
+        return songs["id"].filter(pc.equal(songs["split"], split)).combine_chunks() if len(songs) else None
 
     def metrics(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in (self.path / "metrics.jsonl").read_text().splitlines()]
+        """Every whole row of metrics.jsonl. A kill can leave a part of one."""
+        rows = []
+        for line in self.folder.read(METRICS_FILE).splitlines() if self.folder.exists(METRICS_FILE) else ():
+            with suppress(ValueError):
+                rows.append(json.loads(line))
+        return rows
 
-    def create(self, trained_works: np.ndarray) -> None:
-        with atomic_write(self.path / WORKS_FILE) as partial, partial.open("wb") as file:
-            np.save(file, trained_works)
+    def record(self) -> bytes:
+        """The content of run.json."""
         record = {
-            "format_version": FORMAT_VERSION,
             "encoding": self.encoding.name,
             "encoding_options": self.encoding.options,
             "manifest_sha256": self.manifest_sha256,
             "n_parameters": self.n_parameters,
             "n_training_songs": self.n_training_songs,
+            "asked": self.asked,
             "settings": asdict(self.settings),
+            "lineage": [asdict(each.seen_from(self.folder)) for each in self.lineage],
+            "crc32": self.checksums,
         }
-        vocabulary = {**asdict(self.vocabulary), "common_requests": self.common_requests}
-        # The run file goes last: it is what makes the folder a run.
-        for name, content, indent in ((VOCABULARY_FILE, vocabulary, None), (RUN_FILE, record, 2)):
-            with atomic_write(self.path / name) as partial:
-                partial.write_text(json.dumps(content, indent=indent) + "\n")
+        return versioned_json(record, FORMAT_VERSION)
+
+    def vocabulary_record(self) -> bytes:
+        """The content of vocabulary.json."""
+        record = {**asdict(self.vocabulary), "common_requests": self.common_requests, "limits": self.limits}
+        return json.dumps(record).encode() + b"\n"
+
+    def _read(self, name: str) -> bytes:
+        return _read_checked(self.folder, name, self.checksums)
 
 
 def open_run(path: RunPath | None = None) -> Run:
-    """The run in `path`, or in `runs/path`. By default, the one under `runs/` that trained last."""
-    folder = _newest_run() if path is None else Path(path)
-    if not folder.exists() and (RUNS / folder).exists():
-        folder = RUNS / folder
-    if not (folder / RUN_FILE).exists():
-        others = ", ".join(str(file.parent) for file in _under_runs(RUN_FILE))
+    """The run at a path or a URL, or in `runs/path`. By default, the one under `runs/` that trained last."""
+    folder = Folder(_newest_run() if path is None else path)
+    if folder.is_local and folder.kind() is None and (RUNS / folder.given).exists():
+        folder = Folder(RUNS / folder.given)
+    if not folder.exists(RUN_FILE):
+        others = ", ".join(map(str, run_folders()))
         remedy = f"Choose from: {others}." if others else "Make one with `train run`."
         raise StavemillError(f"{folder} is not a run: it has no {RUN_FILE}. {remedy}")
     try:
@@ -116,19 +215,33 @@ def open_runs(paths: RunPaths = ()) -> list[Run]:
     return [open_run(path) for path in paths] or [open_run()]
 
 
-def _read_run(folder: Path) -> Run:
-    record = json.loads((folder / RUN_FILE).read_bytes())
-    check_format_version(record["format_version"], FORMAT_VERSION, folder / RUN_FILE)
-    stored = json.loads((folder / VOCABULARY_FILE).read_bytes())
+def run_folders(under: Path = RUNS) -> list[Path]:
+    # The second level is where `train paper --out runs/NAME` puts its four.
+    return sorted(file.parent for level in ("*", "*/*") for file in under.glob(f"{level}/{RUN_FILE}"))
+
+
+def _read_checked(folder: Folder, name: str, checksums: dict[str, int]) -> bytes:
+    if not folder.exists(name):
+        raise StavemillError(f"{folder}/{name} is missing. {_RESTORE}")
+    data = folder.read(name)
+    if name in checksums and zlib.crc32(data) != checksums[name]:
+        raise StavemillError(f"{folder}/{name} is damaged: its checksum does not match. {_RESTORE}")
+    return data
+
+
+def _read_run(folder: Folder) -> Run:
+    record = parse_versioned(folder.read(RUN_FILE), FORMAT_VERSION, f"{folder}/{RUN_FILE}", "run")
+    checksums = record.get("crc32", {})
+    stored = json.loads(_read_checked(folder, VOCABULARY_FILE, checksums))
     encoding = get_encoding(record["encoding"], record.get("encoding_options", {}))
     if tuple(stored["tokens"][: len(encoding.vocabulary)]) != encoding.vocabulary:
         raise StavemillError(
-            f"The vocabulary in {folder / VOCABULARY_FILE} is not that of the {encoding.name} encoding, "
-            "so the weights would be misread. Restore the file from a copy."
+            f"The vocabulary in {folder}/{VOCABULARY_FILE} is not that of the {encoding.name} encoding, "
+            f"so the weights would be misread. {_RESTORE}"
         )
     settings = BEFORE_THEY_EXISTED | record["settings"]
     return Run(
-        folder,
+        Path(folder.given.removeprefix("file://")).expanduser() if folder.is_local else folder.root,
         Settings(**{**settings, "controls": tuple(settings["controls"])}),
         encoding,
         Vocabulary(stored["tokens"], stored["choices"]),
@@ -136,18 +249,18 @@ def _read_run(folder: Path) -> Run:
         record["n_parameters"],
         record["n_training_songs"],
         stored["common_requests"],
+        stored.get("limits", {}),
+        record.get("asked"),
+        tuple(TrainingData(**each).found_from(folder) for each in record.get("lineage", ())),
+        checksums,
     )
 
 
-def _under_runs(name: str) -> list[Path]:
-    # The second level is where `train paper --out runs/NAME` puts its four.
-    return sorted([*RUNS.glob(f"*/{name}"), *RUNS.glob(f"*/*/{name}")])
-
-
 def _newest_run() -> Path:
-    checkpoints = _under_runs(LAST)
-    if not checkpoints:
-        raise StavemillError(
-            f"There is no trained run under {RUNS}/. Make one with `train run`, or name its folder."
-        )
-    return max(checkpoints, key=lambda file: file.stat().st_mtime_ns).parent
+    checkpoints = [folder / name for folder in run_folders() for name in (LAST, BEST)]
+    for file in sorted(filter(Path.exists, checkpoints), key=os.path.getmtime, reverse=True):
+        if read_progress(file).step:
+            return file.parent
+    raise StavemillError(
+        f"There is no trained run under {RUNS}/. Make one with `train run`, or name its folder."
+    )

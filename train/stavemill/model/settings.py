@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -37,10 +38,17 @@ class Settings:
     rotary: bool
     qk_norm: bool
     gated_mlp: bool
+    mlp_ratio: int
+    state: bool
+    clock: bool
+    smear: bool
+    intervals: bool
 
     batch_size: int
     context_beats: int
+    growth_steps: int
     transpose: int
+    fill: float
     drop_controls: bool
     balance: float
     length_weight: float
@@ -48,8 +56,10 @@ class Settings:
     optimizer: str
     learning_rate: float
     adam_beta2: float
+    muon_momentum: float
     weight_decay: float
     clip: float
+    warmup_start: int
     warmup_steps: int
     decay_start: int
     decay_end: int
@@ -69,6 +79,10 @@ class Settings:
             raise StavemillError(
                 f"width ({self.width}) must be a multiple of twice the heads ({self.heads})."
             )
+        if self.clock and not self.rotary:
+            raise StavemillError(
+                "clock turns rotary angles, so it needs rotary = true. Set both, or neither."
+            )
 
     @property
     def shape(self) -> Shape:
@@ -80,14 +94,27 @@ class Settings:
         return [
             f"{name} is {value!r}, not {theirs[name]!r}"
             for name, value in asdict(self).items()
-            if value != theirs[name] and name not in _FREE_TO_CHANGE
+            if value != theirs[name] and name not in FREE_TO_CHANGE
         ]
 
 
-BEFORE_THEY_EXISTED = {"context": 1024, "context_beats": 64, "transpose": 6}
+BEFORE_THEY_EXISTED = {
+    "context": 1024,
+    "context_beats": 64,
+    "transpose": 6,
+    "mlp_ratio": 4,
+    "state": False,
+    "clock": False,
+    "smear": False,
+    "intervals": False,
+    "growth_steps": 0,
+    "fill": 0.0,
+    "muon_momentum": 0.95,
+    "warmup_start": 0,
+}
 """What a stored run that lacks a setting was trained under. Every new setting needs an entry."""
 
-_FREE_TO_CHANGE = {
+FREE_TO_CHANGE = {
     "data",
     "log_every",
     "checkpoint_seconds",
@@ -104,8 +131,18 @@ _CHOICES = {
     "optimizer": ("adamw", "muon"),
     "precision": ("auto", "fp32", "bf16", "fp16"),
 }
-_COUNTS = ("steps", "layers", "width", "heads", "batch_size", "valid_every", "valid_windows", "log_every")
-_FRACTIONS = ("balance", "length_weight", "final_rate")
+_COUNTS = (
+    "steps",
+    "layers",
+    "width",
+    "heads",
+    "mlp_ratio",
+    "batch_size",
+    "valid_every",
+    "valid_windows",
+    "log_every",
+)
+_FRACTIONS = ("balance", "length_weight", "fill", "final_rate")
 _LARGEST = 2**63 - 1
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_COUNTS, (1, _LARGEST)),
@@ -115,14 +152,22 @@ _RANGES: dict[str, tuple[float, float]] = {
     "transpose": (0, 6),
     "dropout": (0, 0.9),
     "adam_beta2": (0, 0.99999),
+    "muon_momentum": (0, 0.999),
     "clip": (1e-6, _LARGEST),
 }
+_TRUTHS = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(("false", "off", "no", "0"), False)
 _TYPE_IN_WORDS: dict[object, str] = {
     int: "a whole number without quotes",
     float: "a number without quotes",
     bool: "true or false without quotes",
     str: "text in quotes",
 }
+
+
+def experiment_of(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that make an experiment what it is, as JSON holds them."""
+    chosen = {name: value for name, value in options.items() if name not in FREE_TO_CHANGE}
+    return {name: list(value) if name == "controls" else value for name, value in chosen.items()}
 
 
 def read_options(config: Path | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,7 +187,7 @@ def read_options(config: Path | None, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def _checked(name: str, value: Any) -> tuple[str, Any]:
-    name = name.lower().replace("-", "_")
+    name = _spelt(name)
     if name not in _TYPES:
         close = get_close_matches(name, _TYPES) or _TYPES
         raise StavemillError(f"There is no setting called {name!r}. Did you mean: {', '.join(close)}?")
@@ -169,11 +214,28 @@ def _checked(name: str, value: Any) -> tuple[str, Any]:
 
 
 def control_names(value: Any) -> tuple[str, ...]:
-    """The controls that a list or a text names, in the order of the prefix."""
+    """The controls that a list or a text names: ours in the order of the prefix, then the user's own columns."""
     typed = value if isinstance(value, list | tuple) else str(value).split(",")
-    names = {str(name).strip().lower().replace("-", "_") for name in typed} - {"none", ""}
-    if unknown := names - CONTROLS.keys():
-        raise StavemillError(
-            f"There is no control called {min(unknown)!r}. Choose from: none, {', '.join(CONTROLS)}."
-        )
-    return tuple(name for name in CONTROLS if name in names)
+    names = {"_".join(str(name).lower().replace("-", " ").split()) for name in typed} - {"none", ""}
+    return (*(name for name in CONTROLS if name in names), *sorted(names - CONTROLS.keys()))
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The checked settings of texts such as `learning_rate=1e-3`."""
+    options = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise StavemillError(f"--set takes NAME=VALUE, such as batch_size=4, not {assignment!r}.")
+        value: object = text.strip("\"'")
+        if _TYPES.get(_spelt(name)) in (int, float, bool):
+            with suppress(ValueError):
+                value = float(text)
+                value = int(text)
+            value = _TRUTHS.get(text.lower(), value) if _TYPES[_spelt(name)] is bool else value
+        options.update([_checked(name, value)])
+    return options
+
+
+def _spelt(name: str) -> str:
+    return name.lower().replace("-", "_")

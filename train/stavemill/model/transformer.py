@@ -4,19 +4,31 @@ There is no batch axis: windows lie end to end, and the `Attend` function decide
 Weights are cast to the activations' type as they are used, which gives mixed precision without autocast.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stavemill.tokenize import Kind
+from stavemill.tokenize.state import CLOCK_STEPS_PER_BEAT, States
+
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """(layer, query, key, value) -> attended values. Each tensor is [tokens, heads, head width]."""
+Earlier = Callable[[int, Tensor], Tensor]
+"""(layer, key) -> the key of the token before each. A cache gives its own; by default it is the row above."""
 
 INIT_STD = 0.02
 NOT_SCORED = -100
 MAX_CONTEXT = 16_384
+
+_CLOCK_BEATS = (0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1024)
+"""The periods of the rotary angles that follow musical time. "A bar ago" is a whole turn of several."""
+_INTERVAL_FIELDS = ("note", "part's pitch")
+_WIDEST_INTERVAL = 24
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,19 @@ class Shape:
     rotary: bool
     qk_norm: bool
     gated_mlp: bool
+    mlp_ratio: int
+    state: bool
+    clock: bool
+    smear: bool
+    intervals: bool
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def reads_state(self) -> bool:
+        return self.state or self.clock or self.intervals
 
 
 def _random(*size: int, std: float = INIT_STD) -> nn.Parameter:
@@ -62,6 +87,14 @@ class Norm(nn.Module):
         return F.layer_norm(x, self.weight.shape, self.weight.to(x.dtype))
 
 
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor, random: torch.Generator | None = None) -> Tensor:
+        """Threads that train at once each bring their own `random`."""
+        if random is None or not self.p:
+            return super().forward(x)
+        return x * torch.empty_like(x).bernoulli_(1 - self.p, generator=random).div_(1 - self.p)
+
+
 class BeforeAttention(nn.Module):
     """A layer is cut in two at its attention, whose kernel depends on the windows and is not compiled."""
 
@@ -70,9 +103,16 @@ class BeforeAttention(nn.Module):
         self.heads, self.qk_norm = shape.heads, shape.qk_norm
         self.norm = Norm(shape.width)
         self.qkv = Linear(shape.width, 3 * shape.width)
+        self.smear = nn.Parameter(torch.full((shape.heads,), 0.5)) if shape.smear else None
 
-    def forward(self, x: Tensor, turn: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, turn: Tensor | None, follows: Tensor, earlier: Callable[[Tensor], Tensor] | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         query, key, value = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(1)
+        if self.smear is not None:
+            # With some of the last token's key in its own, one layer can find what followed a note before.
+            share = (follows[:, None] * self.smear.to(x.dtype))[:, :, None]
+            key = key + share * ((earlier(key) if earlier else key.roll(1, 0)) - key)
         if self.qk_norm:
             query, key = F.layer_norm(query, query.shape[-1:]), F.layer_norm(key, key.shape[-1:])
         if turn is not None:
@@ -90,48 +130,99 @@ class AfterAttention(nn.Module):
         super().__init__()
         self.gated = shape.gated_mlp
         # A gated MLP has three matrices, so two thirds of the width keeps the size.
-        hidden = 64 * round(shape.width / 24) if self.gated else 4 * shape.width
+        hidden = (
+            64 * round(shape.width * shape.mlp_ratio / 96) if self.gated else shape.mlp_ratio * shape.width
+        )
         residual_std = INIT_STD / (2 * shape.layers) ** 0.5
         self.out = Linear(shape.width, shape.width, residual_std)
         self.norm = Norm(shape.width)
         self.up = Linear(shape.width, 2 * hidden if self.gated else hidden)
         self.down = Linear(hidden, shape.width, residual_std)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
 
-    def forward(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + self.dropout(self.out(attended.flatten(1)))
+    def forward(self, x: Tensor, attended: Tensor, random: torch.Generator | None) -> Tensor:
+        x = x + self.dropout(self.out(attended.flatten(1)), random)
         hidden = self.up(self.norm(x))
         if self.gated:
             gate, hidden = hidden.chunk(2, -1)
             hidden = F.silu(gate) * hidden
         else:
             hidden = F.gelu(hidden)
-        return x + self.dropout(self.down(hidden))
+        return x + self.dropout(self.down(hidden), random)
 
 
-class Head(nn.Module):
-    def __init__(self, width: int, vocabulary_size: int) -> None:
+class Intervals(nn.Module):
+    """Logits for each interval from the last note and from the part's last, so one lesson serves every key."""
+
+    pitch_tokens: Tensor
+
+    def __init__(self, width: int, states: States) -> None:
         super().__init__()
-        self.norm = Norm(width)
-        self.weight = _random(vocabulary_size, width)
+        self.fields = [1 + states.fields.index(name) for name in _INTERVAL_FIELDS]
+        steps = torch.arange(-_WIDEST_INTERVAL, _WIDEST_INTERVAL + 1)
+        self.project = Linear(width, len(self.fields) * len(steps), INIT_STD / 4)
+        # For each value of a field, the token that each interval leads to, or 0.
+        lowest, pitches = states.encoding.first[Kind.PITCH], torch.arange(128)[:, None] + steps
+        table = torch.zeros(states.n_rows, len(steps), dtype=torch.int64)
+        for first in (lowest, int(states.part_sets[0, lowest])):
+            table[first : first + 128] = torch.where((pitches >= 0) & (pitches < 128), lowest + pitches, 0)
+        self.register_buffer("pitch_tokens", table, persistent=False)
 
-    def forward(self, x: Tensor, targets: Tensor | None) -> Tensor:
-        logits = F.linear(self.norm(x), self.weight.to(x.dtype)).float()
+    def forward(self, x: Tensor, logits: Tensor, state: Tensor) -> Tensor:
+        tokens = torch.cat([F.embedding(state[field], self.pitch_tokens) for field in self.fields], 1)
+        return logits.scatter_add_(1, tokens, self.project(x) * (tokens > 0))
+
+
+class Head(Linear):
+    def __init__(self, width: int, vocabulary_size: int, intervals: Intervals | None) -> None:
+        super().__init__(width, vocabulary_size)
+        self.norm, self.intervals = Norm(width), intervals
+
+    def forward(self, x: Tensor, state: Tensor | None = None, targets: Tensor | None = None) -> Tensor:
+        x = self.norm(x)
+        logits = super().forward(x)
+        if self.intervals is not None:
+            logits = self.intervals(x, logits, state)
         if targets is None:
-            return logits
-        return F.cross_entropy(logits, targets, ignore_index=NOT_SCORED, reduction="none")
+            return logits.float()
+        return F.cross_entropy(logits.float(), targets, ignore_index=NOT_SCORED, reduction="none")
+
+
+class Rotary(nn.Module):
+    """Angles that turn with a token's index and, given a clock, half of them with musical time instead."""
+
+    periods: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        n_timed = shape.head_width // 4 if shape.clock else 0
+        self.n_counted = shape.head_width // 2 - n_timed
+        beats = [_CLOCK_BEATS[(2 * pair + 1) * len(_CLOCK_BEATS) // (2 * n_timed)] for pair in range(n_timed)]
+        self.register_buffer("periods", (torch.tensor(beats) * CLOCK_STEPS_PER_BEAT).long(), persistent=False)
+
+    def forward(self, positions: Tensor, state: Tensor) -> Tensor:
+        pairs = torch.arange(self.n_counted, device=positions.device)
+        angle = positions[:, None] * 10_000.0 ** (-pairs / self.n_counted)
+        if len(self.periods):
+            angle = torch.cat((angle, state[0, :, None] * (2 * math.pi / self.periods)), 1)
+        cos, sin = angle.cos(), angle.sin()
+        return torch.cat((cos, cos, -sin, sin), 1).unflatten(1, (2, -1))
 
 
 class Transformer(nn.Module):
-    def __init__(self, shape: Shape, vocabulary_size: int) -> None:
+    def __init__(self, shape: Shape, vocabulary_size: int, states: States | None = None) -> None:
+        """A shape that `reads_state` needs `states`."""
         super().__init__()
-        self.shape = shape
+        self.shape, self.vocabulary_size, self.states = shape, vocabulary_size, states
+        self.is_compiled = False
         self.embedding = Embedding(vocabulary_size, shape.width)
+        self.fields = Embedding(states.n_rows, shape.width) if states and shape.state else None
         self.positions = None if shape.rotary else Embedding(shape.context, shape.width)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.rotary, self.dropout = Rotary(shape), Dropout(shape.dropout)
         self.before = nn.ModuleList(BeforeAttention(shape) for _ in range(shape.layers))
         self.after = nn.ModuleList(AfterAttention(shape) for _ in range(shape.layers))
-        self.head = Head(shape.width, vocabulary_size)
+        intervals = Intervals(shape.width, states) if states and shape.intervals else None
+        self.head = Head(shape.width, vocabulary_size, intervals)
 
     def forward(
         self,
@@ -140,23 +231,29 @@ class Transformer(nn.Module):
         attend: Attend,
         dtype: torch.dtype,
         targets: Tensor | None = None,
+        state: Tensor | None = None,
+        earlier: Earlier | None = None,
+        random: torch.Generator | None = None,
     ) -> Tensor:
-        """Logits [tokens, vocabulary] or, given targets, each token's loss."""
-        x, turn = self.embedding(tokens), None
+        """Logits [tokens, vocabulary] or, given targets, each token's loss. `state` is what a `Tracker` reads."""
+        x, turn, follows = self.embedding(tokens), None, positions > 0
+        if self.fields is not None and state is not None:
+            x = x + F.embedding_bag(state[1:].T, self.fields.weight, mode="sum")
         if self.positions is None:
-            turn = self._turn(positions).to(dtype)
+            turn = self.rotary(positions, state).to(dtype)
         else:
             x = x + self.positions(positions)
-        x = self.dropout(x.to(dtype))
+        x = self.dropout(x.to(dtype), random)
         for layer, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
-            x = after(x, attend(layer, *before(x, turn)))
-        return self.head(x, targets)
+            query, key, value = before(x, turn, follows, earlier and partial(earlier, layer))
+            x = after(x, attend(layer, query, key, value), random)
+        return self.head(x, state, targets)
 
-    def _turn(self, positions: Tensor) -> Tensor:
-        pairs = self.shape.width // self.shape.heads // 2
-        angle = positions[:, None] * 10_000.0 ** (-torch.arange(pairs, device=positions.device) / pairs)
-        cos, sin = angle.cos(), angle.sin()
-        return torch.cat((cos, cos, -sin, sin), 1).unflatten(1, (2, -1))
+    def compile_layers(self) -> None:
+        """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""
+        for module in (*self.before, *self.after, self.head):
+            module.compile(dynamic=True)
+        self.is_compiled = True
 
     def inherit(self, weights: dict[str, Tensor]) -> None:
         """Take a base model's weights. Rows for tokens or positions that it lacks keep their random values."""

@@ -1,72 +1,135 @@
-"""Deciding whether a command starts a run or resumes one. It never takes over another's folder."""
+"""Deciding whether a command starts a run, resumes one or trains one further. It never takes over another's folder."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
-from stavemill.common import StavemillError
+import torch
+
+from stavemill.common import StavemillError, atomic_write
+from stavemill.common.files import remove_stale_partials
 from stavemill.common.locks import hold_lock
-from stavemill.model.runs import RUN_FILE, RUNS, VOCABULARY_FILE, WORKS_FILE, Run, open_run
+from stavemill.common.outputs import Outputs
+from stavemill.dataset import Dataset
+from stavemill.model.checkpoints import BEST, LAST, read_progress
+from stavemill.model.runs import RUN_FILE, RUNS, Run, open_run
+from stavemill.model.settings import Settings, experiment_of
+from stavemill.train.creating import NEW_FOLDER, create_run
+from stavemill.train.plan import plan_run
+from stavemill.train.presets import prolonged
+
+_LONGEST_NAME = 120
 
 
-def find_folder(wanted: Run, out: Path | None) -> Run:
-    """`wanted` in its folder: `out`, or else the first default name that is free or holds this very run."""
+def claim_run(
+    options: dict[str, Any], dataset: Dataset, device: torch.device, out: Path | None, stack: ExitStack
+) -> Path:
+    """The folder of the run that a command means, created if it is new, and locked until `stack` ends."""
+    held = next((run for run in _candidates(options, dataset, out) if _was_asked(run, options, out)), None)
+    plan = None
+    if held is None:
+        plan = plan_run(options, device, dataset)
+        alike = (
+            run
+            for run in _candidates(options, dataset, out)
+            if not run.settings.differences(plan.run.settings)
+        )
+        held = next(alike, None)
+    folder = Path(held.path) if held else out or _free_folder(plan.run)  # type: ignore[union-attr]
+    if not (folder / RUN_FILE).exists() and _holds_other_files(folder):
+        raise StavemillError(f"{folder} holds other files. {NEW_FOLDER}")
+
+    busy = f"Another process is training {folder}. Wait for it, or choose another --out."
+    stack.enter_context(hold_lock(folder / ".lock", busy))
+    remove_stale_partials(folder)
+    if plan is not None and not (folder / RUN_FILE).exists():
+        create_run(plan, folder)
+        return folder
+    held = open_run(folder)  # Somebody may have trained here since the first look.
+    _refuse_another(held, dataset, plan.run.settings if plan else held.settings)
+    steps = options.get("steps", held.settings.steps)
+    if steps > held.steps_done and not (folder / LAST).exists():
+        _refuse_to_start_again(held)
+    if steps > held.settings.steps:
+        further = replace(held, settings=prolonged(held.settings, steps), asked=experiment_of(options))
+        with atomic_write(folder / RUN_FILE) as partial:
+            partial.write_bytes(further.record())
+    return folder
+
+
+def _candidates(options: dict[str, Any], dataset: Dataset, out: Path | None) -> Iterator[Run]:
+    """The run in `out`. Without one, those under a default name that are of this dataset or were left unfinished."""
     if out is not None:
-        _refuse_another(replace(wanted, path=out))
-        return replace(wanted, path=out)
-    settings = wanted.settings
-    stem = f"{settings.subset}-{settings.size}-{settings.recipe}"
-    for number in count(1):
-        run = replace(wanted, path=RUNS / (stem if number == 1 else f"{stem}-{number}"))
-        if (run.path / RUN_FILE).exists():
-            held = open_run(run.path)
-            if held.settings.differences(settings):
-                continue
-            if held.is_finished and held.manifest_sha256 != run.manifest_sha256:
-                continue
-        elif _foreign_files(run.path):
-            continue
-        break
-    _refuse_another(run)
-    return run
-
-
-@contextmanager
-def lock_folder(run: Run) -> Iterator[None]:
-    busy = f"Another process is training {run.path}. Wait for it, or choose another --out."
-    with hold_lock(run.path / ".lock", busy):
-        _refuse_another(run)  # Somebody may have finished here since the first look.
-        for leftover in run.path.glob(".*.partial"):
-            leftover.unlink()
-        yield
-
-
-def _foreign_files(folder: Path) -> bool:
-    return any(file.name not in (VOCABULARY_FILE, WORKS_FILE) for file in folder.glob("[!.]*"))
-
-
-def _refuse_another(run: Run) -> None:
-    if not (run.path / RUN_FILE).exists():
-        if _foreign_files(run.path):
-            raise StavemillError(f"{run.path} holds other files. Choose an empty or new folder with --out.")
+        yield from [open_run(out)] if (out / RUN_FILE).exists() else []
         return
-    held = open_run(run.path)
-    if held.manifest_sha256 != run.manifest_sha256:
+    for file in sorted(RUNS.glob(f"{dataset.subset}-*/{RUN_FILE}")):
+        with suppress(StavemillError):  # Another run's damage is no reason to stop.
+            run = open_run(file.parent)
+            is_unfinished_here = run.settings.data == options.get("data", "dataset") and not run.is_finished
+            if run.manifest_sha256 == dataset.manifest_sha256 or is_unfinished_here:
+                yield run
+
+
+def _was_asked(run: Run, options: dict[str, Any], out: Path | None) -> bool:
+    """Whether these options started the run, whatever the defaults were then and wherever its base is now."""
+    asked, before = experiment_of(options), run.asked
+    if before is None:  # Format version 1 kept only the resolved settings.
+        if out is None and run.is_finished:
+            return False
+        before = {name: value for name, value in experiment_of(asdict(run.settings)).items() if name in asked}
+    if out is not None and asked.get("steps", 0) > run.settings.steps and run.is_finished:
+        return asked == {**before, "steps": asked["steps"]}
+    return asked == before
+
+
+def _free_folder(run: Run) -> Path:
+    """Named by what the user set, so that the runs of a sweep can be told apart."""
+    settings, asked = run.settings, dict(run.asked or {})
+    if settings.data != "dataset":
+        asked["data"] = settings.data
+    words = [settings.subset, settings.size, settings.recipe]
+    for name, value in sorted(asked.items()):
+        if name not in ("subset", "size", "recipe"):
+            text = "+".join(value or ["none"]) if name == "controls" else PurePath(str(value)).name
+            words.append(f"{name}={text.lower() if isinstance(value, bool) else text}")
+    stem = re.sub(r"[^\w=+.-]", "_", "-".join(words), flags=re.ASCII)[:_LONGEST_NAME]
+    folders = (RUNS / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    return next(each for each in folders if not (each / RUN_FILE).exists() and not _holds_other_files(each))
+
+
+def _holds_other_files(folder: Path) -> bool:
+    """What a start that was killed left behind is ours to replace. Trained weights never are."""
+    outputs = Outputs(folder)
+    has_foreign_files = not all(outputs.is_ours(file.name) for file in folder.glob("[!.]*"))
+    return has_foreign_files or read_progress(folder / LAST).step > 0
+
+
+def _refuse_another(held: Run, dataset: Dataset, settings: Settings) -> None:
+    if held.manifest_sha256 != dataset.manifest_sha256:
         reason = (
             f"it was trained on a dataset whose manifest has the hash {held.manifest_sha256[:12]}, "
-            f"and that of {run.settings.data} is now {run.manifest_sha256[:12]}"
+            f"and that of {dataset.path} is now {dataset.manifest_sha256[:12]}"
         )
-    elif differences := held.settings.differences(run.settings):
+    elif differences := held.settings.differences(settings):
         # The first is the one that the user changed, and the others mostly follow from it.
         first, *others = differences
         reason = f"its {first} (and {len(others)} more of its settings differ)" if others else f"its {first}"
-    elif held.vocabulary != run.vocabulary:
-        reason = "its vocabulary differs from the one that this dataset gives"
     else:
         return
     raise StavemillError(
-        f"{run.path} cannot be resumed: {reason}. Start a new run with another --out, "
-        f"or fine-tune this one with --init {run.path}."
+        f"{held.path} cannot be resumed: {reason}. Start a new run with another --out, "
+        f"or fine-tune this one with --init {held.path}."
+    )
+
+
+def _refuse_to_start_again(held: Run) -> None:
+    has_best = held.folder.exists(BEST)
+    other_way = f"train on from its best weights with --init {held.path} and" if has_best else "choose"
+    raise StavemillError(
+        f"{held.path} reached step {held.steps_done:,}, but cannot go on without its {LAST}, and starting again "
+        f"would overwrite its results. Restore that file, or {other_way} another --out."
     )

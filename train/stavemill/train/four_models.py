@@ -7,9 +7,10 @@ from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.dataset.layout import SUBSETS
 from stavemill.model.hardware import join_team, pick_device
-from stavemill.model.runs import RUNS, Run
+from stavemill.model.runs import RUNS, Run, RunPath
 from stavemill.model.settings import read_options
-from stavemill.train.loop import run_training
+from stavemill.train.loop import local_folder, run_training
+from stavemill.train.monitor import Callback
 
 FINE_TUNED = {
     "mmt-i": ("metadata", "instrument"),
@@ -19,10 +20,11 @@ FINE_TUNED = {
 
 
 def train_four_models(
-    out: str | Path = RUNS,
+    out: RunPath = RUNS,
     config: str | Path | None = None,
     finetune_steps: int | None = None,
     quiet: bool = False,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> list[Run]:
     """Train `pretrained`, `mmt-i`, `mmt-g` and `mmt-gi` under `out`. Called again, it goes on where it stopped.
@@ -39,9 +41,9 @@ def train_four_models(
         open_dataset(options.get("data", "dataset"), subset)
     with join_team(pick_device(options.get("device", "auto"))):
         pretraining = {**options, "subset": "full", "controls": "none"}
-        runs = [run_training(Path(out, "pretrained"), quiet=quiet, **pretraining)]
+        runs = [run_training(local_folder(out) / "pretrained", quiet=quiet, callback=callback, **pretraining)]
         steps = finetune_steps or max(runs[0].settings.steps // 5, 1)
         for name, (subset, controls) in FINE_TUNED.items():
             tuning = {**options, "subset": subset, "controls": controls, "init": runs[0].path, "steps": steps}
-            runs.append(run_training(Path(out, name), quiet=quiet, **tuning))
+            runs.append(run_training(local_folder(out) / name, quiet=quiet, callback=callback, **tuning))
     return runs

@@ -1,5 +1,6 @@
 """Training a run, from its first step or its last checkpoint."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,17 +16,20 @@ import torch
 from rich.console import Console
 
 from stavemill.common import StavemillError
-from stavemill.model.checkpoints import BEST, LAST, Milestone, read_progress
-from stavemill.model.hardware import join_team, pick_device
-from stavemill.model.runs import RUN_FILE, Run
-from stavemill.model.settings import read_options
+from stavemill.common.folder import Folder
+from stavemill.model.checkpoints import BEST, LAST, Milestone, read_checkpoint, read_progress
+from stavemill.model.hardware import Team, join_team, pick_device
+from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
+from stavemill.model.settings import Settings, read_options
+from stavemill.tokenize.labels import read_labels
 from stavemill.train.batches import Example
-from stavemill.train.claim import find_folder, lock_folder
-from stavemill.train.labels import read_labels
-from stavemill.train.monitor import Monitor, monitoring
+from stavemill.train.claim import claim_run
+from stavemill.train.lanes import count_lanes, open_lanes
+from stavemill.train.monitor import Callback, Monitor, monitoring
 from stavemill.train.optimizers import learning_rate
-from stavemill.train.plan import Plan, plan_run
-from stavemill.train.resuming import restore, save_checkpoint
+from stavemill.train.plan import Plan, open_training_data, window_tokens
+from stavemill.train.presets import on_this_machine
+from stavemill.train.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
 from stavemill.train.stepper import Stepper
 
@@ -35,43 +39,40 @@ class TrainingStopped(StavemillError):
 
 
 def run_training(
-    out: str | Path | None = None, config: str | Path | None = None, quiet: bool = False, **settings: Any
+    out: RunPath | None = None,
+    config: str | Path | None = None,
+    quiet: bool = False,
+    callback: Callback | None = None,
+    **settings: Any,
 ) -> Run:
-    """Train a model, or resume the run that the same arguments started. `settings` are fields of `Settings`."""
+    """Train a model, or resume the run that the same arguments started. `settings` are fields of `Settings`.
+
+    With `out`, more `steps` than a finished run has had train it further. `callback` takes each row of metrics.
+    """
     options = read_options(Path(config) if config else None, settings)
-    device = pick_device(options.get("device", "auto"))
-    plan = plan_run(options, device)
+    device, folder = pick_device(options.get("device", "auto")), local_folder(out) if out else None
+    dataset = open_training_data(options)
     with join_team(device) as team, ExitStack() as stack:
         console = Console(stderr=True, highlight=False, quiet=quiet or not team.leads)
-        run = plan.run
-        if run.settings.batch_size < team.size:
-            raise StavemillError(f"batch_size must be at least the number of processes, {team.size}.")
         if team.leads:
-            run = find_folder(run, Path(out) if out else None)
-            stack.enter_context(lock_folder(run))
-            if not (run.path / RUN_FILE).exists():
-                run.create(plan.trained_works())
-        run = replace(run, path=Path(str(team.from_leader(str(run.path)))))
-        plan = replace(plan, run=run)
-
-        progress = read_progress(run.path / LAST)
-        if team.from_leader(progress.step) != progress.step:
-            raise StavemillError(
-                f"{run.path} differs between the machines. Put it on storage that they share."
+            folder = claim_run(options, dataset, device, folder, stack)
+        run = _shared_run(folder, team)
+        run = replace(run, settings=on_this_machine(run.settings, options, device))
+        if run.is_finished:
+            console.out(
+                f"{run.path} has already finished. To train it further, give it as --out with more --steps. "
+                "For another run, change a setting or --out."
             )
-        if progress.step >= run.settings.steps:
-            console.out(f"{run.path} has already finished. For another run, change a setting or --out.")
             return run
-        plan.dataset.map_shards()  # A rebuild may delete them later, but not from under a mapping.
-        stepper = Stepper(plan.model, run.settings, device, team)
-        if progress.step:
-            restore(run.path / LAST, stepper)
+        dataset.map_shards()  # A rebuild may delete them later, but not from under a mapping.
+        plan = Plan(run, dataset)
+        stepper, progress = _take_up(run, device, team, stack)
         _announce(plan, stepper, progress, console)
 
         monitor, valid = None, []
         if team.leads:
             valid = _validation_windows(plan, console)
-            monitor = stack.enter_context(monitoring(run.path, console, progress.step, run.settings.steps))
+            monitor = stack.enter_context(monitoring(run, console, progress.step, callback))
         try:
             _train(plan, stepper, progress, valid, monitor, stack.enter_context(_stop_requests()))
         except FloatingPointError:
@@ -83,6 +84,38 @@ def run_training(
     return run
 
 
+def local_folder(out: RunPath) -> Path:
+    if not Folder(out).is_local:
+        raise StavemillError(
+            f"A run trains in a folder, not at {out}. Copy it there afterwards, and it opens."
+        )
+    return Path(os.fspath(out).removeprefix("file://")).expanduser()
+
+
+def _shared_run(folder: Path | None, team: Team) -> Run:
+    """The run that the leader has claimed, as this process finds it."""
+    folder = Path(str(team.from_leader(str(folder))))
+    step = read_progress(folder / LAST).step
+    if team.from_leader(step) != step or not (folder / RUN_FILE).exists():
+        raise StavemillError(f"{folder} differs between the machines. Put it on storage that they share.")
+    run = open_run(folder)
+    if run.settings.batch_size < team.size:
+        raise StavemillError(f"batch_size must be at least the number of processes, {team.size}.")
+    return run
+
+
+def _take_up(run: Run, device: torch.device, team: Team, stack: ExitStack) -> tuple[Stepper, Milestone]:
+    settings, checkpoint = run.settings, read_checkpoint(run.file(LAST))
+    is_plain_cpu = device.type == "cpu" and team.size == 1 and not settings.compile
+    count = count_lanes(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
+    lanes = stack.enter_context(open_lanes(count))
+    stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, team, lanes)
+    restore_optimizers(checkpoint, stepper)
+    # The best weights can be newer than the last checkpoint, and only better ones may replace them.
+    best_loss = read_progress(run.file(BEST)).best_loss
+    return stepper, replace(read_progress(run.file(LAST)), best_loss=best_loss)
+
+
 def _train(
     plan: Plan,
     stepper: Stepper,
@@ -92,7 +125,7 @@ def _train(
     stop: threading.Event,
 ) -> None:
     run, settings, team = plan.run, plan.run.settings, stepper.team
-    batches, share = plan.batches(), slice(team.rank, None, team.size)
+    batches, share = plan.growing_batches(), slice(team.rank, None, team.size)
     saved_at = perf_counter()
     while progress.step < settings.steps:
         # The device is only waited for between stretches, so cutting windows overlaps its work.
@@ -102,7 +135,7 @@ def _train(
         totals = torch.zeros(3, device=stepper.device)
         while progress.step < last:
             progress.step += 1
-            totals += stepper.step(progress.step, batches.at(progress.step, share))
+            totals += stepper.step(progress.step, batches(progress.step).at(progress.step, share))
             if stop.is_set() and team.size == 1:
                 break
         nats, scored_tokens, input_tokens = totals.tolist()
@@ -122,9 +155,10 @@ def _train(
             is_milestone = progress.step % settings.valid_every == 0 or progress.step == settings.steps
             if is_milestone and valid:
                 row |= _validate(run, stepper, progress, valid)
-            monitor.record(progress.step, row, seconds / (progress.step - first))
+            work_left = _work(settings, progress.step, settings.steps) / _work(settings, first, progress.step)
+            monitor.record(progress.step, row, seconds * work_left)
             if is_milestone or stopping or perf_counter() - saved_at > settings.checkpoint_seconds:
-                save_checkpoint(run.path / LAST, stepper, progress, resumable=True)
+                save_training(Path(run.path, LAST), stepper, progress)
                 saved_at = perf_counter()
         if stopping and progress.step < settings.steps:
             team.from_leader(None)  # torchrun ends every process once one exits, so wait for the checkpoint.
@@ -134,13 +168,20 @@ def _train(
     team.from_leader(None)
 
 
+def _work(settings: Settings, after_step: int, last_step: int) -> int:
+    """The window lengths of some steps, summed, which their time follows."""
+    growing = range(after_step + 1, min(last_step, 8 * settings.growth_steps) + 1)
+    grown_steps = last_step - after_step - len(growing)
+    return sum(window_tokens(settings, step) for step in growing) + grown_steps * settings.context
+
+
 def _validate(run: Run, stepper: Stepper, progress: Milestone, windows: list[Example]) -> dict[str, float]:
-    losses = score_examples(stepper.model, stepper.dtype, run.encoding, windows)
+    losses = score_examples(stepper.model, stepper.dtype, run.encoding, windows, stepper.lanes)
     if not isfinite(losses.loss):
         raise FloatingPointError
     if progress.best_loss is None or losses.loss < progress.best_loss:
         progress.best_loss = losses.loss
-        save_checkpoint(run.path / BEST, stepper, progress, resumable=False)
+        save_weights(Path(run.path, BEST), stepper.model, progress)
     by_type = {f"valid_loss_{kind}": loss for kind, loss in losses.by_token_type.items()}
     return {"valid_loss": losses.loss, "valid_bits_per_note": losses.bits_per_note, **by_type}
 
@@ -167,7 +208,7 @@ def _announce(plan: Plan, stepper: Stepper, progress: Milestone, console: Consol
     )
     for name in ("genre", "instrument") if settings.balance else ():
         labels = read_labels(name, plan.songs)
-        natural, drawn = labels.shares(np.ones(len(plan.songs))), labels.shares(plan.weights())
+        natural, drawn = labels.shares(np.ones(len(plan.songs))), labels.shares(plan.weights)
         mix = [f"{value} {share:.1%} -> {drawn[value]:.1%}" for value, share in natural.items()]
         if mix:
             shown = mix if len(mix) <= 20 else [*mix[:8], "...", *mix[-4:]]

@@ -1,8 +1,9 @@
-"""Showing a run's progress, and writing it to metrics.jsonl and TensorBoard."""
+"""Showing a run's progress, and passing it to metrics.jsonl, TensorBoard and the user's own tracker."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from time import monotonic
@@ -11,24 +12,33 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
 
 from stavemill.common import atomic_write
+from stavemill.model.runs import METRICS_FILE, Run
 
 _SECONDS_BETWEEN_LINES = 30
 
+Callback = Callable[[dict[str, float]], object]
+"""Takes each row of metrics.jsonl, as it is written."""
+
 
 class Monitor:
-    def __init__(self, file: TextIO, board: SummaryWriter, bar: Progress, steps: int) -> None:
-        self.file, self.board, self.bar, self.steps = file, board, bar, steps
+    def __init__(
+        self, file: TextIO, board: SummaryWriter, bar: Progress, steps: int, callback: Callback | None
+    ) -> None:
+        self.file, self.board, self.bar, self.steps, self.callback = file, board, bar, steps, callback
         self.task = bar.add_task("starting", total=steps)
         self.printed_at = monotonic()
 
-    def record(self, step: int, row: dict[str, float], seconds_a_step: float) -> None:
+    def record(self, step: int, row: dict[str, float], seconds_left: float) -> None:
         self.file.write(json.dumps({"step": step, **row}) + "\n")
         self.file.flush()
         for name, value in row.items():
             self.board.add_scalar(name, value, step)
-        left = timedelta(seconds=round((self.steps - step) * seconds_a_step))
+        if self.callback is not None:
+            self.callback({"step": step, **row})
+        left = timedelta(seconds=round(seconds_left))
         status = f"loss {row['train_loss']:.3f}, {row['tokens_per_second']:,.0f} tokens/s, {left} left"
         self.bar.update(self.task, completed=step, description=status)
         if "valid_loss" in row:
@@ -42,17 +52,33 @@ class Monitor:
 
 
 @contextmanager
-def monitoring(folder: Path, console: Console, done_steps: int, steps: int) -> Iterator[Monitor]:
+def monitoring(run: Run, console: Console, done_steps: int, callback: Callback | None) -> Iterator[Monitor]:
     """Rows past `done_steps` come from work that was lost, and are about to be written again."""
-    path = folder / "metrics.jsonl"
-    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    with atomic_write(path) as partial:
-        whole = (line for line in lines if line.endswith("}\n"))
-        partial.write_text("".join(line for line in whole if json.loads(line)["step"] <= done_steps))
+    folder = Path(run.path)
+    with atomic_write(folder / METRICS_FILE) as partial:
+        partial.write_text(
+            "".join(f"{json.dumps(row)}\n" for row in run.metrics() if row["step"] <= done_steps)
+        )
     columns = (BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}"))
     with (
-        path.open("a") as file,
+        (folder / METRICS_FILE).open("a") as file,
         SummaryWriter(str(folder / "tensorboard"), purge_step=done_steps + 1) as board,
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
     ):
-        yield Monitor(file, board, bar, steps)
+        _record_settings(board, run)
+        yield Monitor(file, board, bar, run.settings.steps, callback)
+
+
+def _record_settings(board: SummaryWriter, run: Run) -> None:
+    """For the HParams tab. `add_hparams` would put them in a second run, beside made-up metrics."""
+    settings = {
+        **asdict(run.settings),
+        "controls": ",".join(run.settings.controls),
+        "encoding": run.encoding.name,
+    }
+    experiment, start, _ = hparams(
+        settings, dict.fromkeys(("valid_bits_per_note", "valid_loss", "train_loss"))
+    )
+    assert board.file_writer is not None
+    for summary in (experiment, start):
+        board.file_writer.add_summary(summary)

@@ -1,97 +1,148 @@
 """From a user's options to a run that is ready to train: its data, settings, vocabulary and first weights."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import torch
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.dataset import Dataset, open_dataset
+from stavemill.model.lineage import TrainingData
 from stavemill.model.runs import Run, open_run
+from stavemill.model.settings import Settings, experiment_of
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.controls import control_named
+from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
-from stavemill.train.labels import Weights, common_requests, control_choices, song_weights
+from stavemill.train.labels import Weights, common_requests, song_weights
+from stavemill.train.limits import part_limits
 from stavemill.train.presets import resolve_settings
+
+_FIRST_WINDOW = 128
+_LEAST_MUSIC = 64
+"""The tokens that a window must have left after the longest prefix."""
 
 
 @dataclass(frozen=True)
 class Plan:
     run: Run
-    base: Run | None
     dataset: Dataset
-    songs: pa.Table
-    model: Transformer
 
+    @cached_property
+    def songs(self) -> pa.Table:
+        return self.dataset.songs("train")
+
+    @cached_property
     def weights(self) -> Weights:
         settings = self.run.settings
         return song_weights(self.songs, settings.balance, settings.length_weight, settings.context)
 
-    def windows(self, songs: pa.Table) -> Windows:
+    def windows(self, songs: pa.Table, tokens: int | None = None) -> Windows:
         settings = self.run.settings
-        return Windows(self.dataset, songs, self.run.vocabulary, settings.context, settings.context_beats)
-
-    def batches(self) -> Batches:
-        settings = self.run.settings
-        return Batches(
-            self.windows(self.songs),
-            self.weights(),
-            settings.batch_size,
-            settings.seed,
-            settings.drop_controls,
-            settings.transpose,
+        return Windows(
+            self.dataset, songs, self.run.vocabulary, tokens or settings.context, settings.context_beats
         )
 
-    def trained_works(self) -> np.ndarray:
-        own = self.dataset.fingerprints("train")
-        return np.concatenate((self.base.trained_works(), own)) if self.base else own
+    def batches(self, tokens: int | None = None) -> Batches:
+        """Of full windows, or of shorter ones."""
+        settings, windows = self.run.settings, self.windows(self.songs, tokens)
+        return Batches(
+            windows, self.weights, settings.batch_size, settings.seed, settings.drop_controls,
+            settings.transpose, settings.fill,
+        )  # fmt: skip
+
+    def growing_batches(self) -> Callable[[int], Batches]:
+        """Each step's batches."""
+        settings, of_length = self.run.settings, cache(self.batches)
+        shortest = int(of_length(settings.context).windows.controls.prefix_room.max()) + _LEAST_MUSIC
+        return lambda step: of_length(min(max(window_tokens(settings, step), shortest), settings.context))
 
 
-def plan_run(options: dict[str, Any], device: torch.device) -> Plan:
+@dataclass(frozen=True)
+class NewPlan(Plan):
+    """Of a run that has no folder yet."""
+
+    base: Run | None
+    model: Transformer
+
+
+def window_tokens(settings: Settings, step: int) -> int:
+    """Windows start short, where a token teaches a young model most, and double every `growth_steps`."""
+    if not settings.growth_steps:
+        return settings.context
+    return min(_FIRST_WINDOW * 2 ** min((step - 1) // settings.growth_steps, 8), settings.context)
+
+
+def open_training_data(options: dict[str, Any]) -> Dataset:
     dataset = open_dataset(options.get("data", "dataset"), options.get("subset"))
-    encoding, songs = dataset.tokenizer, dataset.songs("train")
-    if tuple(dataset.vocabulary) != encoding.vocabulary:
+    if tuple(dataset.vocabulary) != dataset.tokenizer.vocabulary:
         raise StavemillError(
             f"The vocabulary of {dataset.path} is not this version's. Run `pipeline build` again."
         )
-    if not len(songs):
+    if not len(dataset.songs("train")):
         raise StavemillError(
             f"The {dataset.subset} subset of {dataset.path} has no training songs. Build from more scores."
         )
+    return dataset
+
+
+def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | None = None) -> NewPlan:
+    dataset, asked = dataset or open_training_data(options), experiment_of(options)
+    encoding, songs = dataset.tokenizer, dataset.songs("train")
     base = open_run(options["init"]) if options.get("init") else None
     if base is not None:
-        options = {**options, "init": base.path.as_posix()}
+        options = {**options, "init": base.path.as_posix() if isinstance(base.path, Path) else base.path}
         if base.encoding is not encoding:
             raise StavemillError(
                 f"The vocabulary of {base.path} is that of the {base.encoding.name} encoding, and {dataset.path} "
                 f"uses {encoding.name}. Build the dataset with --encoding {base.encoding.name}."
             )
     settings = resolve_settings(options, dataset, songs, device, base.settings if base else None)
+    own = TrainingData(
+        "", settings.data, Folder(dataset.path).root, dataset.subset, dataset.manifest_sha256, len(songs)
+    )
+    run = Run(
+        Path(),
+        settings,
+        encoding,
+        _vocabulary(settings, dataset, base),
+        dataset.manifest_sha256,
+        n_parameters=0,
+        n_training_songs=len(songs),
+        common_requests=[] if settings.drop_controls else common_requests(settings.controls, songs),
+        limits=part_limits(dataset, songs),
+        asked=asked,
+        stored_lineage=(*(base.lineage if base else ()), own),
+    )
+    torch.manual_seed(settings.seed)
+    model = run.new_model()
+    if base is not None:
+        model.inherit(base.weights())
+    return NewPlan(
+        replace(run, n_parameters=sum(p.numel() for p in model.parameters())), dataset, base, model
+    )
 
-    choices = control_choices(settings.controls, songs)
+
+def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocabulary:
+    encoding, choices = dataset.tokenizer, control_choices(settings.controls, dataset.songs("train"))
+    need_bars = [name for name in choices if control_named(name).needs_bars]
+    need_bars += [name for name in ("state", "clock", "intervals", "fill") if getattr(settings, name)]
+    if need_bars and not encoding.keeps_bars:
+        raise StavemillError(
+            f"{need_bars[0]} needs bars, which the {encoding.name} encoding lacks. Leave it out, or build "
+            "with another --encoding."
+        )
     for name, values in choices.items():
-        if CONTROLS[name].needs_bars and not encoding.keeps_bars:
-            raise StavemillError(
-                f"The {encoding.name} encoding has no {name}. Build with --encoding compact."
-            )
         if not values:
             raise StavemillError(
                 f"Too few training songs in {dataset.path} have a {name}. Add it to their metadata, "
                 "or leave it out of --controls."
             )
     vocabulary = (base.vocabulary if base else Vocabulary(encoding.vocabulary, {})).with_controls(choices)
-
-    torch.manual_seed(settings.seed)
-    model = Transformer(settings.shape, len(vocabulary.tokens))
-    if base is not None:
-        model.inherit(base.weights())
-    n_parameters = sum(parameter.numel() for parameter in model.parameters())
-    requests = [] if settings.drop_controls else common_requests(settings.controls, songs)
-    run = Run(
-        Path(), settings, encoding, vocabulary, dataset.manifest_sha256, n_parameters, len(songs), requests
-    )
-    return Plan(run, base, dataset, songs, model)
+    return vocabulary.with_cues() if settings.fill else vocabulary

@@ -1,6 +1,6 @@
 """Sizes and recipes, and the defaults that follow from the dataset and the device."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,18 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
-from stavemill.model.settings import Settings
+from stavemill.model.hardware import describe
+from stavemill.model.settings import FREE_TO_CHANGE, Settings
 from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.windows import beats_for
-from stavemill.train.labels import control_choices
 
 SIZES = {
-    "tiny": {"layers": 3, "width": 128, "heads": 2},
+    "tiny": {"layers": 2, "width": 128, "heads": 2},
     "small": {"layers": 6, "width": 512, "heads": 8},
     "paper": {"layers": 12, "width": 768, "heads": 12},
 }
-_MOST_STEPS = {"tiny": 600, "small": 20_000, "paper": 200_000}
+_MOST_STEPS = {"tiny": 1_500, "small": 20_000, "paper": 200_000}
 _MOST_PASSES = 10
 """Over the training tokens, by default. Validation loss stops falling at about this many."""
 _FEWEST_STEPS_TO_VALIDATE = 25
@@ -43,7 +44,6 @@ def resolve_settings(
                 f"The run {options['init']} has {', '.join(clashes)}. Leave that out to fine-tune it."
             )
     chosen = {
-        "data": "dataset",
         "subset": dataset.subset,
         "size": "small" if device.type == "cuda" else "tiny",
         "recipe": base.recipe if base else "fast",
@@ -60,14 +60,51 @@ def resolve_settings(
         "transpose": 6,
         "clip": 1.0,
         "valid_windows": 128 if chosen["size"] == "tiny" else 512,
-        "log_every": min(max(chosen["steps"] // 100, 1), 100),
+        "gated_mlp": False,
+        "balance": 0.0,
+        "length_weight": 0.0,
+        "warmup_start": 0,
+        **_machine_defaults(chosen["steps"], device),
+    }
+    return Settings(**{**everywhere, **chosen})
+
+
+def on_this_machine(stored: Settings, options: dict[str, Any], device: torch.device) -> Settings:
+    """A run's own settings, with those that are free to change taken from this command."""
+    given = {name: value for name, value in options.items() if name in FREE_TO_CHANGE}
+    return replace(stored, **{**_machine_defaults(stored.steps, device), **given})
+
+
+def prolonged(finished: Settings, steps: int) -> Settings:
+    """A rate that fell until the last step rises and falls again. One that had reached its floor stays there."""
+    done, more = finished.steps, steps - finished.steps
+    longer = replace(finished, steps=steps, valid_every=max(finished.valid_every, _valid_every(more, 1)))
+    return longer if finished.decay_end < done else replace(longer, **_rise_and_fall(done, more))
+
+
+def _machine_defaults(steps: int, device: torch.device) -> dict[str, Any]:
+    return {
+        "data": "dataset",
+        "log_every": min(max(steps // 100, 1), 100),
         "checkpoint_seconds": 300.0,
         "device": "auto",
         "precision": "auto",
-        "compile": device.type == "cuda",
+        "compile": describe(device).has_triton,
         "micro_batch_tokens": 0,
     }
-    return Settings(**{**everywhere, **chosen})
+
+
+def _rise_and_fall(start: int, steps: int) -> dict[str, Any]:
+    return {
+        "warmup_start": start,
+        "warmup_steps": min(steps // 20, 1_000),
+        "decay_start": start + steps * 3 // 10,
+        "decay_end": start + steps,
+    }
+
+
+def _valid_every(steps: int, fewest: int) -> int:
+    return min(max(steps // 6, fewest), 5_000)
 
 
 def _default_steps(chosen: dict[str, Any], batch_size: int, songs: pa.Table) -> int:
@@ -91,11 +128,13 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
         "dropout": 0.1,
         "rotary": False,
         "qk_norm": False,
-        "gated_mlp": False,
+        "mlp_ratio": 4,
+        **dict.fromkeys(("state", "clock", "smear", "intervals"), False),
         "batch_size": batch_size,
+        "growth_steps": 0,
+        "fill": 0.0,
         "drop_controls": False,
-        "balance": 0.0,
-        "length_weight": 0.0,
+        "muon_momentum": 0.95,
         "optimizer": "adamw",
         "learning_rate": rate,
         "adam_beta2": 0.999,
@@ -110,8 +149,11 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
 
 def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:
     size = chosen["size"]
-    batch_size = chosen.get("batch_size", {"tiny": 8, "small": 16, "paper": 32}[size])
+    batch_size = chosen.get("batch_size", {"tiny": 6, "small": 16, "paper": 32}[size])
     steps = chosen.get("steps") or _default_steps(chosen, batch_size, songs)
+    has_bars = dataset.tokenizer.keeps_bars
+    # Without the clock a model cannot hear which given notes sound with the missing ones.
+    has_clock = chosen.get("clock", has_bars and chosen.get("rotary", True))
     rate = {"tiny": 6e-3, "small": 2e-3, "paper": 1e-3}[size]
     return {
         "controls": chosen["controls"] if "controls" in chosen else _supported_controls(dataset, songs),
@@ -119,20 +161,23 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
         "dropout": 0.0 if size == "tiny" else 0.1,
         "rotary": True,
         "qk_norm": True,
-        "gated_mlp": size != "tiny",
+        "mlp_ratio": 2 if size == "tiny" else 4,
+        "state": has_bars,
+        "clock": has_clock,
+        "smear": True,
+        "intervals": has_bars,
         "batch_size": batch_size,
+        "growth_steps": 300 if size == "tiny" and not chosen["init"] else 0,
+        "fill": 0.25 if has_clock else 0.0,
         "drop_controls": True,
-        "balance": 0.0,
-        "length_weight": 0.0 if size == "tiny" else 0.5,
+        "muon_momentum": 0.85 if size == "tiny" else 0.95,
         "optimizer": "muon",
         "learning_rate": rate / 3 if chosen["init"] else rate,
         "adam_beta2": 0.95,
         "weight_decay": 0.1,
-        "warmup_steps": min(steps // 20, 1_000),
-        "decay_start": steps * 3 // 10,
-        "decay_end": steps,
+        **_rise_and_fall(0, steps),
         "final_rate": 0.02,
-        "valid_every": min(max(steps // 6, _FEWEST_STEPS_TO_VALIDATE), 5_000),
+        "valid_every": _valid_every(steps, 500 if size == "tiny" else _FEWEST_STEPS_TO_VALIDATE),
     }
 
 

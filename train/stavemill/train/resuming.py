@@ -1,43 +1,44 @@
 """Saving all that a step depends on, and taking it up again."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import save_file
 from torch import Tensor
 
-from stavemill.common import StavemillError, atomic_write
-from stavemill.model.checkpoints import Milestone, read_section
+from stavemill.model.checkpoints import Checkpoint, Milestone, write_checkpoint
+from stavemill.model.transformer import Transformer
 from stavemill.train.stepper import Stepper
 
 
-def save_checkpoint(path: Path, stepper: Stepper, progress: Milestone, resumable: bool) -> None:
-    tensors = {f"model.{name}": weight for name, weight in stepper.model.state_dict().items()}
-    if not all(weight.isfinite().all() for weight in tensors.values()):
+def finite_weights(model: Transformer) -> dict[str, Tensor]:
+    if not all(weight.isfinite().all() for weight in model.parameters()):
         raise FloatingPointError
-    for index, optimizer in enumerate(stepper.optimizers if resumable else ()):
-        for parameter, state in optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer{index}.{parameter}.{name}": value for name, value in state.items()}
-    notes = {"progress": json.dumps(asdict(progress)), "scaler": json.dumps(stepper.scaler.state_dict())}
-    try:
-        with atomic_write(path) as partial:
-            save_file(tensors, partial, notes)
-    except SafetensorError as error:
-        raise StavemillError(
-            f"Could not write {path}: {error}. Free some space, then run again to resume."
-        ) from None
+    return {f"model.{name}": weight for name, weight in model.state_dict().items()}
 
 
-def restore(path: Path, stepper: Stepper) -> None:
-    weights, notes = read_section(path, "model")
-    stepper.model.load_state_dict(weights)
-    for index, optimizer in enumerate(stepper.optimizers):
-        state: dict[int, dict[str, Tensor]] = {}
-        for name, value in read_section(path, f"optimizer{index}")[0].items():
-            parameter, key = name.split(".")
-            state.setdefault(int(parameter), {})[key] = value.clone()
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-    if scaler := json.loads(notes["scaler"]):
-        stepper.scaler.load_state_dict(scaler)
+def _optimizer_state(stepper: Stepper) -> dict[str, Tensor]:
+    return {
+        f"optimizer{index}.{name}": tensor
+        for index, optimizer in enumerate(stepper.optimizers)
+        for name, tensor in optimizer.state.items()
+    }
+
+
+def save_weights(path: Path, model: Transformer, progress: Milestone) -> None:
+    write_checkpoint(path, finite_weights(model), progress)
+
+
+def save_training(path: Path, stepper: Stepper, progress: Milestone) -> None:
+    scale = stepper.loss_scale
+    scaler = {"scale": scale.scale, "_growth_tracker": scale.good_steps} if scale else {}
+    tensors = finite_weights(stepper.model) | _optimizer_state(stepper)
+    write_checkpoint(path, tensors, progress, scaler=json.dumps(scaler))
+
+
+def restore_optimizers(checkpoint: Checkpoint, stepper: Stepper) -> None:
+    """The checkpoint of step 0 has only weights."""
+    for name, tensor in _optimizer_state(stepper).items():
+        if name in checkpoint.tensors:
+            tensor.copy_(checkpoint.tensors[name])
+    if stepper.loss_scale and (scaler := json.loads(checkpoint.notes.get("scaler", "{}"))):
+        stepper.loss_scale.scale, stepper.loss_scale.good_steps = scaler["scale"], scaler["_growth_tracker"]

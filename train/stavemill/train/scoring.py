@@ -1,7 +1,9 @@
 """A model's loss on held-out windows."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from math import log
 
 import numpy as np
@@ -10,14 +12,17 @@ import torch
 from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
-from stavemill.dataset import Dataset, shares_work
-from stavemill.model.attention import packed_attention
+from stavemill.dataset import Dataset, open_dataset, shares_work
+from stavemill.dataset.layout import built_subsets
 from stavemill.model.runs import Run
 from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
 from stavemill.tokenize.grid import Ints
-from stavemill.train.batches import Example, in_groups, pack
-from stavemill.train.stepper import tokens_that_fit
+from stavemill.train.batches import Example, in_groups
+from stavemill.train.lanes import Lanes
+from stavemill.train.passes import Passes
+
+_MOST_TOKENS = 32_768
 
 
 @dataclass(frozen=True)
@@ -31,47 +36,57 @@ class Losses:
     window_notes: Ints
 
 
-@torch.no_grad()
 def score_examples(
-    model: Transformer, dtype: torch.dtype, encoding: Encoding, examples: Sequence[Example]
+    model: Transformer,
+    dtype: torch.dtype,
+    encoding: Encoding,
+    examples: Sequence[Example],
+    lanes: Lanes | None = None,
 ) -> Losses:
-    device = model.head.weight.device
-    model.eval()
-    nats, window_nats = np.zeros(len(encoding.vocabulary)), []
-    for group in in_groups(
-        examples, min(tokens_that_fit(model, device, dtype), 4096 if device.type == "cpu" else 32768)
-    ):
-        columns, bounds = pack(group)
-        inputs, positions, targets = columns.to(device)
-        attend = packed_attention(bounds, model.shape.context, device, dtype)
-        # Compiling the model a second time would take longer than it could save.
-        with torch.compiler.set_stance("force_eager"):
-            losses = model(inputs, positions, attend, dtype, targets).cpu()
-        window_nats += [float(each.sum()) for each in losses.split(bounds.diff().tolist())]
-        scored = columns[2] != NOT_SCORED
-        nats += np.bincount(columns[2][scored].numpy(), losses[scored].numpy(), len(nats))
-    counts = np.bincount(np.concatenate([example.music for example in examples]), minlength=len(nats))
-    kind_nats, kind_counts = np.bincount(encoding.kinds, nats), np.bincount(encoding.kinds, counts)
+    """Only scored tokens count, and only the notes that they end."""
+    passes = Passes(model.eval(), dtype)
+    groups = in_groups(examples, min(passes.tokens_that_fit(), _MOST_TOKENS))
+    # Compiling the model a second time would take longer than it could save.
+    with torch.compiler.set_stance("force_eager") if model.is_compiled else nullcontext():
+        results = (lanes or Lanes()).run(partial(_scored_tokens, passes, group) for group in groups)
+    tokens, nats = (np.concatenate(column) for column in zip(*results, strict=True))
+    window = np.repeat(np.arange(len(examples)), [example.n_scored for example in examples])
+    kinds, ends_note = encoding.kinds[tokens], encoding.ends_note[tokens]
     return Losses(
-        float(nats.sum() / counts.sum()),
-        float(nats.sum() / log(2) / counts[encoding.ends_note].sum()),
-        {
-            Kind(int(kind)).name.lower(): float(kind_nats[kind] / kind_counts[kind])
-            for kind in np.flatnonzero(kind_counts)
-        },
-        np.array(window_nats),
-        np.array([encoding.ends_note[example.music].sum() for example in examples]),
+        float(nats.mean()),
+        float(nats.sum() / log(2) / ends_note.sum()),
+        {Kind(kind).name.lower(): float(nats[kinds == kind].mean()) for kind in np.unique(kinds).tolist()},
+        np.bincount(window, nats, len(examples)).astype(np.float64),
+        np.bincount(window[ends_note], minlength=len(examples)),
     )
 
 
+@torch.no_grad()
+def _scored_tokens(passes: Passes, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
+    batch = passes.pack(examples)
+    targets, nats = batch.columns[2].numpy(), passes.losses(batch).cpu().numpy()
+    return targets[targets != NOT_SCORED], nats[targets != NOT_SCORED].astype(np.float64)
+
+
 def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
-    """A split's songs, less any work that the run, or one that it was fine-tuned from, trained on."""
+    """A split's songs, less any work that the run or one of its bases learnt from another dataset.
+
+    The subsets of one build agree on every song's split, which may be the user's own word, so that stands.
+    """
     if dataset.tokenizer is not run.encoding:
         raise StavemillError(
             f"{run.path} uses the {run.encoding.name} encoding and {dataset.path} the {dataset.encoding} one. "
             f"Build the dataset with --encoding {run.encoding.name}."
         )
     songs = dataset.songs(split)
-    if not len(songs) or (run.manifest_sha256 == dataset.manifest_sha256 and not run.settings.init):
+    manifests = {each.manifest_sha256 for each in run.lineage} - {dataset.manifest_sha256}
+    if manifests:
+        siblings = {
+            open_dataset(dataset.path, name).manifest_sha256 for name in built_subsets(dataset.folder)
+        }
+        manifests -= siblings if dataset.manifest_sha256 in siblings else set()
+    if not len(songs) or not manifests:
         return songs
-    return songs.filter(pa.array(~shares_work(dataset.fingerprints(split), run.trained_works())))
+    is_other = [each.manifest_sha256 in manifests for each in run.lineage]
+    works = run.trained_works()[np.repeat(is_other, [each.n_songs for each in run.lineage])]
+    return songs.filter(pa.array(~shares_work(dataset.fingerprints(split), works)))

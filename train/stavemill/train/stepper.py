@@ -1,153 +1,164 @@
-"""One optimisation step: accumulation, mixed precision, DDP and CUDA graphs. It never waits for the device."""
+"""One optimisation step: accumulation, mixed precision, DDP and CUDA graphs. Only fp16 waits for the device."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from stavemill.model.attention import has_ragged_kernel, packed_attention
-from stavemill.model.hardware import Team, memory_bytes, pick_dtype
+from stavemill.model.graphs import Graphs
+from stavemill.model.hardware import Team, pick_dtype
 from stavemill.model.settings import Settings
 from stavemill.model.transformer import Transformer
-from stavemill.train.batches import Example, Pack, in_groups, pack
-from stavemill.train.optimizers import learning_rate, make_optimizers
+from stavemill.train.batches import Example, in_groups
+from stavemill.train.lanes import Lanes
+from stavemill.train.optimizers import LossScale, learning_rate, make_optimizers
+from stavemill.train.passes import MicroBatch, Passes
 
-_LENGTH_MULTIPLE = 512
-_FILL_FOR_ROWS = 0.92
-"""Above this, the faster attention kernel for full rows saves more than their padding costs."""
 _MAX_GRAPHS = 64
-CPU_TOKENS = 4096
-"""Larger activations outgrow the caches, and the allocator maps fresh pages for each: a CPU slows by a third."""
-
-
-def tokens_that_fit(model: Transformer, device: torch.device, dtype: torch.dtype) -> int:
-    """A micro-batch that leaves room to spare: a weight takes five floats, and a token's activations the rest."""
-    free = 0.8 * memory_bytes(device) - 20 * sum(p.numel() for p in model.parameters())
-    per_token = 28 * dtype.itemsize * model.shape.layers * model.shape.width + 16 * len(model.head.weight)
-    fit = max(int(free / per_token), model.shape.context)
-    return min(fit, CPU_TOKENS) if device.type == "cpu" else fit
-
-
-def _shape_of(batch: Pack) -> tuple[int, int]:
-    return batch.columns.shape[1], len(batch.bounds)
+_ONE_LANE = Lanes()
 
 
 class Stepper:
-    def __init__(self, model: Transformer, settings: Settings, device: torch.device, team: Team) -> None:
-        self.model, self.settings, self.device, self.team = model.to(device), settings, device, team
-        self.dtype = pick_dtype(device, settings.precision)
-        self.max_tokens = settings.micro_batch_tokens or tokens_that_fit(model, device, self.dtype)
+    def __init__(
+        self,
+        model: Transformer,
+        settings: Settings,
+        device: torch.device,
+        team: Team,
+        lanes: Lanes = _ONE_LANE,
+    ) -> None:
+        self.model, self.settings, self.device = model.to(device), settings, device
+        self.team, self.lanes, self.dtype = team, lanes, pick_dtype(device, settings.precision)
+        self.passes = Passes(model, self.dtype)
+        self.max_tokens = settings.micro_batch_tokens or self.passes.tokens_that_fit()
         self.optimizers = make_optimizers(model, settings, self.dtype)
-        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.loss_scale = LossScale() if self.dtype == torch.float16 else None
         if settings.compile:
-            # Each kind of half-layer is compiled once, for any length: seconds, where the whole takes minutes.
-            for module in (*model.before, *model.after, model.head):
-                module.compile(dynamic=True)
+            model.compile_layers()
         self.shared = DistributedDataParallel(model, broadcast_buffers=False) if team.size > 1 else None
 
         # Gradients are views of one buffer: a single kernel clips or clears them, and graphs can rely on them.
-        sizes = [parameter.numel() for parameter in model.parameters()]
+        self.weights = list(model.parameters())
+        sizes = [weight.numel() for weight in self.weights]
         self.gradients = torch.zeros(sum(sizes), device=device)
-        for parameter, view in zip(model.parameters(), self.gradients.split(sizes), strict=True):
-            parameter.grad = view.view_as(parameter)
-        self.totals = torch.zeros(3, device=device)
-        self.length_multiple = min(_LENGTH_MULTIPLE, settings.context)
+        for weight, view in zip(self.weights, self.gradients.split(sizes), strict=True):
+            weight.grad = view.view_as(weight)
+        self.nats = torch.zeros(1, device=device)
         self.nominal_tokens = settings.batch_size * settings.context
 
         # Graphs keep their own activations, beside those of warming up and of validation.
         has_room = 3 * self.nominal_tokens <= self.max_tokens
-        self.replays = (
-            settings.compile and team.size == 1 and has_room and has_ragged_kernel(device, self.dtype)
-        )
-        self.graphs: dict[tuple[int, int], tuple[torch.cuda.CUDAGraph, Pack]] = {}
-        self.pool = torch.cuda.graph_pool_handle() if self.replays else None
+        replays = settings.compile and team.size == 1 and has_room and self.passes.is_ragged
+        self.graphs = Graphs() if replays else None
+        self.graph_inputs: dict[Hashable, MicroBatch] = {}
 
     def step(self, step: int, examples: Sequence[Example]) -> Tensor:
         """Learn from this process's windows. Returns the team's summed loss, scored tokens and input tokens."""
-        self.model.train()
+        if not self.model.training:
+            self.model.train()
         self._clear()
-        packs = [self._pack(group) for group in in_groups(examples, self.max_tokens)]
-        graph = self._graph_for(packs[0]) if self.replays else None
-        self._seed_dropout(step)
-        if graph is not None:
-            graph.replay()
+        if self.lanes.count > 1:
+            self._learn_in_lanes(step, examples)
         else:
-            for each in packs:
-                with self.shared.no_sync() if self.shared and each is not packs[-1] else nullcontext():
-                    self._accumulate(Pack(self._send(each.columns), each.bounds))
-        counts = [0, sum(len(example.music) for example in examples), sum(each.n_inputs for each in examples)]
-        totals = self.team.total(self.totals + self._send(torch.tensor(counts)))
+            self._learn(step, examples)
+        counts = [sum(each.n_scored for each in examples), sum(each.n_inputs for each in examples)]
+        totals = self.team.total(torch.cat((self.nats, self.passes.send(torch.tensor(counts).float()))))
         self._update(step, totals[1])
         return totals
 
-    def _pack(self, examples: Sequence[Example]) -> Pack:
-        if not has_ragged_kernel(self.device, self.dtype):
-            # The CPU's matrix library prepares a kernel for each new shape.
-            return pack(examples, 128 if self.device.type == "cpu" else 1)
-        filled = sum(example.n_inputs for example in examples) / (len(examples) * self.settings.context)
-        return pack(examples, self.length_multiple, self.settings.context if filled > _FILL_FOR_ROWS else 0)
-
     def _clear(self) -> None:
         self.gradients.zero_()
-        self.totals.zero_()
+        self.nats.zero_()
 
-    def _seed_dropout(self, step: int) -> None:
+    def _dropout_seed(self, step: int, share: int) -> int:
         """From the step, so that a checkpoint needs no random state."""
-        seed = int(np.random.SeedSequence([self.settings.seed, step, self.team.rank, 1]).generate_state(1)[0])
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        elif self.device.type == "mps":
-            torch.mps.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
+        return int(np.random.SeedSequence([self.settings.seed, step, share, 1]).generate_state(1)[0])
 
-    def _send(self, tensor: Tensor) -> Tensor:
-        if self.device.type != "cuda":
-            return tensor.to(self.device)
-        return tensor.pin_memory().to(self.device, non_blocking=True)
+    def _scaled(self, nats: Tensor) -> Tensor:
+        return nats * ((self.loss_scale.scale if self.loss_scale else 1) / self.nominal_tokens)
 
-    def _accumulate(self, batch: Pack) -> None:
-        inputs, positions, targets = batch.columns
-        attend = packed_attention(batch.bounds, self.settings.context, self.device, self.dtype)
-        loss = (self.shared or self.model)(inputs, positions, attend, self.dtype, targets).sum()
-        self.scaler.scale(loss / self.nominal_tokens).backward()
-        self.totals[0] += loss.detach()
+    def _learn(self, step: int, examples: Sequence[Example]) -> None:
+        batches = [self.passes.pack(group) for group in in_groups(examples, self.max_tokens)]
+        graph = None if self.graphs is None else self._graph_for(self.graphs, batches[0])
+        _seed_device(self.device, self._dropout_seed(step, self.team.rank))
+        if graph is not None:
+            graph.replay()
+            return
+        for batch in batches:
+            with self.shared.no_sync() if self.shared and batch is not batches[-1] else nullcontext():
+                self._accumulate(batch)
 
-    def _graph_for(self, batch: Pack) -> torch.cuda.CUDAGraph | None:
-        """The recorded forward and backward pass for this length, with the batch copied into its inputs."""
-        if not self.graphs:
+    def _accumulate(self, batch: MicroBatch) -> None:
+        nats = self.passes.losses(batch, self.shared).sum()
+        self._scaled(nats).backward()
+        self.nats += nats.detach()
+
+    def _learn_in_lanes(self, step: int, examples: Sequence[Example]) -> None:
+        """Each lane has its own dropout and gradients, summed in order, so timing cannot change the result."""
+
+        def learn(lane: int, share: Sequence[Example]) -> tuple[Tensor, Tensor]:
+            random = torch.Generator().manual_seed(self._dropout_seed(step, lane))
+            total, gradients = torch.zeros(()), torch.zeros_like(self.gradients)
+            for group in in_groups(share, self.max_tokens):
+                nats = self.passes.losses(self.passes.pack(group), random=random).sum()
+                total += nats.detach()
+                gradients += torch.cat(
+                    [each.flatten() for each in torch.autograd.grad(self._scaled(nats), self.weights)]
+                )
+            return total, gradients
+
+        for nats, gradients in self.lanes.run(
+            partial(learn, *each) for each in enumerate(self.lanes.share(examples))
+        ):
+            self.nats += nats
+            self.gradients += gradients
+
+    def _graph_for(self, graphs: Graphs, batch: MicroBatch) -> torch.cuda.CUDAGraph | None:
+        """The recorded forward and backward pass for this shape, with the batch copied into its inputs."""
+        if not graphs:
             # The largest goes first, so that the others fit in the memory that it leaves in the pool.
-            full = Example([0], np.ones(self.settings.context - 1, np.int64))
-            self._record(pack([full] * self.settings.batch_size, self.length_multiple))
-        shape = _shape_of(batch)
-        if shape not in self.graphs:
-            if len(self.graphs) == _MAX_GRAPHS:
+            full = Example([0], np.zeros(self.settings.context - 1, np.int64))
+            self._record(graphs, self.passes.pack([full] * self.settings.batch_size))
+        if _shape_of(batch) not in graphs:
+            if len(graphs) == _MAX_GRAPHS:
                 return None
-            self._record(batch)
-        graph, inputs = self.graphs[shape]
-        for held, tensor in zip(inputs, batch, strict=True):
-            held.copy_(tensor.pin_memory(), non_blocking=True)
-        return graph
+            self._record(graphs, batch)
+        inputs = self.graph_inputs[_shape_of(batch)]
+        inputs.columns.copy_(batch.columns.pin_memory(), non_blocking=True)
+        inputs.bounds.copy_(batch.bounds.pin_memory(), non_blocking=True)
+        return graphs[_shape_of(batch)]
 
-    def _record(self, batch: Pack) -> None:
-        graph, inputs = torch.cuda.CUDAGraph(), Pack(*(tensor.to(self.device) for tensor in batch))
-        self._accumulate(inputs)  # Compiling and tuning cannot happen while recording.
+    def _record(self, graphs: Graphs, batch: MicroBatch) -> None:
+        inputs = batch._replace(columns=batch.columns.to(self.device), bounds=batch.bounds.to(self.device))
+        self._accumulate(inputs)
         self._clear()
-        with torch.cuda.graph(graph, self.pool):
-            self._accumulate(inputs)
-        self.graphs[_shape_of(batch)] = graph, inputs
+        graphs.record(_shape_of(batch), partial(self._accumulate, inputs))
+        self.graph_inputs[_shape_of(batch)] = inputs
 
     def _update(self, step: int, scored_tokens: Tensor) -> None:
-        for optimizer in self.optimizers:
-            self.scaler.unscale_(optimizer)
         # The team's token count is only known now, and DDP has averaged where a sum is wanted.
-        to_mean = self.nominal_tokens * self.team.size / scored_tokens
-        self.gradients *= torch.minimum(to_mean, self.settings.clip / self.gradients.norm())
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(self.settings, step)
-            self.scaler.step(optimizer)
-        self.scaler.update()
+        to_mean, norm = self.nominal_tokens * self.team.size / scored_tokens, self.gradients.norm()
+        if self.loss_scale:
+            to_mean /= self.loss_scale.scale
+            if not self.loss_scale.accepts(float(norm)):
+                return
+        self.gradients *= torch.minimum(to_mean, self.settings.clip / norm)
+        rate = learning_rate(self.settings, step)
+        self.lanes.run(job for optimizer in self.optimizers for job in optimizer.updates(rate))
+
+
+def _shape_of(batch: MicroBatch) -> tuple[int, int, int]:
+    return batch.columns.shape[1], len(batch.bounds), batch.row_tokens
+
+
+def _seed_device(device: torch.device, seed: int) -> None:
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)

@@ -1,0 +1,56 @@
+"""Writing a new run's folder."""
+
+import io
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stavemill.common.outputs import Outputs
+from stavemill.dataset.layout import SPLITS
+from stavemill.dataset.works import join_fingerprints
+from stavemill.model.checkpoints import LAST, Milestone, checkpoint_bytes
+from stavemill.model.runs import RUN_FILE, SONGS_FILE, VOCABULARY_FILE, WORKS_FILE
+from stavemill.train.plan import NewPlan
+from stavemill.train.resuming import finite_weights
+
+NEW_FOLDER = "Choose an empty or new folder with --out."
+
+
+def create_run(plan: NewPlan, folder: Path) -> None:
+    """With a checkpoint of step 0, so that from here on the run needs nothing of its base."""
+    run = replace(plan.run, path=folder)
+    files = {
+        VOCABULARY_FILE: run.vocabulary_record(),
+        WORKS_FILE: _trained_works(plan),
+        SONGS_FILE: _song_table(plan),
+    }
+    *bases, own = run.stored_lineage
+    checksums = {name: zlib.crc32(data) for name, data in files.items()}
+    run = replace(run, stored_lineage=(*bases, replace(own, run=run.name)), checksums=checksums)
+    files[LAST] = checkpoint_bytes(finite_weights(plan.model), Milestone())
+    # The run file goes last: it is what makes the folder a run.
+    files[RUN_FILE] = run.record()
+    outputs = Outputs(folder, remedy=NEW_FOLDER)
+    for name, data in files.items():
+        outputs.write(name, data)
+
+
+def _trained_works(plan: NewPlan) -> bytes:
+    own, file = plan.dataset.fingerprints("train"), io.BytesIO()
+    np.save(file, join_fingerprints([plan.base.trained_works(), own]) if plan.base else own)
+    return file.getvalue()
+
+
+def _song_table(plan: NewPlan) -> bytes:
+    inherited = plan.base.song_table() if plan.base else None
+    tables, file = [] if inherited is None else [inherited], io.BytesIO()
+    for split in SPLITS:
+        ids = plan.dataset.songs(split)["id"]
+        generation = pa.repeat(len(plan.run.lineage) - 1, len(ids))
+        tables.append(pa.table({"generation": generation, "split": pa.repeat(split, len(ids)), "id": ids}))
+    pq.write_table(pa.concat_tables(tables), file)
+    return file.getvalue()
