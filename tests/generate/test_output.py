@@ -12,7 +12,7 @@ from stavemill.commands.generate import split_names
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.formats import read, write
-from stavemill.formats.audio import SOUNDFONT_VARIABLE, can_render_audio, write_audio
+from stavemill.formats.audio import SOUNDFONT_VARIABLE, can_render_audio
 from stavemill.generate import Sample
 from stavemill.generate.output import choose_formats, save_samples
 from stavemill.score import Score, Tempo
@@ -92,7 +92,7 @@ def test_two_processes_share_a_folder(tmp_path):
 
 @needs_fluidsynth
 def test_audio_has_the_right_pitch_at_the_right_time(tmp_path):
-    write_audio(Score.from_notes(1, [1], 1, 69, velocity=100, tempos=(Tempo(0, 60),)), tmp_path / "-a.wav")
+    write(Score.from_notes(1, [1], 1, 69, velocity=100, tempos=(Tempo(0, 60),)), tmp_path / "-a.wav")
     with wave.open(str(tmp_path / "-a.wav")) as audio:
         rate = audio.getframerate()
         sound = np.frombuffer(audio.readframes(2 * rate), np.int16)[::2].astype(float)

@@ -6,65 +6,88 @@ from hypothesis import strategies as st
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
+from stavemill.generate.band import Band
 from stavemill.generate.cache import Cache
-from stavemill.generate.grammar import NOTES, TOKENS, Grammar
-from stavemill.generate.sampler import Row, Sampler, Sampling, choose
-from stavemill.model.attention import window_by_window
-from stavemill.tokenize import get_encoding
+from stavemill.generate.grammar import HEAD_KINDS, Course, Cursor
+from stavemill.generate.sampler import Sampler, Sampling, choose
+from stavemill.generate.tasks import task_for
+from stavemill.tokenize import ENCODINGS, Kind, get_encoding
+from stavemill.tokenize.state import Tracker
 from stavemill.tokenize.windows import cut_window, place_window
-from tests.tokenize.strategies import note_rows, scores
-from tests.train.tiny_runs import make_dataset, make_run, tune
+from tests.generate.bands import played_duet
+from tests.tokenize.strategies import scores
 
 
-@pytest.fixture(scope="module", params=["paper", "compact"])
-def generator(request, tmp_path_factory):
-    """Hardly trained, so that only the mask keeps its samples legal."""
-    folder = tmp_path_factory.mktemp(request.param)
-    recipe = "paper" if request.param == "paper" else "fast"
-    run = make_run(
-        make_dataset(folder, request.param), folder / "run", subset="genre", recipe=recipe, layers=2
+def free_cursor(encoding):
+    stated = {
+        kind: np.flatnonzero(encoding.kinds == kind)
+        for kind in (Kind.METER, Kind.TEMPO)
+        if kind in encoding.first
+    }
+    course = Course(
+        0, 10**6, stated=stated, changing=HEAD_KINDS, must_open_with_note=True, may_end_early=True
     )
-    return Generator(run, precision="fp32")
+    return Cursor(encoding, course, Band(encoding), 64, 700)
 
 
-@pytest.mark.parametrize("name", ["paper", "compact"])
+@pytest.mark.parametrize("name", ENCODINGS)
 @settings(max_examples=15)
 @given(score=scores(), where=st.floats(0, 0.999))
 def test_the_grammar_allows_every_real_window(name, score, where):
     encoding = get_encoding(name)
-    grammar, song = Grammar(encoding, torch.device("cpu"), 1024, 64), encoding.encode(score)
-    span = place_window(encoding, song.tokens, where, 200)
-    state = grammar.start(1)
-    for token in cut_window(encoding, song.tokens, song.signatures, *span, 0).tokens.tolist():
-        assert grammar.allowed(state)[0, token], encoding.vocabulary[token]
-        state = grammar.advance(state, torch.tensor([token]))
-    assert state[0, NOTES] > 0 and state[0, TOKENS] < 200
-
-
-def test_every_sampled_note_decodes_in_time_order(generator):
-    encoding = generator.run.encoding
-    allowed, empty = np.ones(len(encoding.vocabulary), bool), np.zeros(0, np.int64)
-    draws = np.random.default_rng(0).random((8, 1024))
-    rows = [Row(generator.run.vocabulary.prefix({}), empty, allowed, 600, each) for each in draws]
-    for tokens in Sampler(generator.model, encoding, 8, Sampling(temperature=50)).extend(rows):
-        ends = np.flatnonzero(encoding.ends_note[tokens])
-        latest = [encoding.decode(tokens[: end + 1]).onset.max() for end in ends]
-        onsets = encoding.decode(tokens).onset.tolist()
-        assert len(ends) > 0 and onsets == latest
-
-
-def test_cached_and_uncached_logits_agree(generator):
-    model, device = generator.model, generator.device
-    tokens = torch.randint(0, 500, (2, 30), generator=torch.Generator().manual_seed(0)).to(device)
-    whole = model(
-        tokens.flatten(), torch.arange(30, device=device).repeat(2), window_by_window([30, 30]), torch.float32
+    cursor, song = free_cursor(encoding), encoding.encode(score)
+    window = cut_window(
+        encoding, song.tokens, song.signatures, *place_window(encoding, song.tokens, where, 200), 0
     )
-    cache, rows = Cache(model, 2), torch.arange(2, device=device)
-    cache.fill([tokens[0, :9].tolist(), []])
-    for step in range(20):
-        positions = torch.tensor([9 + step, step], device=device)
-        cached = cache.logits(tokens[rows, positions], positions, 32)
-        torch.testing.assert_close(cached, whole[positions + 30 * rows], rtol=1e-4, atol=1e-4)
+    for token in window.tokens[1:].tolist():
+        assert cursor.allowed()[token], encoding.vocabulary[token]
+        cursor.take(token)
+    assert cursor.n_notes == len(encoding.decode(window.tokens))
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_whatever_the_grammar_allows_decodes_to_the_notes_that_it_followed(name):
+    encoding, rng = get_encoding(name), np.random.default_rng(0)
+    for _ in range(10):
+        cursor, tokens, notes = free_cursor(encoding), [2], []
+        while len(tokens) < 200 and cursor.origin < 60 * encoding.steps_per_beat:
+            allowed = np.flatnonzero(cursor.allowed()[2:]) + 2
+            kinds = encoding.kinds[allowed]
+            tokens.append(cursor.take(rng.choice(allowed[kinds == rng.choice(np.unique(kinds))])))
+            if cursor.n_notes > len(notes):
+                notes.append((cursor.now, cursor.duration, cursor.pitch, cursor.part))
+        score, parts = encoding.notes(tokens)
+        assert sorted(
+            zip(score.onset, score.duration, score.pitch, parts[score.track], strict=True)
+        ) == sorted(notes)
+        assert score.onset.tolist() == [onset for onset, *_ in notes]
+
+
+@pytest.mark.parametrize("options", [{"beats": 40, "ending": True}, {"accompany": played_duet()}])
+def test_each_step_gives_the_logits_of_reading_its_whole_window_afresh(ensemble, monkeypatch, options):
+    run, steps, logits = ensemble.run, [], Cache.logits
+    pieces = [task_for(run, Request(**options), {}).piece({}, np.random.default_rng(seed)) for seed in (0, 0)]
+    monkeypatch.setattr(
+        Cache, "logits", lambda *given: steps.append((given[1], logits(*given))) or steps[-1][1]
+    )
+    Sampler(ensemble.model, run.states, 1, Sampling()).extend(pieces[:1])
+    tokens = np.r_[pieces[1].next_window()[0][:-1], [columns[0, 0] for columns, _ in steps]]
+    whole, cache = (
+        np.vstack((tokens, Tracker(run.states, 1).read(tokens, 0 * tokens))),
+        Cache(ensemble.model, 1),
+    )
+    cache.fill([whole[:, :-1]])
+    assert len(steps) > 20
+    torch.testing.assert_close(
+        logits(cache, whole[:, -1:], np.array([len(tokens) - 1])), steps[-1][1], atol=1e-3, rtol=0
+    )
+
+
+def test_rows_that_have_finished_are_not_computed(ensemble):
+    rows = []
+    with ensemble.model.head.register_forward_hook(lambda _, __, logits: rows.append(len(logits))):
+        ensemble.generate(Request(n=6, seed=0, beats=8))
+    assert max(rows) >= 6 and rows[-1] == 1
 
 
 def test_a_seed_gives_the_same_music_whatever_the_batch(generator):
@@ -77,36 +100,31 @@ def test_a_seed_gives_the_same_music_whatever_the_batch(generator):
     assert music(1, sample.record["seed"]) == [sample.tokens.tolist()]
 
 
-def test_only_the_instruments_asked_for_sound_unless_the_mask_is_off(generator):
-    def instruments(**options):
-        samples = generator.generate(Request({"instrument": ("Violin",)}, n=4, seed=0, beats=8, **options))
-        return {name for sample in samples for name in sample.score.instruments}
-
-    assert instruments() == {"violin"} != instruments(mask_instruments=False)
+def test_progress_rises_to_the_whole_and_an_exception_cancels(ensemble):
+    shares = []
+    ensemble.generate(Request(n=2, seed=0, beats=50), shares.append)
+    assert shares == sorted(shares) and shares[0] < 0.2 and shares[-1] == 1
+    with pytest.raises(ZeroDivisionError):
+        ensemble.generate(Request(beats=100_000), lambda _: 1 / 0)
 
 
 def test_a_long_piece_slides_the_window(generator):
     score = generator.generate(Request(seed=0, beats=300, temperature=2))[0].score
-    assert 230 * 12 < score.onset.max() < 300 * 12
+    assert 230 < score.onset.max() / score.resolution < 300
 
 
-def test_a_piece_too_dense_for_the_window_still_ends(generator):
+@pytest.mark.parametrize("aids", [True, False])
+def test_a_model_that_never_moves_on_still_ends(generator, aids):
     encoding, head = generator.run.encoding, generator.model.head
-    eager_for_notes = torch.zeros(len(head.weight), device=generator.device)
-    eager_for_notes[[encoding.first[kind] + 5 for kind in encoding.last_of_note]] = 50
-    eager_for_notes[encoding.vocabulary.index("position_11")] = 40
-    with head.register_forward_hook(lambda _, __, logits: logits + eager_for_notes):
-        sample = generator.generate(Request(seed=0, beats=1, temperature=0))[0]
-    assert 100 < len(sample.score) < 800
-
-
-def test_a_continuation_keeps_its_prompt_and_goes_on_after_it(generator):
-    encoding, prompt = generator.run.encoding, tune(2)
-    kept = note_rows(encoding.decode(encoding.encode(prompt).tokens))
-    sample = generator.generate(Request(seed=0, beats=40, prompt=prompt))[0]
-    notes = note_rows(sample.score)
-    assert notes[: len(kept)] == kept and notes[len(kept)][0] >= 3 * prompt.end_tick
-    assert sample.record["prefix"]["instrument"] == ["violin"]
+    reluctance = torch.zeros(len(head.weight))
+    reluctance[np.flatnonzero(np.isin(encoding.kinds, (Kind.BAR, Kind.BEAT)))] = 90
+    if encoding.keeps_bars:
+        reluctance[np.flatnonzero(encoding.kinds == Kind.POSITION)] = 40
+    else:
+        reluctance[encoding.vocabulary.index("position_11")] = -40
+    with head.register_forward_hook(lambda _, __, logits: logits - reluctance):
+        score = generator.generate(Request(seed=0, beats=3, aids=aids))[0].score
+    assert len(score) > (3 if aids else 30)
 
 
 def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
@@ -122,17 +140,35 @@ def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
             sample(guidance=2)
 
 
-def test_python_callers_may_name_a_run_by_path_and_get_clear_errors(generator):
-    assert Generator(str(generator.run.path)).choices == generator.choices
+def test_guidance_moves_towards_the_controls(ensemble):
+    """The model is made to like one pitch a little, when told the genre, and another a lot when not."""
+    liked, other = (ensemble.run.encoding.vocabulary.index(f"pitch_{pitch}") for pitch in (67, 64))
+
+    def bias(_, __, logits):
+        if len(logits) > 2:
+            return logits
+        told, untold = logits.zero_().chunk(2)
+        told[:, [liked, other]] = torch.tensor([20.0, 21.0])
+        untold[:, [liked, other]] = torch.tensor([10.0, 21.0])
+        return logits
+
+    with ensemble.model.head.register_forward_hook(bias):
+        request = Request({"genre": ("folk",), "instrument": ("violin",)}, seed=0, beats=1, guidance=3)
+        pitches = ensemble.generate(request)[0].score.pitch
+    assert set(pitches) == {67}
+
+
+def test_python_callers_may_name_a_run_by_path_and_get_clear_errors(ensemble):
+    assert Generator(str(ensemble.run.path)).choices == ensemble.choices
     with pytest.raises(StavemillError, match="Choose from: auto, fp32"):
-        Generator(generator.run, precision="half")
+        Generator(ensemble.run, precision="half")
     with pytest.raises(StavemillError, match=r"formats\.read"):
         Request(prompt="song.mid")
 
 
-def test_a_genre_that_the_model_never_saw_lists_the_choices(generator):
+def test_a_genre_that_the_model_never_saw_lists_the_choices(ensemble):
     with pytest.raises(StavemillError, match="folk; jazz"):
-        generator.generate(Request({"genre": ("metal",)}))
+        ensemble.generate(Request({"genre": ("metal",)}))
 
 
 @pytest.mark.parametrize(
@@ -147,24 +183,6 @@ def test_a_genre_that_the_model_never_saw_lists_the_choices(generator):
     ],
 )
 def test_tokens_are_drawn_with_the_right_chances(sampling, shares):
-    logits = torch.tensor([0.2, 0, 0.5, 0.3]).log().expand(1000, -1)
-    tokens = choose(logits, torch.arange(1000, dtype=torch.float64) / 1000, sampling)
-    assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.002)
-
-
-def test_guidance_moves_towards_the_controls(generator):
-    """The model is made to like one pitch a little, when told the genre, and another a lot when not."""
-    if not generator.run.settings.drop_controls:
-        pytest.skip("The paper's recipe has no guidance.")
-    liked, other = (generator.run.encoding.vocabulary.index(f"pitch_{pitch}") for pitch in (67, 64))
-
-    def bias(_, __, logits):
-        told, untold = logits.zero_().chunk(2)
-        told[:, [liked, other]] = torch.tensor([20.0, 21.0])
-        untold[:, [liked, other]] = torch.tensor([10.0, 21.0])
-        return logits
-
-    with generator.model.head.register_forward_hook(bias):
-        request = Request({"genre": ("folk",), "instrument": ("violin",)}, seed=0, beats=1, guidance=3)
-        tokens = generator.generate(request)[0].tokens
-    assert liked in tokens
+    logits = np.log(np.tile([0.2, 9, 0.5, 0.3], (1000, 1)))
+    tokens = choose(logits, np.array([True, False, True, True]), np.arange(1000) / 1000, sampling)
+    assert np.bincount(tokens, minlength=4) / 1000 == pytest.approx(shares, abs=0.002)

@@ -2,14 +2,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stavemill.score import DRUMS, INSTRUMENTS, Key, Meter, Score, Tempo
+from stavemill.score import DRUMS, INSTRUMENTS, Key, Meter, Score, Tempo, Track
 from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.encoding import END_OF_SONG
-from stavemill.tokenize.windows import cut_window, place_window
+from stavemill.tokenize.windows import cover_song, cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
 
 
@@ -109,3 +109,35 @@ def test_a_performance_has_no_meter_or_tempo_to_ask_for():
         assert [
             CONTROLS[name].of_window(encoding, window) for name in ("time_signature", "tempo")
         ] == expected
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+@settings(max_examples=30)
+@given(score=scores(), room=st.sampled_from([40, 1000]), overlap=st.sampled_from([0, 0.5]))
+def test_covering_windows_hold_each_note_once(name, score, room, overlap):
+    encoding = get_encoding(name)
+    song, found = encoding.encode(score), Counter()
+
+    def notes(tokens):
+        score = encoding.decode(tokens)
+        return Counter(zip(score.duration, score.pitch, score.sound, score.velocity, strict=True))
+
+    windows = list(cover_song(encoding, song.tokens, song.signatures, room, 64, overlap))
+    for window, n_old in windows:
+        assert n_old < len(window.tokens) <= room and (overlap or not n_old)
+        assert encoding.decode(window.tokens).onset.max(initial=0) < 64 * encoding.steps_per_beat
+        found += notes(window.tokens) - notes(window.tokens[:n_old])
+    assert found == notes(song.tokens) and windows[-1][0].tokens[-1] == END_OF_SONG
+
+
+def test_overlapping_windows_score_exactly_the_songs_tokens():
+    encoding = get_encoding("ensemble")
+    song = encoding.encode(
+        Score.from_notes(1, np.arange(600) // 2, 1, 60, np.arange(600) % 2, [Track(52)] * 2)
+    )
+    windows = list(cover_song(encoding, song.tokens, song.signatures, 200, overlap=0.5))
+    assert (
+        np.concatenate([window.tokens[n_old:] for window, n_old in windows]).tolist()
+        == song.tokens[1:].tolist()
+    )
+    assert min(n_old for _, n_old in windows[1:]) > 50

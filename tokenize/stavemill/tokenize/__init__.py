@@ -27,7 +27,7 @@ _TODAYS_OPTIONS = {
     "paper": Options(),
 }
 ENCODINGS = tuple(_TODAYS_OPTIONS)
-DEFAULT_ENCODING = "compact"
+DEFAULT_ENCODING = "ensemble"
 
 
 def get_encoding(name: str, options: Mapping[str, Any] | None = None) -> Encoding:

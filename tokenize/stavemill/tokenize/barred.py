@@ -218,7 +218,7 @@ class BarredEncoding(Encoding):
         if not len(music) or music[0] != self.first[Kind.BAR]:
             music = np.append(self.first[Kind.BAR], music)
         bars, edges = self.read(music), self.cuts(music)[1]
-        bars = bars.select(bars.notes[:, [_POSITION, _INSTRUMENT, _DURATION]].all(axis=1))
+        bars = bars.select(bars.notes[:, [_POSITION, _INSTRUMENT, _DURATION]].min(axis=1) != _NO_TOKEN)
         values = self.numbers[bars.notes]
 
         def stated(kind: Kind) -> dict[int, int]:
@@ -266,6 +266,11 @@ class BarredEncoding(Encoding):
         opening = [head[0], *meter.tolist(), *length, *stated[stated >= first[Kind.TEMPO]][-1:].tolist()]
         pieces = self._with_velocities(tokens[:stop], start + body)
         return np.concatenate((opening, *pieces), dtype=np.int64)
+
+    def without_notes(self, excerpt: Ints, count: int) -> Ints:
+        bars = self.read(excerpt[: self._end_of_music(excerpt)])
+        rest = self.write(bars.select(np.arange(len(bars.notes)) >= count))
+        return np.concatenate((rest, excerpt[self._end_of_music(excerpt) :]))
 
     def room_to_restate(self, max_tokens: int) -> int:
         # A part takes at least two tokens, so a third of the room is enough for all their velocities.

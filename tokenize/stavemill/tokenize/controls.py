@@ -163,7 +163,7 @@ CONTROLS = {
     ),
     "instrument": Control(
         "Instrument",
-        "Such as piano.",
+        "Such as piano. A name given twice is two parts.",
         "program",
         "instruments",
         of_window=_window_instruments,

@@ -123,6 +123,10 @@ class Encoding(ABC):
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
         """`tokens[start:stop]`, from one of the `cuts`, rewritten to stand alone from time 0."""
 
+    @abstractmethod
+    def without_notes(self, excerpt: Ints, count: int) -> Ints:
+        """An excerpt less the first notes of its first bar or beat."""
+
     def room_to_restate(self, max_tokens: int) -> int:
         """What an excerpt of `max_tokens` may add to its song's own: a meter and a tempo, and end-of-song."""
         return 3

@@ -1,5 +1,6 @@
 """Key signatures, as the seven notes that each one names."""
 
+from stavemill.score import Key
 from stavemill.score.scales import scale_fits
 from stavemill.tokenize.grid import Ints
 
@@ -8,14 +9,14 @@ _MINORS = ("A", "Bb", "B", "C", "C#", "D", "D#", "E", "F", "F#", "G", "G#")
 KEY_NAMES = tuple(f"{major} major / {minor} minor" for major, minor in zip(_MAJORS, _MINORS, strict=True))
 """By the pitch class of the major tonic."""
 
-_LETTERS = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
+_FIFTHS_OF_LETTER = {"f": -1, "c": 0, "g": 1, "d": 2, "a": 3, "e": 4, "b": 5}
 _ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "sharp": 1, "b": -1, "♭": -1, "flat": -1}
-_MODES = {"major": 0, "maj": 0, "minor": 3, "min": 3, "m": 3, "": 0}
+_MODES = {"major": "major", "maj": "major", "": "major", "minor": "minor", "min": "minor", "m": "minor"}
 _SPELLINGS = {
-    letter + accidental + mode: (natural + change + to_major) % 12
-    for letter, natural in _LETTERS.items()
+    letter + accidental + word: Key(0, fifths + 7 * change + (-3 if mode == "minor" else 0), mode)
+    for letter, fifths in _FIFTHS_OF_LETTER.items()
     for accidental, change in _ACCIDENTALS.items()
-    for mode, to_major in _MODES.items()
+    for word, mode in _MODES.items()
 }
 
 
@@ -27,5 +28,17 @@ def fits_best(tonic: int, pitch_counts: Ints) -> bool:
 
 def key_name(spelling: str) -> str:
     """The name of the signature of a key such as `D minor`, `f#m` or `B flat`; other text comes back as it is."""
-    tonic = _SPELLINGS.get("".join(spelling.lower().replace("-", " ").split()))
-    return spelling if tonic is None else KEY_NAMES[tonic]
+    key = _spelt_key(spelling)
+    return spelling if key is None else KEY_NAMES[key.fifths * 7 % 12]
+
+
+def key_signature(spelling: str, name: str) -> Key:
+    """The key as it was typed, if notation has it, and otherwise the signature of that one of `KEY_NAMES`."""
+    key = _spelt_key(spelling)
+    if key and abs(key.fifths) <= 7:
+        return key
+    return Key(0, (KEY_NAMES.index(name) * 7 + 5) % 12 - 5, key and key.mode)
+
+
+def _spelt_key(spelling: str) -> Key | None:
+    return _SPELLINGS.get("".join(spelling.lower().replace("-", " ").split()))

@@ -95,6 +95,9 @@ class PaperEncoding(Encoding):
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
         return self.delay(tokens[start:stop].astype(np.int64), -STEPS_PER_BEAT * self.numbers[tokens[start]])
 
+    def without_notes(self, excerpt: Ints, count: int) -> Ints:
+        return np.concatenate((excerpt[:1], excerpt[1 + count * len(self.note_kinds) :]))
+
     def delay(self, tokens: Ints, steps: int) -> Ints:
         first = self.first[Kind.BEAT]
         beats = ((tokens < first + BEAT_TOKENS) & (tokens >= first)).nonzero()[0]

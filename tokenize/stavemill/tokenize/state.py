@@ -4,6 +4,8 @@ Training reads whole windows and sampling a token at a time. Both call `Tracker.
 row stopped. A *section* is a row's given notes, or its answer to them; a plain window has only the first.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,9 @@ from stavemill.tokenize.vocabulary import CUES, Vocabulary
 
 CLOCK_STEPS_PER_BEAT = 48
 
+Small = NDArray[np.integer[Any]]
+"""Narrow whole numbers, since a loader's time goes on moving them."""
+
 # What a row holds. A token of the encoding stands for itself.
 _POSITION, _INSTRUMENT, _DURATION, _METER, _NOTE, _CUE, _SECTION, _PLACE, _LENGTH = range(9)
 # What each part holds.
@@ -23,7 +28,6 @@ _PART_FIELDS = ("part's pitch", "part's velocity")
 _SOUNDING_FIELDS = ("sounding C to Eb", "sounding E to G", "sounding Ab to B")
 
 _KEEP, _NOTHING = -1, 0
-_VALUE_BITS = 16
 _SECTION_STEPS = 2**17
 """Sections lie this far apart on one time line, so that no note sounds into the next."""
 
@@ -39,10 +43,10 @@ class States:
         names_sound = np.isin(kinds, (Kind.INSTRUMENT, Kind.KIT))
         # After the encoding's tokens the table has the cues, the parts' pitches and the sounding pitch classes.
         first_cue, first_pitch = n_music, n_music + len(CUES)
-        self.first_sounding = first_pitch + 256
-        self.n_rows = self.first_sounding + 16 * len(_SOUNDING_FIELDS)
+        self.first_sounding = first_pitch + 256 + np.array([[0], [16], [32]], np.int32)
+        self.n_rows = first_pitch + 256 + 48
 
-        self.sets = np.full((_LENGTH + 1, n_tokens), _KEEP)
+        self.sets = np.full((_LENGTH + 1, n_tokens), _KEEP, np.int16)
         """What each token puts in each of a row's holdings."""
         for holding, chosen in (
             (_POSITION, kinds == Kind.POSITION),
@@ -63,10 +67,10 @@ class States:
         self.part_sets = np.stack((
             np.where(is_note, tokens - encoding.first[Kind.PITCH] + first_pitch, _KEEP),
             np.where(kinds == Kind.VELOCITY, tokens, _KEEP),
-        ))  # fmt: skip
-        self.is_bar, self.is_length = is_bar, kinds == Kind.LENGTH
-        self.is_pitch = kinds == Kind.PITCH
-        self.numbers = np.pad(encoding.numbers, (0, n_tokens - n_music))
+        )).astype(np.int16)  # fmt: skip
+        self.kinds, self.is_pitch = kinds, kinds == Kind.PITCH
+        self.moves_time = is_bar | (kinds == Kind.LENGTH)
+        self.numbers = np.pad(encoding.numbers, (0, n_tokens - n_music)).astype(np.int32)
 
         # An encoding without parts or velocities has no use for their fields.
         has_parts, has_velocities = Kind.PART in kinds, Kind.VELOCITY in kinds
@@ -83,88 +87,107 @@ class Tracker:
         self.states, self.n_parts = states, (DRUMS + 1) * states.encoding.parts_per_sound
         self.held = np.zeros((len(states.sets), n_rows), np.int16)
         self.held_by_part = np.zeros((len(states.part_sets), 2 * n_rows * self.n_parts), np.int16)
-        self.elapsed = np.zeros(2 * n_rows, np.int64)
-        self.ends = np.zeros((12, 2 * n_rows), np.int32)
-        """By section: when the last note of each pitch class stops."""
-        self.given: tuple[NDArray[np.int32], NDArray[np.int32]] | None = None
+        self.elapsed = np.zeros(2 * n_rows, np.int32)
+        self.latest = np.zeros(2 * n_rows, np.int32)
+        """By section: the time of its last token."""
+        self.notes = np.zeros((3, 0), np.int32)
+        """The pitch class, onset and end of each that has yet to end."""
 
-    def read(self, tokens: Ints, rows: Ints) -> Ints:
+    def read(self, tokens: Ints, rows: Ints) -> NDArray[np.int32]:
         """[1 + fields, tokens]: the clock, then the fields, after each token. `rows` holds each one's row, rising.
 
         All the rows' given notes must come in one call, with the tokens that open their answers.
         """
         states, encoding = self.states, self.states.encoding
         held = _in_force(states.sets.take(tokens, axis=1), rows, self.held)
-        section = 2 * rows + (held[_SECTION] != _NOTHING)
+        section = (2 * rows).astype(np.int32)
+        section += held[_SECTION] != _NOTHING
         starts = changes(section).nonzero()[0]
         steps = self._steps(tokens, held, section, starts)
 
-        part = states.numbers[held[_INSTRUMENT]] * encoding.parts_per_sound + states.numbers[held[_PLACE]]
+        part = states.numbers.take(held[_INSTRUMENT]) * encoding.parts_per_sound + states.numbers.take(
+            held[_PLACE]
+        )
         by_part = order_by(part)
-        owners = (section * self.n_parts + part)[by_part]
-        held_by_part = _in_force(states.part_sets.take(tokens[by_part], axis=1), owners, self.held_by_part)
+        owners = (section * self.n_parts + part).take(by_part)
+        held_by_part = _in_force(
+            states.part_sets.take(tokens.take(by_part), axis=1), owners, self.held_by_part
+        )
 
-        state = np.empty((1 + states.n_fields, len(tokens)), np.int64)
+        state = np.empty((1 + states.n_fields, len(tokens)), np.int32)
         state[0] = steps * (CLOCK_STEPS_PER_BEAT // encoding.steps_per_beat)
         state[1 : 1 + states.n_held] = held[: states.n_held]
         for field, values in enumerate(held_by_part, 1 + states.n_held):
             state[field][by_part] = values
-        sounding = self._sounding(tokens, states.numbers[held[_DURATION]], steps, section, starts)
         # Four pitch classes make a field, as its bits.
-        bits = sounding.view(np.uint8).reshape(3, 4, -1)
-        state[-3:] = bits[:, 0] + 2 * bits[:, 1] + 4 * bits[:, 2] + 8 * bits[:, 3]
-        state[-3:] += states.first_sounding + 16 * np.arange(3)[:, None]
+        sounding = self._sounding(tokens, held[_DURATION], steps, section, starts)
+        state[-3:] = (sounding >> np.array([[0], [4], [8]], np.int32) & 15) + states.first_sounding
         return state
 
-    def _steps(self, tokens: Ints, held: Ints, section: Ints, starts: Ints) -> Ints:
+    def _steps(self, tokens: Ints, held: Small, section: Small, starts: Ints) -> Small:
         """The time since the section's start."""
-        states = self.states
-        meter = states.numbers[held[_METER]]
-        overrun = np.where(held[_LENGTH], states.numbers[held[_LENGTH]] - meter, 0)
-        # A bar line moves time on by the meter. A bar of another length adds the difference when it says so,
-        # which is too early, so that is taken off until the bar ends.
-        moves = np.where(states.is_bar[tokens], meter, np.where(states.is_length[tokens], overrun, 0))
-        moves[starts] += self.elapsed[section[starts]]
-        totals = np.add.reduceat(moves, starts)
-        self.elapsed[section[starts]] = totals
-        moves[starts[1:]] -= totals[:-1]
-        return moves.cumsum() - overrun + states.numbers[held[_POSITION]]
+        numbers = self.states.numbers
+        # A bar line moves time on by the meter in force. A bar of another length adds the difference when it says
+        # so, which is too early, so that is taken off until the bar ends.
+        events = self.states.moves_time.take(tokens)
+        events[starts] = True
+        at = events.nonzero()[0]
+        meter, length, kinds = (
+            numbers[held[_METER, at]],
+            numbers[held[_LENGTH, at]],
+            self.states.kinds[tokens[at]],
+        )
+        overrun = np.where(length, length - meter, 0)
+        moves = np.where(kinds == Kind.BAR, meter, np.where(kinds == Kind.LENGTH, overrun, 0))
+        firsts, sections = at.searchsorted(starts), section[starts]
+        moves[firsts] += self.elapsed[sections]
+        totals = self.elapsed[sections] = np.add.reduceat(moves, firsts)
+        moves[firsts[1:]] -= totals[:-1]
+        return _spread(moves.cumsum(dtype=np.int32) - overrun, at, len(tokens)) + numbers.take(
+            held[_POSITION]
+        )
 
-    def _sounding(
-        self, tokens: Ints, duration: Ints, steps: Ints, section: Ints, starts: Ints
-    ) -> NDArray[np.bool_]:
-        """[12, tokens]: the pitch classes that sound at each token's time, among the notes read by then."""
-        now = (section * _SECTION_STEPS + steps).astype(np.int32)
-        notes = self.states.is_pitch[tokens].nonzero()[0]
-        ends = np.zeros((12, len(tokens)), np.int32)
-        ends[self.states.numbers[tokens[notes]] % 12, notes] = now[notes] + duration[notes]
-        ends[:, starts] = np.maximum(ends[:, starts], self.ends[:, section[starts]])
-        np.maximum.accumulate(ends, axis=1, out=ends)
-        self.ends[:, section[starts]] = ends[:, _lasts(starts, len(tokens))]
-        sounding = ends > now
+    def _sounding(self, tokens: Ints, duration: Small, steps: Small, section: Small, starts: Ints) -> Small:
+        """The pitch classes that sound at each token's time, among the notes read by then, as twelve bits."""
+        numbers, now = self.states.numbers, section * _SECTION_STEPS + steps
+        lasts = _lasts(starts, len(tokens))
+        self.latest[section[lasts]] = now[lasts]
+        at = self.states.is_pitch.take(tokens).nonzero()[0]
+        new = np.array((numbers[tokens[at]] % 12, now[at], now[at] + numbers[duration[at]]))
+        # Given notes sound again in their answer.
+        is_given = (section[at] % 2 == 0) & (self.latest[section[at] | 1] > 0)
+        again = new[:, is_given] + np.array([[0], [_SECTION_STEPS], [_SECTION_STEPS]], np.int32)
+        pitch_class, onset, end = notes = np.concatenate((self.notes, again, new), axis=1)
+        self.notes = notes[:, end > self.latest[end // _SECTION_STEPS]]
 
-        answers = (section & 1).nonzero()[0]
-        if len(answers):
-            self.given = self.given or (now, ends)
-            given_times, given_ends = self.given
-            then = now[answers] - _SECTION_STEPS
-            sounding[:, answers] |= (
-                given_ends.take(given_times.searchsorted(then, "right") - 1, axis=1) > then
-            )
-        return sounding
+        # Each note is heard from one token up to another. With the classes end to end and both sorted, holding
+        # a start back to the stop before it leaves spans that cover the same tokens and do not overlap.
+        first = np.concatenate((now.searchsorted(onset[: len(onset) - len(at)]), at))
+        span = len(tokens) + 1
+        first, stop = (
+            np.sort(pitch_class * span + each.astype(np.int32)) for each in (first, now.searchsorted(end))
+        )
+        first[1:] = np.maximum(first[1:], stop[:-1])
+        pitch_class = stop // span
+        bit, offset = 1 << pitch_class, pitch_class * span
+        turns = np.bincount(first - offset, bit, span) - np.bincount(stop - offset, bit, span)
+        return turns[:-1].astype(np.int32).cumsum(dtype=np.int32)
 
 
-def _in_force(values: Ints, owners: Ints, memory: NDArray[np.int16]) -> Ints:
+def _in_force(values: Small, owners: Small, memory: Small) -> Small:
     """Fill each `_KEEP` with its owner's last value, along [holdings, tokens]. An owner's tokens lie together."""
     starts = changes(owners).nonzero()[0]
-    first = values[:, starts]
-    values[:, starts] = np.where(first == _KEEP, memory[:, owners[starts]], first)
-    # With its offset in the high bits, the latest value is the largest. `_KEEP` has every bit set already.
-    values |= np.arange(len(owners)) << _VALUE_BITS
-    np.maximum.accumulate(values, axis=1, out=values)
-    values &= 2**_VALUE_BITS - 1
-    memory[:, owners[starts]] = values[:, _lasts(starts, len(owners))]
+    first, own = values[:, starts], owners[starts]
+    values[:, starts] = np.where(first == _KEEP, memory[:, own], first)
+    at = (values != _KEEP).ravel().nonzero()[0]
+    values = _spread(values.take(at), at, values.size).reshape(values.shape)
+    memory[:, own] = values[:, _lasts(starts, len(owners))]
     return values
+
+
+def _spread(values: Small, at: Ints, length: int) -> Small:
+    """Each value from its offset up to the next one's."""
+    return values.repeat(_lasts(at, length) + 1 - at)
 
 
 def _lasts(starts: Ints, length: int) -> Ints:

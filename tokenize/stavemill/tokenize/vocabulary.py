@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -96,8 +96,7 @@ class Vocabulary:
         """What a user asked for, spelt as the model knows it, or an error that lists the choices."""
         checked = {}
         for name, typed in controls.items():
-            values = [str(typed)] if isinstance(typed, str | int | float) else list(map(str, typed or ()))
-            if values in ([], [""]):
+            if not (values := typed_values(typed)):
                 continue
             words, known = name.replace("_", " "), ", ".join(self.choices) or "none"
             if name not in self.choices and name not in CONTROLS:
@@ -125,6 +124,15 @@ class Vocabulary:
             f"This model never saw the {name.replace('_', ' ')} {typed!r}. "
             f"Choose from: {'; '.join(self.in_order(name))}."
         )
+
+
+def typed_values(typed: Iterable[object] | float | None) -> list[str]:
+    """A control's values from Python, where one may stand alone and need not be text."""
+    if typed is None or typed == "":
+        return []
+    return (
+        list(map(str, typed)) if isinstance(typed, Iterable) and not isinstance(typed, str) else [str(typed)]
+    )
 
 
 def loosely(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Cutting a training window out of a whole song, and transposing it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ WINDOW_BEATS = 64
 WINDOW_TOKENS = 1024
 TRANSPOSE = 6
 """These three are the paper's, and only defaults: a run has settings for them."""
+_RESUMING_TOKENS = 6
 
 
 class Window(NamedTuple):
@@ -48,15 +50,56 @@ def place_window(
     first = sounding[min(max(int(where * (last + 1 + 2 * margin)) - margin, 0), last)]
 
     start = int(offsets[first])
-    if encoding.keeps_bars:
-        # Only whole bars, but at least one.
-        beyond = max(steps.searchsorted(steps[first] + span, side="right") - 1, first + 1)
-    else:
-        beyond = steps.searchsorted(steps[first] + span)
-    stop = min(int(offsets[min(beyond, len(offsets) - 1)]), start + room)
+    stop = min(int(offsets[_cut_beyond(encoding, steps, first, span)]), start + room)
     if stop < offsets[-1]:
         stop = start + int(encoding.ends_note[song[start:stop]].nonzero()[0][-1]) + 1
     return start, stop
+
+
+def _cut_beyond(encoding: Encoding, steps: Ints, first: int, span: int) -> int:
+    """The cut that ends `span` steps from another: whole bars or beats, and at least one."""
+    if encoding.keeps_bars:
+        return max(int(steps.searchsorted(steps[first] + span, side="right")) - 1, first + 1)
+    # The paper's encoding skips silent beats, so there a beat's end is not the next cut.
+    return min(int(steps.searchsorted(steps[first] + span)), len(steps) - 1)
+
+
+def cover_song(
+    encoding: Encoding,
+    song: Tokens,
+    signatures: Tokens,
+    max_tokens: int,
+    max_beats: int = WINDOW_BEATS,
+    overlap: float = 0.0,
+) -> Iterator[tuple[Window, int]]:
+    """Windows in which every note is new exactly once, and how many tokens of each are not new.
+
+    Up to the share `overlap` of a window, which is at most a half, repeats the music before it.
+    """
+    offsets, steps = encoding.cuts(song)
+    room = max_tokens - encoding.room_to_restate(max_tokens)
+    span, done = max_beats * encoding.steps_per_beat, int(offsets[0])
+    while done < offsets[-1]:
+        unit = int(offsets.searchsorted(done, "right")) - 1
+        earliest = max(
+            offsets.searchsorted(done - overlap * room), steps.searchsorted(steps[unit] - overlap * span)
+        )
+        first = min(int(earliest), unit)
+        start = int(offsets[first])
+        # A bar too dense for one window goes on in the next, which states its head and its first note in full.
+        resumes = done > offsets[unit] and first == unit
+        limit = done + room - _RESUMING_TOKENS if resumes else start + room
+        beyond = max(_cut_beyond(encoding, steps, first, span), unit + 1)
+        stop = int(offsets[min(beyond, int(offsets.searchsorted(limit, "right")) - 1)])
+        if stop <= done:
+            stop = done + int(encoding.ends_note[song[done:limit]].nonzero()[0][-1]) + 1
+        window = cut_window(encoding, song, signatures, start, stop, 0)
+        if resumes:
+            tokens = encoding.without_notes(window.tokens, int(encoding.ends_note[song[start:done]].sum()))
+            yield window._replace(tokens=tokens, counts=np.bincount(tokens, minlength=len(window.counts))), 0
+        else:
+            yield window, len(encoding.excerpt(song, start, done)) if done > start else 0
+        done = stop
 
 
 def cut_window(

@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from stavemill.common import StavemillError
 from stavemill.common.cli import new_app
-from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.controls import CONTROLS, control_named
+
+if TYPE_CHECKING:
+    from stavemill.generate import Generator
 
 app = new_app("Make music with a trained run.")
 
@@ -19,6 +23,33 @@ def split_names(typed: list[str], known: list[str]) -> tuple[str, ...]:
     whole = [re.escape(name).replace(r"\ ", r"\s*") for name in known if "," in name]
     pattern = "|".join([*whole, r"[^,;\s][^,;]*"])
     return tuple(name for value in typed for name in re.findall(pattern, value, re.IGNORECASE) or [value])
+
+
+def parse_bars(typed: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:[-–—:]|\.\.|to)\s*(\d{1,9})\s*)?", typed)
+    if not found:
+        raise StavemillError(f"--bars takes one bar or a range, such as 5-8, not {typed!r}.")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _option_for(control: str) -> str:
+    return f"--{control.replace('_', '-')}" if control in CONTROLS else f"--control {control}"
+
+
+def _controls(
+    asked: dict[str, list[str] | None], pairs: list[str], generator: "Generator"
+) -> dict[str, list[str]]:
+    typed = {name: list(values) for name, values in asked.items() if values}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (equals and value.strip()):
+            raise StavemillError(f"--control takes NAME=VALUE, such as mood=calm, not {pair!r}.")
+        typed.setdefault("_".join(name.lower().replace("-", " ").split()), []).append(value)
+    for name, values in typed.items():
+        choices = generator.choices.get(name, [])
+        if control_named(name, choices).takes_several:
+            typed[name] = list(split_names(values, choices))
+    return typed
 
 
 def with_control_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -46,7 +77,10 @@ def with_control_options(command: Callable[..., None]) -> Callable[..., None]:
 @app.command()
 @with_control_options
 def generate(
-    run: Annotated[Path | None, Argument(help="A run folder. By default the newest under runs/.")] = None,
+    run: Annotated[str | None, Argument(help="A run folder. By default the newest under runs/.")] = None,
+    control: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Any control, such as a column of your own.")
+    ] = None,
     n: Annotated[int, Option("-n", "--samples", help="How many samples.")] = 1,
     seed: Annotated[
         int | None, Option(help="The same seed gives the same music. By default a new one.")
@@ -62,7 +96,20 @@ def generate(
         float | None, Option(help="1 is off; more follows the controls more strictly. By default 2.")
     ] = None,
     prompt: Annotated[Path | None, Option("--continue", metavar="FILE", help="A score to continue.")] = None,
+    accompany: Annotated[
+        Path | None, Option(metavar="FILE", help="A score to which to add a part for each --instrument.")
+    ] = None,
+    rewrite: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A score of which to write --bars again, for --instrument or all."),
+    ] = None,
+    bars: Annotated[str | None, Option(metavar="FIRST-LAST", help="Such as 5-8. A pickup is bar 0.")] = None,
+    ending: Annotated[bool, Option("--ending", help="Close the piece within --beats.")] = False,
     instrument_mask: Annotated[bool, Option(help="Allow only the instruments asked for.")] = True,
+    aids: Annotated[
+        bool, Option(help="Enforce what was asked for, and keep each part to its limits.")
+    ] = True,
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
     format_names: Annotated[
         list[str] | None,
         Option("--format", metavar="NAME", help="midi, musicxml, muspy, png or wav. By default all."),
@@ -71,32 +118,18 @@ def generate(
     list_choices: Annotated[bool, Option("--choices", help="List what the run can be asked for.")] = False,
     **asked: list[str] | None,
 ) -> None:
-    """Make music from nothing, from genres and instruments, or by continuing a score."""
+    """Make new music, or continue, accompany or rewrite a score."""
     from dataclasses import replace
 
     from stavemill import formats
     from stavemill.formats.audio import HOW_TO_GET_AUDIO
     from stavemill.generate import Generator, Request
     from stavemill.generate.output import choose_formats, samples_folder, save_samples
-    from stavemill.model.runs import open_run
 
     chosen_formats = choose_formats(format_names or ())
-    opening = formats.read(prompt) if prompt else None
-    opened = open_run(run)
-    generator = Generator(opened)
-    if list_choices:
-        lines = [
-            f"--{name.replace('_', '-')}: {'; '.join(values)}" for name, values in generator.choices.items()
-        ]
-        print("\n".join(lines) or f"{opened.name} has no controls.")
-        return
-    controls = {
-        name: split_names(typed, generator.choices.get(name, [])) if CONTROLS[name].takes_several else typed
-        for name, typed in asked.items()
-        if typed
-    }
+    files = {"prompt": prompt, "accompany": accompany, "rewrite": rewrite}
+    scores: dict[str, Any] = {name: formats.read(path) for name, path in files.items() if path}
     request = Request(
-        controls=controls,
         n=n,
         seed=seed,
         beats=beats,
@@ -105,13 +138,23 @@ def generate(
         top_p=top_p,
         guidance=guidance,
         mask_instruments=instrument_mask,
-        prompt=opening,
+        bars=None if bars is None else parse_bars(bars),
+        ending=ending,
+        aids=aids,
+        **scores,
     )
+    generator = Generator(run, device)
+    if list_choices:
+        lines = [f"{_option_for(name)}: {'; '.join(values)}" for name, values in generator.choices.items()]
+        print("\n".join(lines) or f"{generator.run.name} has no controls.")
+        return
+    request = replace(request, controls=_controls(asked, control or [], generator))
     # A folder that cannot be made should show before the sampling, not after it.
     samples_folder(out)
     samples = generator.generate(request)
-    if prompt:
-        samples = [replace(each, record=each.record | {"continued_file": prompt.name}) for each in samples]
+    if path := prompt or accompany or rewrite:
+        named = {"continued_file" if prompt else "given_file": path.name}
+        samples = [replace(each, record=each.record | named) for each in samples]
     for sample, saved in zip(samples, save_samples(samples, out, chosen_formats), strict=True):
         score = sample.score
         first, *others = saved.files.values()
@@ -120,6 +163,6 @@ def generate(
         print(
             f"{first}{also}: {len(score):,} notes in {n_beats:.0f} beats, on {', '.join(score.instruments)}"
         )
-    print(f"The music is in {out.absolute()} (run {opened.name}, --seed {samples[0].record['seed']}).")
+    print(f"The music is in {out.absolute()} (run {generator.run.name}, --seed {samples[0].record['seed']}).")
     if not format_names and "wav" not in chosen_formats:
         print(HOW_TO_GET_AUDIO)

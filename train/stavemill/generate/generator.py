@@ -1,24 +1,27 @@
 """From a request to samples."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.generate.cache import Cache
-from stavemill.generate.piece import Piece, opening_tokens
+from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
+from stavemill.generate.tasks import Task, task_for
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize.vocabulary import Controls
-from stavemill.tokenize.windows import beats_for
 
 DEFAULT_GUIDANCE = 2.0
 """Chosen on the validation split: see docs/experiments.md."""
 _MAX_BATCH = 512
+
+OnProgress = Callable[[float], None]
+"""Called after each token with the share that is done. To cancel, raise an exception from it."""
 
 
 class Generator:
@@ -28,62 +31,73 @@ class Generator:
         run = run if isinstance(run, Run) else open_run(run)
         self.run, self.device = run, pick_device(device)
         self.dtype = pick_dtype(self.device, precision)
-        self.model = run.load_model(self.device, self.dtype)
-        self.choices = {name: list(values) for name, values in run.vocabulary.choices.items()}
+        self.model, self.checkpoint = run.load_model(self.device, self.dtype), run.checkpoint
+        self.choices = {name: run.vocabulary.in_order(name) for name in run.vocabulary.choices}
+        self.can_fill = run.settings.fill > 0
+        """Whether it can accompany, rewrite, and close a piece when asked."""
 
-    def generate(self, request: Request) -> list[Sample]:
-        return self.generate_each([request.controls] * request.n, request)
+    def generate(self, request: Request, on_progress: OnProgress | None = None) -> list[Sample]:
+        return self.generate_each([request.controls] * request.n, request, on_progress)
 
-    def generate_each(self, controls: Sequence[Controls], request: Request) -> list[Sample]:
+    def generate_each(
+        self, controls: Sequence[Controls], request: Request, on_progress: OnProgress | None = None
+    ) -> list[Sample]:
         """One sample for each of `controls`, which stand in for the request's own."""
         run = self.run
-        if request.seed is None:
-            request = replace(request, seed=secrets.randbelow(2**31))
-        asked = [run.vocabulary.check(each) for each in controls]
-        sampling = Sampling(request.temperature, request.top_k, request.top_p, self._guidance(request, asked))
-        stated = [self._complete(each, request, index) for index, each in enumerate(asked)]
-        opening = opening_tokens(run.encoding, request.prompt)
+        seed = secrets.randbelow(2**31) if request.seed is None else request.seed
+        distinct = {id(each): each for each in controls}
+        task_of = {key: task_for(run, request, each) for key, each in distinct.items()}
+        tasks = [task_of[id(each)] for each in controls]
+        sampling = Sampling(request.temperature, request.top_k, request.top_p, self._guidance(request, tasks))
+        stated = [self._complete(task.controls(), [seed, index, 1]) for index, task in enumerate(tasks)]
         pieces = [
-            Piece(run, run.vocabulary.prefix(stated[index]), opening, each, request, index)
-            for index, each in enumerate(asked)
+            task.piece(stated[index], np.random.default_rng([seed, index]))
+            for index, task in enumerate(tasks)
         ]
-        self._write(pieces, sampling)
+        self._write(pieces, sampling, on_progress)
         record = {
             "run": run.name,
+            "checkpoint": self.checkpoint,
             "manifest_sha256": run.manifest_sha256,
-            "seed": request.seed,
+            "task": request.task,
+            "seed": seed,
             "beats": request.beats,
+            "bars": request.bars and [int(bar) for bar in request.bars],
+            "ending": request.ending,
             **asdict(sampling),
-            "mask_instruments": request.mask_instruments,
-            "prompt_notes": None if request.prompt is None else len(request.prompt),
+            "aids": request.aids,
+            "mask_instruments": request.mask_instruments and request.aids,
+            "prompt_notes": None if request.score is None else len(request.score),
             "device": self.device.type,
             "precision": str(self.dtype).removeprefix("torch."),
         }
-        return [
-            Sample(
-                *piece.finish(), {**record, "index": index, "controls": asked[index], "prefix": stated[index]}
-            )
-            for index, piece in enumerate(pieces)
-        ]
+        samples = []
+        for index, (task, piece) in enumerate(zip(tasks, pieces, strict=True)):
+            score = task.result(piece)
+            own = {
+                "index": index,
+                "controls": task.wishes.controls,
+                "typed": task.wishes.typed,
+                "prefix": stated[index],
+                "parts": sorted(task.players.track_of_part.values()) if request.task == "rewrite" else None,
+                "ended": piece.how_it_ended,
+            }
+            samples.append(Sample(score, run.encoding.encode(score).tokens.astype(np.int64), record | own))
+        return samples
 
-    def _guidance(self, request: Request, asked: Sequence[Controls]) -> float:
+    def _guidance(self, request: Request, tasks: Sequence[Task]) -> float:
         can_guide = self.run.settings.drop_controls and bool(self.choices)
         if request.guidance not in (None, 1) and not can_guide:
             raise StavemillError(
                 f"Guidance needs a model that was trained both with controls and without, and {self.run.path} "
                 "was not. Leave guidance out, or train with --recipe fast."
             )
-        if not (can_guide and any(asked)):
+        if not (can_guide and any(task.wishes.controls for task in tasks)):
             return 1.0
         return DEFAULT_GUIDANCE if request.guidance is None else request.guidance
 
-    def _complete(self, asked: Controls, request: Request, index: int) -> Controls:
-        """Add a prompt's instruments and, for a model that has always seen all its controls, the rest."""
-        stated = dict(asked)
-        if request.prompt is not None and "instrument" in self.choices and "instrument" not in asked:
-            stated["instrument"] = [
-                name for name in request.prompt.instruments if name in self.choices["instrument"]
-            ]
+    def _complete(self, stated: Controls, seed: list[int]) -> Controls:
+        """For a model that has always seen all its controls, add the rest."""
         examples = self.run.common_requests
         if not examples or stated.keys() == self.choices.keys():
             return stated
@@ -93,24 +107,21 @@ class Generator:
         closest = np.flatnonzero(shared == shared.max())
         # The examples are in order of how common they are.
         chances = 1 / np.arange(1, len(closest) + 1)
-        random = np.random.default_rng([request.seed or 0, index, 1])
-        return {**examples[random.choice(closest, p=chances / chances.sum())], **stated}
+        return {**examples[np.random.default_rng(seed).choice(closest, p=chances / chances.sum())], **stated}
 
-    def _write(self, pieces: list[Piece], sampling: Sampling) -> None:
+    def _write(self, pieces: list[Piece], sampling: Sampling, on_progress: OnProgress | None) -> None:
         """Extend every piece a window at a time, refilling the batch as pieces finish."""
         capacity = int(np.clip(memory_bytes(self.device) / 3 / Cache.row_bytes(self.model), 2, _MAX_BATCH))
-        capacity //= 1 if sampling.guidance == 1 else 2
-        sampler, waiting = None, pieces
+        capacity = min(capacity // sampling.copies, len(pieces))
+        sampler, waiting = Sampler(self.model, self.run.states, capacity, sampling), pieces
+
+        def report() -> None:
+            if on_progress:
+                on_progress(
+                    (len(pieces) - len(waiting) + sum(piece.share_done for piece in batch)) / len(pieces)
+                )
+
         while waiting:
             batch = waiting[:capacity]
-            # On CUDA a smaller batch must record new graphs, which only pays once it is much smaller.
-            if sampler is None or len(batch) < (sampler.size / 8 if sampler.graphs else sampler.size):
-                sampler = None  # Free the old cache first.
-                sampler = Sampler(
-                    self.model, self.run.encoding, len(batch), sampling, beats_for(self.run.settings.context)
-                )
-            for piece, tokens in zip(
-                batch, sampler.extend([piece.next_row() for piece in batch]), strict=True
-            ):
-                piece.append(tokens)
+            sampler.extend(batch, report)
             waiting = [piece for piece in batch if not piece.is_finished] + waiting[capacity:]

@@ -13,15 +13,14 @@ from typing import TYPE_CHECKING
 
 from stavemill import formats
 from stavemill.common import StavemillError, atomic_write, make_folder
-from stavemill.formats.audio import HOW_TO_GET_AUDIO, can_render_audio, write_audio
+from stavemill.formats.audio import HOW_TO_GET_AUDIO, can_render_audio
 
 if TYPE_CHECKING:
     from stavemill.generate import Sample
-    from stavemill.score import Score
 
 FORMAT_VERSION = 1
 RECORD_SUFFIX = ".record.json"
-SUFFIX_OF_FORMAT = {"midi": ".mid", **formats.FORMAT_SUFFIX, "png": ".png", "wav": ".wav"}
+SUFFIX_OF_FORMAT = {"midi": ".mid", **formats.FORMAT_SUFFIX}
 _SYNONYMS = {"mid": "midi", "xml": "musicxml", "json": "muspy", "piano-roll": "png", "audio": "wav"}
 _NUMBERED = re.compile(r"sample-(\d+)\.", re.IGNORECASE)
 
@@ -55,9 +54,7 @@ def samples_folder(path: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def write_music(score: Score, path: Path) -> None:
-    """Write a score in the format of the path's suffix, audio included."""
-    (write_audio if path.suffix == SUFFIX_OF_FORMAT["wav"] else formats.write)(score, path)
+write_music = formats.write
 
 
 def record_json(sample: Sample) -> bytes:
@@ -83,7 +80,7 @@ def save_samples(
     # Format by format, audio last: if FluidSynth fails, no sample is lost with it.
     for name in sorted(chosen, key=list(SUFFIX_OF_FORMAT).index):
         for sample, each in zip(samples, saved, strict=True):
-            write_music(sample.score, each.files[name])
+            formats.write(sample.score, each.files[name])
     return saved
 
 

@@ -1,10 +1,12 @@
 """What to generate, and what comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from stavemill.common import StavemillError
 from stavemill.score import Score
+from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import Controls
 
@@ -17,6 +19,7 @@ _LIMITS = {
     "top_p": (0, 1),
     "guidance": (0, 20),
 }
+_FIELD_OF_TASK = {"continue": "prompt", "accompany": "accompany", "rewrite": "rewrite"}
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,53 @@ class Request:
     mask_instruments: bool = True
     """Whether to forbid instruments other than those asked for."""
     prompt: Score | None = None
-    """Music to continue."""
+    """Music to continue. Its parts go on, and any other instruments that are asked for join them."""
+    accompany: Score | None = None
+    """Music to which the instruments that are asked for are added, as new parts."""
+    rewrite: Score | None = None
+    """Music of which `bars` are written again, for `parts` or the instruments that are asked for, or else all."""
+    bars: tuple[int, int] | None = None
+    """The first and the last to accompany or rewrite, counted from `first_bar_number`. None means all."""
+    parts: Sequence[int] = ()
+    """Indices of tracks."""
+    ending: bool = False
+    """Whether to close the piece within `beats`."""
+    aids: bool = True
+    """Whether what was asked for is enforced, and parts keep to their limits. Off, the model shows its own skill."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prompt, Score | None):
-            raise StavemillError(
-                f"prompt must be a Score, not {self.prompt!r}. Read a file with stavemill.formats.read."
-            )
+        for name in _FIELD_OF_TASK.values():
+            if not isinstance(value := getattr(self, name), Score | None):
+                raise StavemillError(
+                    f"{name} must be a Score, not {value!r}. Read a file with stavemill.formats.read."
+                )
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise StavemillError(f"{name} must be from {low:,} to {high:,}, not {value}.")
+        if len(self._tasks()) > 1:
+            raise StavemillError(f"Ask to {' or to '.join(self._tasks())}, one at a time.")
+        fills = self.task in ("accompany", "rewrite")
+        if fills and (self.beats is not None or self.ending):
+            raise StavemillError(f"To {self.task} a score keeps its length, so leave out beats and ending.")
+        if self.bars is not None and not fills:
+            raise StavemillError(
+                "Bars are chosen from a score to rewrite or accompany. Give one, or leave them out."
+            )
+        if len(self.parts) and self.task != "rewrite":
+            raise StavemillError("Parts are chosen from a score to rewrite. Give one, or leave them out.")
+
+    def _tasks(self) -> list[str]:
+        return [task for task, name in _FIELD_OF_TASK.items() if getattr(self, name) is not None]
+
+    @property
+    def task(self) -> str:
+        return next(iter(self._tasks()), "new")
+
+    @property
+    def score(self) -> Score | None:
+        """The user's own music, whatever the task."""
+        return None if self.task == "new" else getattr(self, _FIELD_OF_TASK[self.task])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +94,9 @@ class Sample:
     """The whole piece without a prefix, as `Encoding.decode` takes it."""
     record: dict[str, Any]
     """How it was made."""
+
+
+def first_bar_number(score: Score) -> int:
+    """As in sheet music, a pickup is bar 0."""
+    edges = bar_edges(score)
+    return 0 if edges[1] < full_bar_ticks(bar_meters(score, edges[:1])[0], score.resolution) else 1

@@ -1,24 +1,21 @@
-"""Extending a batch of contexts a token at a time, within one window. On CUDA each step is a replayed graph."""
+"""Extending a batch of pieces a token at a time, within one window.
 
-from collections.abc import Sequence
+Only the model runs on its device. Each piece's legal tokens are worked out here, while it does.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from stavemill.generate.band import Mask
 from stavemill.generate.cache import Cache
-from stavemill.generate.grammar import ORIGIN, Grammar
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize import Encoding
-from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints
-from stavemill.tokenize.windows import WINDOW_BEATS
-
-_SPAN_MULTIPLE = 128
-"""A graph reads a fixed span of the cache, so there is one for each multiple of this."""
-_STEPS_BETWEEN_CHECKS = 16
+from stavemill.tokenize.state import States, Tracker
 
 
 @dataclass(frozen=True)
@@ -28,123 +25,90 @@ class Sampling:
     top_p: float = 1.0
     guidance: float = 1.0
 
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    prefix: list[int]
-    context: Ints
-    """The music so far, from time 0."""
-    allowed: NDArray[np.bool_]
-    """The tokens of the encoding that this row may use."""
-    until_step: int
-    """The row stops on opening a bar or beat at this time or later."""
-    draws: NDArray[np.float64]
-    """A uniform number for each token. Drawn ahead, they do not depend on the device or the batch."""
+    @property
+    def copies(self) -> int:
+        """Guidance reads each piece twice: with its controls, and without."""
+        return 1 if self.guidance == 1 else 2
 
 
-def choose(logits: Tensor, draws: Tensor, sampling: Sampling) -> Tensor:
-    """One token for each row, never one whose logit is minus infinity."""
+class Row(Protocol):
+    """What the sampler needs of a `Piece`."""
+
+    random: np.random.Generator
+    """Its own, so that a piece does not depend on the rest of the batch."""
+
+    @property
+    def has_left_window(self) -> bool: ...
+    def next_window(self) -> tuple[Ints, Ints]: ...
+    def allowed(self) -> Mask: ...
+    def take(self, token: int) -> int | None: ...
+
+
+def choose(logits: NDArray[np.float32], allowed: Mask, draws: Sequence[float], sampling: Sampling) -> Ints:
+    """One allowed token for each row, by a uniform draw for each."""
+    logits = np.where(allowed, logits, -np.inf)
     if sampling.temperature < 1e-4:
-        return logits.argmax(dim=1)
+        return logits.argmax(axis=1)
     if 0 < sampling.top_k < logits.shape[1]:
-        logits = logits.masked_fill(logits < logits.topk(sampling.top_k).values[:, -1:], -torch.inf)
-    chances = (logits / sampling.temperature).softmax(dim=1)
+        logits[logits < np.sort(logits)[:, -sampling.top_k, None]] = -np.inf
+    chances = np.exp((logits - logits.max(axis=1, keepdims=True)) / sampling.temperature)
     if sampling.top_p < 1:
-        ranked = chances.sort(dim=1, descending=True).values
-        last = (ranked.cumsum(dim=1)[:, :-1] < sampling.top_p).sum(dim=1, keepdim=True)
-        chances = chances * (chances >= ranked.gather(1, last))
-    # A parallel sum can rise by a rounding error at a forbidden token, so those are zeroed again.
-    reached = chances.cumsum(dim=1) * (chances > 0)
-    return (reached > draws[:, None] * reached.amax(dim=1, keepdim=True)).byte().argmax(dim=1)
+        ranked = np.sort(chances)[:, ::-1]
+        reached = ranked.cumsum(axis=1)
+        last = (reached[:, :-1] < sampling.top_p * reached[:, -1:]).sum(axis=1, keepdims=True)
+        chances[chances < np.take_along_axis(ranked, last, axis=1)] = 0
+    reached = chances.cumsum(axis=1)
+    return (reached > np.asarray(draws)[:, None] * reached[:, -1:]).argmax(axis=1)
 
 
 class Sampler:
-    def __init__(
-        self, model: Transformer, encoding: Encoding, size: int, sampling: Sampling, beats: int = WINDOW_BEATS
-    ) -> None:
-        self.size, self.sampling, self.context = size, sampling, model.shape.context
-        # Guidance reads each row twice: with its controls, and without.
-        self.copies = 1 if sampling.guidance == 1 else 2
-        self.cache = Cache(model, size * self.copies)
-        device = self.cache.device
-        self.grammar, self.host_grammar = (
-            Grammar(encoding, each, self.context, beats) for each in (device, torch.device("cpu"))
-        )
-
-        def zeros(*shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
-            return torch.zeros(shape, dtype=dtype, device=device)
-
-        self.tokens, self.positions = zeros(self.copies, size), zeros(self.copies, size)
-        self.state, self.until = self.grammar.start(size), zeros(size)
-        self.allowed, self.active = (
-            zeros(size, len(encoding.vocabulary), dtype=torch.bool),
-            zeros(size, dtype=torch.bool),
-        )
-        self.draws, self.written = zeros(self.context, size, dtype=torch.float64), zeros(self.context, size)
-        self.step = zeros(1)
-        self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
+    def __init__(self, model: Transformer, states: States | None, size: int, sampling: Sampling) -> None:
+        self.states, self.size, self.sampling = states, size, sampling
+        self.cache = Cache(model, size * sampling.copies)
 
     @torch.no_grad()
-    def extend(self, rows: Sequence[Row], max_tokens: int | None = None) -> list[Ints]:
-        """Each row's new tokens, up to end-of-song, its time limit or the end of the window."""
-        longest = self._load([*rows, *[rows[0]] * (self.size - len(rows))])
-        on_cuda = self.cache.device.type == "cuda"
-        for step in range(max_tokens or self.context):
-            span = min(longest + step, self.context)
-            if on_cuda:
-                self._replay(-(-span // _SPAN_MULTIPLE) * _SPAN_MULTIPLE)
-            else:
-                self._advance(span)
-            if (not on_cuda or (step + 1) % _STEPS_BETWEEN_CHECKS == 0) and not self.active.any():
-                break
-        return [tokens[tokens >= 0] for tokens in self.written.T.cpu().numpy()[: len(rows)]]
-
-    def _load(self, rows: list[Row]) -> int:
-        contexts = [[*row.prefix, *row.context.tolist()] for row in rows]
-        if self.copies == 2:
-            contexts += [[row.prefix[0], row.prefix[-1], *row.context.tolist()] for row in rows]
+    def extend(self, rows: Sequence[Row], on_step: Callable[[], None] = lambda: None) -> None:
+        """Write on until every row has left its window. One that has is no longer computed."""
+        copies = self.sampling.copies
+        windows = [row.next_window() for row in rows]
+        contexts = [window[copy] for copy in range(copies) for window in windows]
+        tracker = Tracker(self.states, len(contexts)) if self.states else None
+        slots, lengths = np.arange(len(contexts)), np.array([len(context) for context in contexts])
+        read = np.split(
+            _columns(tracker, np.concatenate(contexts), slots.repeat(lengths)), lengths.cumsum()[:-1], 1
+        )
         # A context's last token is the first step's input.
-        self.cache.fill([context[:-1] for context in contexts])
-        for held, values in (
-            (self.tokens, [context[-1] for context in contexts]),
-            (self.positions, [len(context) - 1 for context in contexts]),
-            (self.state, self.host_grammar.after([row.context for row in rows])),
-            (self.until, [row.until_step for row in rows]),
-            (self.allowed, np.stack([row.allowed for row in rows])),
-            (self.draws, np.stack([row.draws for row in rows], axis=1)),
-        ):
-            held.copy_(torch.as_tensor(values).view_as(held))
-        self.active.fill_(True)
-        self.written.fill_(-1)
-        self.step.zero_()
-        return max(map(len, contexts))
+        self.cache.fill([each[:, :-1] for each in read])
+        columns, positions = np.stack([each[:, -1] for each in read], axis=1), lengths - 1
 
-    def _advance(self, span: int) -> None:
-        logits = self.cache.logits(self.tokens.flatten(), self.positions.flatten(), span)[
-            :, : self.allowed.shape[1]
-        ]
-        if self.copies == 2:
-            logits = torch.lerp(logits[self.size :], logits[: self.size], self.sampling.guidance)
-        logits = torch.where(self.allowed & self.grammar.allowed(self.state), logits, -torch.inf)
-        tokens = choose(logits, self.draws[self.step][0], self.sampling)
-        self.written[self.step] = torch.where(self.active, tokens, -1)
-        self.state.copy_(
-            torch.where(self.active[:, None], self.grammar.advance(self.state, tokens), self.state)
-        )
-        self.active &= (
-            (tokens != END_OF_SONG)
-            & (self.state[:, ORIGIN] < self.until)
-            & (self.positions[0] < self.context - 2)
-        )
-        self.tokens.copy_(tokens)
-        self.positions += self.active
-        self.step += 1
+        while rows:
+            tokens = self._step(rows, self.cache.logits(columns, positions))
+            on_step()
+            going = [index for index, row in enumerate(rows) if not row.has_left_window]
+            if not going:
+                return
+            if len(going) < len(rows):
+                kept = np.arange(len(slots)).reshape(copies, -1)[:, going].ravel()
+                self.cache.keep(kept)
+                rows, tokens = [rows[index] for index in going], [tokens[index] for index in going]
+                slots, positions = slots[kept], positions[kept]
+            columns, positions = _columns(tracker, np.array(tokens * copies), slots), positions + 1
 
-    def _replay(self, span: int) -> None:
-        if span in self.graphs:
-            self.graphs[span].replay()
-            return
-        self._advance(span)  # This step really runs, and warms up what the next ones replay.
-        self.graphs[span] = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graphs[span]):
-            self._advance(span)
+    def _step(self, rows: Sequence[Row], pending: torch.Tensor) -> list[int]:
+        allowed = np.array([row.allowed() for row in rows])
+        logits = pending.cpu().numpy()[:, : allowed.shape[1]]
+        if self.sampling.copies == 2:
+            told, untold = logits[: len(rows)], logits[len(rows) :]
+            logits = untold + self.sampling.guidance * (told - untold)
+        chosen = choose(logits, allowed, [row.random.random() for row in rows], self.sampling)
+        tokens = []
+        for row, its_logits, token in zip(rows, logits, chosen.tolist(), strict=True):
+            while (taken := row.take(token)) is None:
+                token = int(choose(its_logits[None], row.allowed(), [row.random.random()], self.sampling)[0])
+            tokens.append(taken)
+        return tokens
+
+
+def _columns(tracker: Tracker | None, tokens: Ints, rows: Ints) -> Ints:
+    """The tokens and, for a model that reads it, the state after each."""
+    return tokens[None] if tracker is None else np.concatenate((tokens[None], tracker.read(tokens, rows)))

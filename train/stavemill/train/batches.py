@@ -23,6 +23,7 @@ from stavemill.tokenize.windows import (
     WINDOW_BEATS,
     WINDOW_TOKENS,
     Window,
+    cover_song,
     cut_window,
     place_window,
     transpositions,
@@ -45,6 +46,8 @@ class Example(NamedTuple):
     music: Ints
     unscored: Ints = np.zeros(0, np.int64)
     """The offsets in `music` of tokens that are read but are no target, such as cues."""
+    song: int = -1
+    """For a held-out window, its row among the songs."""
 
     @property
     def n_inputs(self) -> int:
@@ -109,13 +112,25 @@ class Windows:
         for index in range(count if len(self.rows) else 0):
             song = index * len(self.rows) // count
             window = self._window(song, index * _GOLDEN_RATIO % 1, 0, FIXED_PREFIX_TOKENS)
-            examples[song, window.tokens.tobytes()] = Example(self._fixed_prefix(song, window), window.tokens)
+            examples[song, window.tokens.tobytes()] = Example(
+                self._fixed_prefix(song, window), window.tokens, song=song
+            )
         return list(examples.values())
+
+    def covering(self, song: int, overlap: float = 0.5) -> list[Example]:
+        """Windows that score each of a song's tokens once, after up to the share `overlap` of what came before."""
+        arrays = self.dataset.song_arrays(int(self.shards[song]), int(self.rows[song]))
+        return [
+            Example(self._fixed_prefix(song, window), window.tokens, np.arange(n_old), song)
+            for window, n_old in cover_song(
+                self.encoding, *arrays, self.tokens - FIXED_PREFIX_TOKENS, self.beats, overlap
+            )
+        ]
 
     def of_passage(self, song: int, passage: Score) -> Example:
         """Some notes of a song, however many tokens they take, and with no end-of-song."""
         window = whole_window(self.encoding, self.encoding.encode(passage))
-        return Example(self._fixed_prefix(song, window), window.tokens[:-1])
+        return Example(self._fixed_prefix(song, window), window.tokens[:-1], song=song)
 
     def _window(self, song: int, where: float, shift: int, reserved: int) -> Window:
         tokens, signatures = self.dataset.song_arrays(int(self.shards[song]), int(self.rows[song]))
@@ -184,7 +199,7 @@ def pack(
     inputs, positions, targets = columns[:3]
     inputs[:], targets[:] = START_OF_SONG, NOT_SCORED
     positions[:] = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
-    for (prefix, music, unscored), start in zip(examples, bounds.tolist(), strict=False):
+    for (prefix, music, unscored, _), start in zip(examples, bounds.tolist(), strict=False):
         first = start + len(prefix)
         inputs[start:first] = prefix
         inputs[first : first + len(music) - 1] = music[:-1]

@@ -1,0 +1,43 @@
+from functools import cache
+
+import pytest
+
+from stavemill.formats import write
+from stavemill.generate import Generator
+from stavemill.tokenize import ENCODINGS
+from tests.generate.bands import quintet
+from tests.train.tiny_runs import make_dataset, make_run
+
+
+@pytest.fixture(scope="session")
+def untrained(tmp_path_factory):
+    """A generator for an encoding, after one step, so that only the rules keep its samples in order."""
+
+    @cache
+    def make(encoding):
+        folder = tmp_path_factory.mktemp(encoding)
+        (folder / "scores").mkdir()
+        for number in range(9):
+            write(quintet(number), folder / f"scores/quintet {number}.json")
+        settings = (
+            {"recipe": "paper", "controls": "genre,instrument"} if encoding == "paper" else {"fill": 0.25}
+        )
+        data = make_dataset(folder, encoding, range(12))
+        return Generator(make_run(data, folder / "run", steps=1, context=256, context_beats=24, **settings))
+
+    return make
+
+
+@pytest.fixture(params=ENCODINGS)
+def generator(request, untrained):
+    return untrained(request.param)
+
+
+@pytest.fixture(params=[name for name in ENCODINGS if name != "paper"])
+def barred(request, untrained):
+    return untrained(request.param)
+
+
+@pytest.fixture
+def ensemble(untrained):
+    return untrained("ensemble")

@@ -1,0 +1,144 @@
+"""Continuing, accompanying and rewriting give the user's own music back as it was."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stavemill.common import StavemillError
+from stavemill.generate import Request
+from stavemill.generate.tasks import task_for
+from stavemill.score import Meter, Score, Tempo
+from stavemill.tokenize.filling import hide
+from tests.generate.bands import assert_within_limits, exact_notes, instrument_of, marks, played_duet, quintet
+
+
+def new_notes(score, own):
+    """Which of a score's notes are not the user's, all of which it must hold."""
+    theirs = exact_notes(own)
+    assert theirs <= exact_notes(score) and score.tracks[: len(own.tracks)] == own.tracks
+    assert marks(score) == marks(own)
+    alone = (score.select(np.arange(len(score)) == note) for note in range(len(score)))
+    return np.array([not exact_notes(note) <= theirs for note in alone])
+
+
+def test_a_continuation_goes_on_with_the_tunes_parts_and_those_asked_for(generator):
+    own = played_duet()
+    request = Request({"instrument": ["bass", "violin"]}, n=3, seed=0, beats=30, prompt=own)
+    for sample in generator.generate(request):
+        score = sample.score
+        is_new = new_notes(score, own)
+        assert set(score.track[is_new]) == {0, 1, 2} and instrument_of(score, 2) == "bass"
+        assert score.onset[is_new].min() / score.resolution >= own.end_tick / own.resolution
+        assert (score.barlines[: len(own.barlines)] / score.resolution == own.barlines / own.resolution).all()
+        assert_within_limits(score, generator.run.limits, is_new)
+        assert sorted(sample.record["prefix"]["instrument"]) == ["bass", "piano", "violin"]
+
+
+def test_a_continuation_can_change_meter_and_tempo_and_close(ensemble):
+    own = played_duet()
+    request = Request({"time_signature": "6/8", "tempo": 52}, seed=0, beats=7, prompt=own, ending=True)
+    score = ensemble.generate(request)[0].score
+    start = 44 * score.resolution
+    assert (score.meters[-1], score.tempos[-1]) == (Meter(start, 6, 8), Tempo(start, 52))
+    assert (score.barlines[-2:] - start).tolist() == [0, 3 * score.resolution]
+
+
+@pytest.mark.parametrize("n_bars", [6, 40])
+def test_an_accompaniment_is_new_parts_under_the_whole_score(barred, n_bars):
+    own = played_duet(n_bars)
+    for sample in barred.generate(Request({"instrument": ["violin", "bass"]}, n=3, seed=0, accompany=own)):
+        score = sample.score
+        is_new = new_notes(score, own)
+        assert set(score.track[is_new]) == {2, 3} and [track.name for track in score.tracks[2:]] == [
+            "violin",
+            "bass",
+        ]
+        beats = (own.barlines[-1] + 2000) / own.resolution
+        assert (
+            0.5 * beats < score.onset[is_new].max() / score.resolution
+            and score.end_tick / score.resolution <= beats
+        )
+        assert_within_limits(score, barred.run.limits, is_new)
+        assert sample.record["ended"] == "filled"
+
+
+@pytest.mark.parametrize(
+    ("bars", "beats", "options", "tracks"),
+    [
+        ((5, 8), (13, 28), {}, [0, 1]),
+        ((0, 0), (0, 1), {"parts": [1]}, [1]),
+        ((12, 12), (40, 44), {"controls": {"instrument": "solo fiddle"}}, [0]),
+        (None, (0, 44), {"controls": {"instrument": "Piano"}}, [1]),
+    ],
+)
+def test_rewriting_changes_the_chosen_bars_of_the_chosen_parts_and_nothing_else(
+    barred, bars, beats, options, tracks
+):
+    own = played_duet()
+    start, end = np.multiply(beats, own.resolution)
+    kept = own.select((own.onset < start) | (own.onset >= end) | ~np.isin(own.track, tracks))
+    for sample in barred.generate(Request(n=3, seed=0, rewrite=own, bars=bars, **options)):
+        score = sample.score
+        new = score.select(is_new := new_notes(score, kept))
+        assert sorted(set(new.track)) == tracks == sample.record["parts"] and len(score.tracks) == 2
+        assert beats[0] <= new.onset.min() / new.resolution and new.end_tick / new.resolution <= beats[1]
+        assert_within_limits(score, barred.run.limits, is_new)
+
+
+def test_a_note_held_into_the_rewritten_bars_is_left_room(ensemble):
+    own = Score.from_notes(1, [0, 8, 12], [7, 1, 1], 60, tracks=played_duet().tracks[:1], title="Held")
+    for sample in ensemble.generate(Request(n=8, seed=0, rewrite=own, bars=(2, 3))):
+        assert_within_limits(
+            sample.score, ensemble.run.limits, new_notes(sample.score, own.select(own.onset != 8))
+        )
+
+
+def test_the_model_is_asked_just_as_it_was_trained(ensemble):
+    run, own = ensemble.run, quintet(0)
+    own = own.select((own.track < 2) & (own.onset < 24))
+    task = task_for(run, Request(rewrite=own, bars=(2, 2), parts=[1]), {})
+    asked = task.piece({}, np.random.default_rng(0)).next_window()[1]
+
+    bars, rows, _ = run.encoding.tabulate(own)
+    hidden = ((own.track == 1) & (own.onset // 8 == 1))[rows]
+    question = hide(run.encoding, run.vocabulary.cues, bars, hidden, range(1, 2), ends_song=True)
+    trained = np.r_[
+        run.vocabulary.prefix({}), question.given, run.vocabulary.answer_prefix([]), question.answer
+    ]
+    assert asked.tolist() == trained[: len(asked)].tolist() and run.vocabulary.tokens[asked[-1]] == "gap"
+
+
+def test_a_bar_too_dense_for_the_window_is_still_accompanied(ensemble):
+    own = Score.from_notes(12, np.arange(1500) // 16, 1, 30 + np.arange(1500) % 64, title="Dense")
+    score = ensemble.generate(Request({"instrument": "bass"}, seed=0, accompany=own))[0].score
+    assert exact_notes(own) < exact_notes(score)
+
+
+def test_parts_that_an_encoding_merges_are_rewritten_one_at_a_time(untrained):
+    with pytest.raises(StavemillError, match="one at a time"):
+        untrained("compact").generate(Request(rewrite=quintet(0), bars=(1, 1)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bars": (5, 13)}, "has bars 0 to 12"),
+        ({"bars": (6, 5)}, "has bars 0 to 12"),
+        ({}, "whole score"),
+        ({"parts": [2]}, "tracks 0 to 1"),
+        ({"controls": {"instrument": "tuba"}}, "Solo fiddle; Left hand; violin; piano"),
+        ({"controls": {"tempo": 100}}, "its own tempo"),
+        ({"beats": 8}, "keeps its length"),
+        ({"prompt": quintet(0)}, "one at a time"),
+        ({"rewrite": None, "bars": (1, 2)}, "Give one"),
+        ({"rewrite": Score.from_notes(1, [], [], [])}, "no notes"),
+        (
+            {"rewrite": replace(quintet(0), barlines=np.arange(0, 80, 8)), "bars": (8, 9)},
+            "after the score's last note",
+        ),
+    ],
+)
+def test_a_request_that_cannot_be_met_says_why(ensemble, options, message):
+    with pytest.raises(StavemillError, match=message):
+        ensemble.generate(Request(**{"rewrite": played_duet(), **options}))

@@ -1,0 +1,85 @@
+"""Putting new notes into a score, whose own notes, tracks and marks stay exactly as they were."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import lcm
+from typing import Any
+
+import numpy as np
+
+from stavemill.score import INSTRUMENTS, Score
+from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.ticks import at_resolution
+from stavemill.tokenize.encoding import name_tracks, sound_of
+
+_NOTE_COLUMNS = ("onset", "duration", "pitch", "velocity", "track")
+
+
+def on_one_grid(score: Score, new: Score) -> tuple[Score, Score]:
+    resolution = lcm(score.resolution, new.resolution)
+    return at_resolution(score, resolution), at_resolution(new, resolution)
+
+
+def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Sequence[str] = ()) -> Score:
+    """`own_track` says where a track of `new` goes. Others are appended, in the `order` of their instruments."""
+
+    def place(track: int) -> int:
+        name = INSTRUMENTS[INSTRUMENT_OF_SOUND[sound_of(new.tracks[track])]]
+        return order.index(name) if name in order else len(order)
+
+    added = sorted(set(new.track.tolist()) - own_track.keys(), key=lambda track: (place(track), track))
+    destination = np.zeros(len(new.tracks), np.int64)
+    destination[[*own_track, *added]] = [
+        *own_track.values(),
+        *range(len(score.tracks), len(score.tracks) + len(added)),
+    ]
+    new = replace(new, track=destination[new.track])
+    tracks = [*score.tracks, *name_tracks([sound_of(new.tracks[track]) for track in added])]
+    notes = {name: np.concatenate((getattr(score, name), getattr(new, name))) for name in _NOTE_COLUMNS}
+    merged = Score.from_notes(score.resolution, tracks=tracks, **notes)
+    return replace(score, tracks=merged.tracks, **{name: getattr(merged, name) for name in _NOTE_COLUMNS})
+
+
+def within(new: Score, start_tick: int, end_tick: int) -> Score:
+    """Bar lines that are off the grid were rounded, so new notes may overstep them by a little."""
+    onset = new.onset.clip(start_tick, end_tick - 1)
+    return replace(new, onset=onset, duration=(new.onset + new.duration).clip(onset + 1, end_tick) - onset)
+
+
+def extend_marks(score: Score, new: Score, start_tick: int) -> Score:
+    """The score with the bar lines, meters, keys and tempos of `new` from `start_tick` to its last note's end."""
+    stop = max(new.end_tick, start_tick)
+
+    def joined(own: tuple[Any, ...], others: tuple[Any, ...]) -> tuple[Any, ...]:
+        later = [mark for mark in others if start_tick <= mark.tick < stop]
+        return (*(mark for mark in own if mark.tick < start_tick), *later)
+
+    barlines = score.barlines
+    if len(new.barlines):
+        own = barlines if len(barlines) else new.barlines
+        barlines = np.append(
+            own[own < start_tick], new.barlines[(new.barlines >= start_tick) & (new.barlines < stop)]
+        )
+    return replace(
+        score,
+        barlines=barlines,
+        meters=joined(score.meters, new.meters),
+        keys=joined(score.keys, new.keys),
+        tempos=joined(score.tempos, new.tempos),
+    )
+
+
+def title_for(score: Score, genres: Sequence[str]) -> str:
+    """Such as "Jazz for piano, 2 trumpets and drums"."""
+    sounds = [sound_of(score.tracks[track]) for track in np.unique(score.track)]
+    names = [INSTRUMENTS[INSTRUMENT_OF_SOUND[sound]].replace("-", " ") for sound in sounds]
+    counted = [
+        name
+        if names.count(name) == 1
+        else f"{names.count(name)} {name if name.endswith('s') else name + 's'}"
+        for name in dict.fromkeys(names)
+    ]
+    players = " and ".join(filter(None, (", ".join(counted[:-1]), *counted[-1:])))
+    return (
+        f"{' and '.join(genres).capitalize() or 'Piece'} for {players if len(counted) <= 4 else 'ensemble'}"
+    )
