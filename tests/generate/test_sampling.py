@@ -133,7 +133,10 @@ def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
 
     if generator.run.settings.drop_controls:
         assert sample().record["prefix"] == {"genre": ["folk"]}
-        assert sample(guidance=20).tokens.tolist() != sample(guidance=1).tokens.tolist()
+        run = generator.run
+        piece = task_for(run, Request(), {}).piece({"genre": ["folk"]}, np.random.default_rng(0))
+        told, untold = ([run.vocabulary.tokens[token] for token in each] for each in piece.next_window())
+        assert told == [untold[0], "start-of-tags", "tag_folk", *untold[1:]]
     else:
         assert sample().record["prefix"] == {"genre": ["folk"], "instrument": ["violin"]}
         with pytest.raises(StavemillError, match="--recipe fast"):

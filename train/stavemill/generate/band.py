@@ -94,7 +94,8 @@ class StrictBand(Band):
         self.sounding: dict[int, dict[int, int]] = {part: {} for part in parts}
         """By part and pitch: when the note ends."""
         self.free_at = dict.fromkeys(self.sounding, 0)
-        self.is_unused = np.ones((DRUMS + 1, self.parts_per_sound), np.bool_)
+        self.is_unused = np.zeros((DRUMS + 1, self.parts_per_sound), np.bool_)
+        self.is_unused[encoding.numbers[encoding.instrument_tokens]] = True
         self.is_unused.flat[[*self.sounding, *taken]] = False
         for instrument, count in self.seats.items():
             # Several programs have one name, but to an encoding that merges parts a name is one part.
