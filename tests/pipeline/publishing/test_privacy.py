@@ -78,6 +78,12 @@ def test_a_named_column_is_published_alone_and_taken_back_by_the_next_release(la
     assert "calm" not in all_text(tmp_path)
 
 
+def test_equal_subsets_each_have_their_data(labelled, tmp_path):
+    files = publish(labelled, out=tmp_path).data["genre"].files["train"]
+    assert files == ["data/genre/train-00000.parquet"] and not verify(tmp_path).problems
+    assert open_dataset(tmp_path, "genre").tokens_sha256() == open_dataset(labelled, "genre").tokens_sha256()
+
+
 def test_a_misspelt_column_is_refused(labelled, tmp_path):
     with pytest.raises(StavemillError, match=r"no own column 'moods'\. Choose from: .*mood"):
         publish(labelled, out=tmp_path / "out", columns=["moods"])

@@ -2,8 +2,8 @@
 
 SUBSET_MEANINGS = {
     "full": "Every usable score.",
-    "metadata": "The songs of full that a metadata record describes.",
-    "genre": "The songs of metadata that have a genre.",
+    "metadata": "The usable scores that a metadata record describes.",
+    "genre": "The usable scores whose record gives a genre.",
 }
 
 REASON_MEANINGS = {

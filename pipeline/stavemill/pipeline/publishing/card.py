@@ -124,7 +124,10 @@ def _data(release: Release) -> list[str]:
         "A split or subset with no included song is not offered.",
         markdown_table(
             ["column", "meaning"],
-            [(name, column.meaning) for name, column in song_columns(release.own_columns).items()],
+            [
+                (name, column.meaning.replace("`", ""))
+                for name, column in song_columns(release.own_columns).items()
+            ],
         ),
     ]
 

@@ -18,7 +18,7 @@ from stavemill.pipeline.publishing.credits import find_credits
 from stavemill.pipeline.publishing.croissant import CROISSANT, croissant
 from stavemill.pipeline.publishing.release import Release, describe_file, install, json_bytes
 from stavemill.pipeline.publishing.selection import check_same_choice, named_columns, write_lists
-from stavemill.pipeline.publishing.song_files import write_songs
+from stavemill.pipeline.publishing.song_files import write_data
 from stavemill.pipeline.verifying.checks import verify
 
 _STAGING = ".stavemill-publishing"
@@ -62,16 +62,13 @@ def publish(
 
     with _staging(target) as staged:
         stage = Folder(staged)
+        manifests = {each.subset: write_lists(each, stage, own_columns) for each in datasets}
         release = Release(
             name,
             url,
             creator,
-            {each.subset: write_lists(each, stage, own_columns) for each in datasets},
-            {
-                each.subset: write_songs(each, staged, allow_licenses, own_columns)
-                for each in datasets
-                if include_data
-            },
+            manifests,
+            write_data(datasets, manifests, staged, allow_licenses, own_columns) if include_data else {},
             dict(tally_licences(songs_frame(datasets[0], ["license"])).rows()),
             own_columns,
             find_credits(datasets),

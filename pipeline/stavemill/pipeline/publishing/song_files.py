@@ -1,8 +1,9 @@
 """The published data: Parquet files that hold only the songs whose licence allows it."""
 
-from collections.abc import Collection, Mapping
+import shutil
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -50,7 +51,35 @@ def song_columns(own: Mapping[str, Column]) -> dict[str, Column]:
     return {name: COLUMNS[name] for name in _LISTED} | dict(own) | _MUSIC
 
 
-def write_songs(
+def write_data(
+    datasets: Sequence[Dataset],
+    manifests: Mapping[str, Mapping[str, Any]],
+    root: Path,
+    also_allowed: Collection[str],
+    named: Collection[str],
+) -> dict[str, SubsetData]:
+    """By subset. Where every score has a record or a genre the subsets are equal, and one is copied."""
+    data: dict[str, SubsetData] = {}
+    first_with: dict[tuple[str, str], str] = {}
+    for dataset in datasets:
+        manifest = manifests[dataset.subset]
+        twin = first_with.setdefault((manifest["songs"]["sha256"], manifest["tokens_sha256"]), dataset.subset)
+        if twin in data:
+            data[dataset.subset] = _copy_songs(data[twin], root, twin, dataset.subset)
+        else:
+            data[dataset.subset] = _write_songs(dataset, root, also_allowed, named)
+    return data
+
+
+def _copy_songs(songs: SubsetData, root: Path, subset: str, equal_subset: str) -> SubsetData:
+    source, target = data_folder(subset), data_folder(equal_subset)
+    if songs.files:
+        shutil.copytree(root / source, root / target)
+    files = {split: [name.replace(source, target) for name in names] for split, names in songs.files.items()}
+    return replace(songs, files=files)
+
+
+def _write_songs(
     dataset: Dataset, root: Path, also_allowed: Collection[str], named: Collection[str]
 ) -> SubsetData:
     columns = song_columns({name: column for name, column in dataset.own_columns.items() if name in named})
