@@ -47,6 +47,11 @@ def by_hand(vocabulary, tokens, steps_per_beat):
         own = by_part.setdefault((held.get("instrument"), held.get("part") or "part_1"), {})
         own |= {"note": {"part's pitch": name}, "velocity": {"part's velocity": name}}.get(field, {})
         now = start + int((held.get("position") or "_0").split("_")[1])
+        if held.get("position") and held.get("duration"):
+            end = now - start + int(held["duration"].split("_")[1])
+            held["note's end"] = end if end < length else "beyond the bar"
+        else:
+            held["note's end"] = None
         if kind == "pitch":
             heard.append((now, now + int(held["duration"].split("_")[1]), int(value) % 12))
         sounding = {pitch_class for onset, end, pitch_class in heard if onset <= now < end}

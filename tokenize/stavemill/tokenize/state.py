@@ -41,10 +41,13 @@ class States:
         kinds, tokens = np.pad(encoding.kinds, (0, n_tokens - n_music)), np.arange(n_tokens)
         is_note, is_bar = np.isin(kinds, encoding.last_of_note), kinds == Kind.BAR
         names_sound = np.isin(kinds, (Kind.INSTRUMENT, Kind.KIT))
-        # After the encoding's tokens the table has the cues, the parts' pitches and the sounding pitch classes.
+        # After the encoding's tokens the table has the cues, the parts' pitches, the sounding pitch classes, and
+        # the places where a note can end: beyond the bar, or at each position.
         first_cue, first_pitch = n_music, n_music + len(CUES)
+        self.first_pitch, self.first_end = first_pitch, first_pitch + 256 + 48
         self.first_sounding = first_pitch + 256 + np.array([[0], [16], [32]], np.int32)
-        self.n_rows = first_pitch + 256 + 48
+        self.n_positions = int(np.count_nonzero(kinds == Kind.POSITION))
+        self.n_rows = self.first_end + self.n_positions
 
         self.sets = np.full((_LENGTH + 1, n_tokens), _KEEP, np.int16)
         """What each token puts in each of a row's holdings."""
@@ -69,14 +72,19 @@ class States:
             np.where(kinds == Kind.VELOCITY, tokens, _KEEP),
         )).astype(np.int16)  # fmt: skip
         self.kinds, self.is_pitch = kinds, kinds == Kind.PITCH
-        self.moves_time = is_bar | (kinds == Kind.LENGTH)
+        self.shapes_bar = np.isin(kinds, (Kind.BAR, Kind.METER, Kind.LENGTH))
         self.numbers = np.pad(encoding.numbers, (0, n_tokens - n_music)).astype(np.int32)
 
         # An encoding without parts or velocities has no use for their fields.
         has_parts, has_velocities = Kind.PART in kinds, Kind.VELOCITY in kinds
         self.n_held = len(_FIELDS) if has_parts else _FIELDS.index("part")
         self.part_sets = self.part_sets if has_velocities else self.part_sets[:_VELOCITY]
-        self.fields = (*_FIELDS[: self.n_held], *_PART_FIELDS[: len(self.part_sets)], *_SOUNDING_FIELDS)
+        self.fields = (
+            *_FIELDS[: self.n_held],
+            *_PART_FIELDS[: len(self.part_sets)],
+            "note's end",
+            *_SOUNDING_FIELDS,
+        )
         self.n_fields = len(self.fields)
 
 
@@ -103,7 +111,9 @@ class Tracker:
         section = (2 * rows).astype(np.int32)
         section += held[_SECTION] != _NOTHING
         starts = changes(section).nonzero()[0]
-        steps = self._steps(tokens, held, section, starts)
+        position, duration = states.numbers.take(held[_POSITION]), states.numbers.take(held[_DURATION])
+        bar_start, bar_length = self._bars(tokens, held, section, starts)
+        steps = bar_start + position
 
         part = states.numbers.take(held[_INSTRUMENT]) * encoding.parts_per_sound + states.numbers.take(
             held[_PLACE]
@@ -119,17 +129,20 @@ class Tracker:
         state[1 : 1 + states.n_held] = held[: states.n_held]
         for field, values in enumerate(held_by_part, 1 + states.n_held):
             state[field][by_part] = values
+        end = position + duration
+        is_known = (held[_POSITION] != _NOTHING) & (duration > 0)
+        state[-4] = np.where(is_known, states.first_end + np.where(end < bar_length, end, 0), _NOTHING)
         # Four pitch classes make a field, as its bits.
-        sounding = self._sounding(tokens, held[_DURATION], steps, section, starts)
+        sounding = self._sounding(tokens, duration, steps, section, starts)
         state[-3:] = (sounding >> np.array([[0], [4], [8]], np.int32) & 15) + states.first_sounding
         return state
 
-    def _steps(self, tokens: Ints, held: Small, section: Small, starts: Ints) -> Small:
-        """The time since the section's start."""
+    def _bars(self, tokens: Ints, held: Small, section: Small, starts: Ints) -> tuple[Small, Small]:
+        """When each token's bar starts, from its section's start, and how long it is."""
         numbers = self.states.numbers
         # A bar line moves time on by the meter in force. A bar of another length adds the difference when it says
         # so, which is too early, so that is taken off until the bar ends.
-        events = self.states.moves_time.take(tokens)
+        events = self.states.shapes_bar.take(tokens)
         events[starts] = True
         at = events.nonzero()[0]
         meter, length, kinds = (
@@ -143,9 +156,10 @@ class Tracker:
         moves[firsts] += self.elapsed[sections]
         totals = self.elapsed[sections] = np.add.reduceat(moves, firsts)
         moves[firsts[1:]] -= totals[:-1]
-        return _spread(moves.cumsum(dtype=np.int32) - overrun, at, len(tokens)) + numbers.take(
-            held[_POSITION]
-        )
+        # A meter may be longer than any bar can be.
+        length = np.minimum(meter + overrun, self.states.n_positions)
+        bar_start = moves.cumsum(dtype=np.int32) - overrun
+        return _spread(bar_start, at, len(tokens)), _spread(length, at, len(tokens))
 
     def _sounding(self, tokens: Ints, duration: Small, steps: Small, section: Small, starts: Ints) -> Small:
         """The pitch classes that sound at each token's time, among the notes read by then, as twelve bits."""
@@ -153,7 +167,7 @@ class Tracker:
         lasts = _lasts(starts, len(tokens))
         self.latest[section[lasts]] = now[lasts]
         at = self.states.is_pitch.take(tokens).nonzero()[0]
-        new = np.array((numbers[tokens[at]] % 12, now[at], now[at] + numbers[duration[at]]))
+        new = np.array((numbers[tokens[at]] % 12, now[at], now[at] + duration[at]))
         # Given notes sound again in their answer.
         is_given = (section[at] % 2 == 0) & (self.latest[section[at] | 1] > 0)
         again = new[:, is_given] + np.array([[0], [_SECTION_STEPS], [_SECTION_STEPS]], np.int32)
