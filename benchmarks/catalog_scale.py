@@ -21,11 +21,11 @@ import pyarrow as pa
 
 from stavemill.common.folder import Folder
 from stavemill.dataset.columns import COLUMNS, RECORD_COLUMNS, schema_of
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
+from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH
 from stavemill.pipeline import BuildSettings
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.committing import commit
-from stavemill.pipeline.building.catalog.splits import Placements
+from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.inputs.table import with_ids, with_tier
 from stavemill.pipeline.building.parquet_files import row_groups
 from stavemill.pipeline.building.shards.cache import encoding_version, load_conversions

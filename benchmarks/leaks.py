@@ -20,7 +20,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from benchmarks import copies
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH, fingerprint, group_works, notes_hash
+from stavemill.dataset.works import fingerprint, group_works, notes_hash
 from stavemill.formats import SCORE_SUFFIXES, ScoreError, read, read_bytes
 from stavemill.score import Score
 
@@ -174,24 +174,6 @@ def leaked_by_file(works: NDArray[np.int64], kept: NDArray[np.int64], rng: Gener
     return f"{leaked:.1f} of {n_test} ({leaked / n_test:.1%})"
 
 
-def grouping_at_scale(n_rows: int, rng: Generator) -> str:
-    """A third of the rows are edited copies, 10,000 are versions of one piece, and a fifth share a figure."""
-    rows = np.frombuffer(bytearray(rng.bytes(n_rows * FINGERPRINT_WIDTH)), np.uint8).reshape(n_rows, -1)
-    third = n_rows // 3
-    for start in range(0, n_rows, 1000):
-        block = rows[start : start + 1000]
-        source, share = (
-            (rows[start - 2 * third :][: len(block)], 0.6) if start >= 2 * third
-            else (rows[0], 0.8) if start < 10_000
-            else (rows[10_000], 0.15 * (start < n_rows // 5))
-        )  # fmt: skip
-        np.copyto(block, source, where=rng.random(block.shape, np.float32) < share)
-    started = time.process_time()
-    works = group_works(rows)
-    seconds = time.process_time() - started
-    return f"{n_rows:,} synthetic rows: {len(np.unique(works)):,} works in {seconds:.1f} s of CPU"
-
-
 def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     names = list(header)
     for cells in (names, ["---"] * len(names), *rows):
@@ -202,7 +184,6 @@ def print_table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="holds scores/ and pairs/")
-    parser.add_argument("--rows", type=int, default=1_500_000, help="synthetic fingerprints to group")
     parser.add_argument("--list", action="store_true", help="print each work whose files differ in name")
     options = parser.parse_args()
     rng = np.random.default_rng(0)
@@ -261,7 +242,6 @@ def main() -> None:
     for work in mixed if options.list else ():
         print("-", " | ".join(str(path.relative_to(root)) for path in np.array(list(scores))[works == work]))
     print(f"Fingerprints: {ms_per_note * 1500:.2f} ms of CPU for 1,500 notes.")
-    print(grouping_at_scale(options.rows, rng))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from stavemill.tokenize.controls import CONTROLS
+
 
 class Role(Flag):
     NONE = 0
@@ -153,8 +155,8 @@ OWN_TYPES = {"text": _TEXT, "number": _REAL, "integer": _INTEGER}
 
 
 def own_name(header: str) -> str:
-    """The name of an own column, which must not be a standard column's, in any letter case."""
-    return f"listed_{header}" if header.lower() in COLUMNS | LISTING_COLUMNS else header
+    """The name of an own column, which must not be a standard column's or control's, in any letter case."""
+    return f"listed_{header}" if header.lower() in {*COLUMNS, *LISTING_COLUMNS, *CONTROLS} else header
 
 
 def own_columns(manifest: Mapping[str, Any]) -> dict[str, Column]:

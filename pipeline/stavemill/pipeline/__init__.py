@@ -14,5 +14,6 @@ if TYPE_CHECKING:
     from stavemill.pipeline.exploring.statistics import stats as stats
     from stavemill.pipeline.publishing.publisher import publish as publish
     from stavemill.pipeline.verifying.checks import verify as verify
+    from stavemill.pipeline.verifying.overlaps import overlap as overlap
 
 __all__, __getattr__ = lazy_exports(__name__)

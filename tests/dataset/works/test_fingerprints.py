@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import copies
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH, fingerprint, group_works, notes_hash
+from stavemill.dataset.works import fingerprint, group_works, notes_hash
+from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH
+from stavemill.dataset.works.sketches import SKETCH_WIDTH
 from stavemill.formats import read, read_midi, to_midi
 from stavemill.score import Score, Track
-from tests.dataset.works.pieces import prints, tune
+from tests.dataset.works.pieces import arranged, prints, song, tune
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +99,40 @@ def test_a_tune_is_one_work_under_any_accompaniment():
     assert not group_works(prints(versions)).any()
 
 
+def test_arrangements_that_share_only_the_melody_are_one_work():
+    rows = prints([arranged(song(seed % 10), seed) for seed in range(30)])
+    assert group_works(rows).tolist() == list(range(10)) * 3
+    assert len(set(group_works(rows[:, :SKETCH_WIDTH]))) == 30
+
+
+def test_a_recording_matches_the_score_that_has_a_part_for_each_hand():
+    def two_hands(seed):
+        notes = song(seed, 600)
+        is_right = np.arange(len(notes)) % 3 > 0
+        pitch = notes.pitch + 24 * is_right - 12
+        return Score.from_notes(48, notes.onset, notes.duration, pitch, is_right, [Track(), Track()])
+
+    def recorded(score, rng):
+        onset = np.cumsum(np.diff(score.onset, prepend=0) * rng.uniform(6, 14, len(score)))
+        return Score.from_notes(480, onset, 900, score.pitch)
+
+    scores, rng = [two_hands(seed) for seed in range(4)], np.random.default_rng(0)
+    assert (
+        group_works(prints([*scores, *(recorded(each, rng) for each in scores)])).tolist() == [0, 1, 2, 3] * 2
+    )
+
+
+def test_grooves_that_share_a_ride_cymbal_are_different_works():
+    def groove(seed):
+        rng = np.random.default_rng(seed)
+        hits = np.flatnonzero(rng.random(256) < 0.4) * 24
+        onset = np.append(np.arange(256) * 24, hits)
+        pitch = np.append(np.full(256, 51), rng.choice([36, 38], len(hits)))
+        return Score.from_notes(48, onset, 6, pitch, tracks=[Track(0, True)])
+
+    assert group_works(prints(map(groove, [*range(20), 3]))).tolist() == [*range(20), 3]
+
+
 def test_titles_count_for_nothing():
     scores = [
         replace(tune(1), title="Untitled"),
@@ -139,7 +175,8 @@ def test_values_stay_the_same_between_machines_and_versions():
     """Runs store fingerprints and manifests hash them, so a change here needs a new format version."""
     step = np.arange(200)
     score = Score.from_notes(12, step * 6 + step % 3, 6, 50 + step**3 % 31, step % 2, [Track(), Track(40)])
-    assert hashlib.sha256(fingerprint(score)).hexdigest()[:16] == "fbea4911879db0ac"
+    assert hashlib.sha256(fingerprint(score)[:SKETCH_WIDTH]).hexdigest()[:16] == "fbea4911879db0ac"
+    assert hashlib.sha256(fingerprint(score)[SKETCH_WIDTH:]).hexdigest()[:16] == "fcba7a5f0100c63b"
     assert notes_hash(score) == "d0736051f02f044c65dc6361c4d2ded9"
 
 

@@ -1,23 +1,31 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from stavemill.dataset import shares_work
-from stavemill.dataset.works import grouping
-from stavemill.dataset.works.fingerprints import same_work
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH, connected_labels, group_works, matching_pairs
-from tests.dataset.works.pieces import prints, tune
+from stavemill.dataset.works import group_works, motif_index, sketch_index
+from stavemill.dataset.works.components import connected_labels
+from stavemill.dataset.works.fingerprints import join_fingerprints, samples_of
+from stavemill.dataset.works.grouping import _join_by_mean_strength, find_works
+from stavemill.dataset.works.matching import Matches
+from stavemill.dataset.works.sketches import SKETCH_WIDTH, likeness
+from tests.dataset.works.pieces import arranged, prints, song, tune
 
 
 def random_rows(n_rows, seed=0):
-    return np.random.default_rng(seed).integers(0, 256, (n_rows, FINGERPRINT_WIDTH), np.uint8)
+    return np.random.default_rng(seed).integers(0, 256, (n_rows, SKETCH_WIDTH), np.uint8)
 
 
 def versions(originals, share, seed=1):
     kept = np.random.default_rng(seed).random(originals.shape) < share
     return np.where(kept, originals, random_rows(len(originals), seed + 100))
+
+
+def same_work(first, second):
+    return likeness(first, second, False) >= 1
 
 
 def lowest_rows(labels):
@@ -47,8 +55,8 @@ def test_buckets_find_what_comparing_all_pairs_finds():
 
 def test_every_pair_given_is_a_direct_match():
     rows = families()
-    first, second = matching_pairs(rows)
-    assert len(first) == 69
+    first, second, _ = find_works(rows).matches
+    assert len(first) == 60
     assert (first < second).all() and same_work(rows[first], rows[second]).all()
 
 
@@ -61,11 +69,64 @@ def test_the_order_of_rows_does_not_matter():
 def test_crowded_buckets_take_few_comparisons_a_row(monkeypatch):
     """Half the rows are versions of one piece, and the rest have a figure in common."""
     compared = []
-    monkeypatch.setattr(grouping, "same_work", lambda a, b: compared.append(len(a)) or same_work(a, b))
+    monkeypatch.setattr(
+        sketch_index, "likeness", lambda *rows: compared.append(len(rows[0])) or likeness(*rows)
+    )
     piece, figure = (random_rows(1, seed).repeat(10_000, 0) for seed in (3, 4))
     labels = group_works(np.concatenate((versions(piece, 0.8), versions(figure, 0.2, 2))))
     assert labels.tolist() == [0] * 10_000 + list(range(10_000, 20_000))
     assert sum(compared) < 20 * len(labels)
+
+
+def test_a_long_chain_does_not_swallow_a_collection():
+    """Each row is a close version of the last, and like nothing further off. Ten are of one piece."""
+    chain = [random_rows(1)]
+    for seed in range(200):
+        chain.append(versions(chain[-1], 0.3 + seed % 7 / 20, seed + 1))
+    labels = group_works(np.concatenate((versions(chain[0].repeat(10, 0), 0.95, 999), *chain)))
+    assert not labels[:10].any() and np.bincount(labels).max() <= 20
+
+
+def test_the_motif_index_gives_the_same_pairs_in_parts_and_batches(monkeypatch):
+    samples = samples_of(prints([arranged(song(seed % 5), seed) for seed in range(20)]))
+
+    def pairs():
+        batches = motif_index.motif_matches(samples, np.ones(len(samples), np.bool_), 0)
+        return sorted(row for batch in batches for row in zip(*batch, strict=True))
+
+    whole = pairs()
+    held = [set(row[row > 0] >> 4) for row in samples["motifs"]]
+    sharing = {(one, other) for other in range(20) for one in range(other) if held[one] & held[other]}
+    assert {row[:2] for row in whole} == sharing
+    for name, size in (
+        ("_KEYS_AT_ONCE", 999),
+        ("_ROWS_AT_ONCE", 3),
+        ("_ROWS_IN_A_PASS", 7),
+        ("_MEETINGS_AT_ONCE", 50),
+    ):
+        monkeypatch.setattr(motif_index, name, size)
+    assert pairs() == whole
+    monkeypatch.setattr(motif_index, "_MOST_MEETINGS", 300)
+    assert 0 < sum(row[2] for row in pairs()) < sum(row[2] for row in whole)
+
+
+def test_joining_by_mean_strength_agrees_with_scipy():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        first, second = np.triu_indices(30, 1)
+        strength = np.where(rng.random(len(first)) < 0.2, rng.uniform(0.3, 4, len(first)), 0)
+        groups = np.arange(30)
+        _join_by_mean_strength(groups, Matches(first, second, strength).where(strength > 0))
+        assert groups.tolist() == lowest_rows(fcluster(linkage(4 - strength, "average"), 3, "distance"))
+
+
+def test_fingerprints_of_version_1_still_guard():
+    known = prints(map(tune, (1, 2)))
+    songs = prints(map(tune, (2, 3)))
+    old = known[:, :SKETCH_WIDTH]
+    assert shares_work(songs, old).tolist() == [True, False]
+    assert shares_work(songs[:, :SKETCH_WIDTH], known).tolist() == [True, False]
+    assert shares_work(songs, join_fingerprints([old, songs[1:]])).tolist() == [True, True]
 
 
 def test_shares_work_marks_the_songs_that_are_known():

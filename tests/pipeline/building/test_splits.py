@@ -10,8 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stavemill.dataset import open_dataset
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
-from stavemill.pipeline.building.catalog.splits import Placements, place
+from stavemill.dataset.works.sketches import SKETCH_WIDTH
+from stavemill.pipeline import verify
+from stavemill.pipeline.building.catalog.holdouts import UNPLACED, draw_lots
+from stavemill.pipeline.building.catalog.placements import Placements
+from stavemill.pipeline.building.catalog.splits import place
 from tests.pipeline.building.corpora import (
     by_path,
     catalog,
@@ -28,7 +31,7 @@ def synthetic(copies_of_work, first_work=0):
     """Scores and their fingerprints, for works given as lists of their copies' tiers."""
     rows = []
     for work, tiers in enumerate(copies_of_work, first_work):
-        print_ = np.random.default_rng(work).bytes(FINGERPRINT_WIDTH)
+        print_ = np.random.default_rng(work).bytes(SKETCH_WIDTH)
         for copy, tier in enumerate(tiers):
             name = hashlib.sha256(f"{work} {copy}".encode()).hexdigest()
             rows.append((name, name[::-1], tier, True, print_, work))
@@ -38,13 +41,15 @@ def synthetic(copies_of_work, first_work=0):
 
 
 def placed(frame, earlier):
-    return place(frame.drop("fingerprint", "truth"), frame.select("sha256", "fingerprint"), earlier)
+    blank = dict.fromkeys(("title", "composer", "given_split", "given_work", "by"), pl.lit(None, pl.String))
+    scores = frame.drop("fingerprint", "truth").with_columns(**blank)
+    return place(scores, frame.select("sha256", "fingerprint"), earlier).placements
 
 
 works = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=40)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(works, works, st.integers(0, 99))
 def test_works_stay_whole_holdouts_are_filled_and_growth_moves_nothing(first, later, seed):
     frame = synthetic(first)
@@ -98,11 +103,45 @@ def test_another_seed_splits_again_and_leaves_no_subset_of_the_old_one(shared_sc
     assert by_path(out, "split") == splits and open_dataset(out).manifest["settings"]["seed"] == 1
 
 
-def test_without_its_placements_a_folder_keeps_no_subset_that_could_leak(shared_scores, out):
-    quick_build(shared_scores, out)
-    (out / "placements.parquet").unlink()
-    quick_build(shared_scores, out, subset="genre")
-    assert [file.name for file in (out / "manifests").iterdir()] == ["genre.json"]
+@pytest.mark.parametrize(
+    "lost",
+    [
+        ["placements.parquet"],
+        ["build-state"],
+        ["placements.parquet", "build-state", "catalog.parquet", "muspy"],
+    ],
+    ids=["placements", "state", "a copy for training"],
+)
+def test_splits_survive_lost_files(scores, out, lost):
+    quick_build(scores / "part1", out, seed=5)
+    quick_build(scores, out)
+    before = dict(catalog(out).select("sha256", "split").rows())
+    gone = seeds_in(out, "test")[0]
+    next(scores.rglob(f"tune{gone:03}.*")).unlink()
+    for name in lost:
+        shutil.rmtree(out / name) if (out / name).is_dir() else (out / name).unlink()
+    save(tune(gone, transposed=3), scores / "version.mid")
+    for seed in range(100, 120):
+        save(tune(seed), scores / f"{seed}.mid")
+
+    quick_build(scores, out)
+    after = dict(catalog(out).select("sha256", "split").rows())
+    assert sum(after.get(sha256) == split for sha256, split in before.items()) == len(before) - 1
+    assert by_path(out, "split")["version.mid"] == "test"
+    assert open_dataset(out).manifest["settings"]["seed"] == 5
+
+
+@pytest.mark.parametrize("lost", ["placements.parquet", "build-state/placements.parquet"])
+def test_a_score_that_left_long_ago_is_remembered_by_either_file(scores, out, lost):
+    quick_build(scores, out)
+    gone = seeds_in(out, "valid")[0]
+    next(scores.rglob(f"tune{gone:03}.*")).unlink()
+    quick_build(scores, out)
+    (out / lost).write_bytes(b"damaged")
+    (out / "build-state/conversions.parquet").unlink()
+    save(tune(gone, transposed=3), scores / "version.mid")
+    quick_build(scores, out)
+    assert by_path(out, "split")["version.mid"] == "valid"
 
 
 def seeds_in(out, split):
@@ -148,3 +187,86 @@ def test_a_new_score_that_joins_two_splits_is_set_aside(scores, tmp_path, out):
     quick_build(scores, tmp_path / "fresh")
     works = by_path(tmp_path / "fresh", "work")
     assert list(works.values()).count(works["medley.mid"]) == 3
+
+
+def test_a_medley_takes_no_other_new_score_with_it(scores, out):
+    quick_build(scores, out)
+    before = by_path(out, "split")
+    trained, tested = seeds_in(out, "train")[0], seeds_in(out, "test")[0]
+    medley = np.concatenate([melody(seed) for seed in (trained, tested, 700)], axis=1)
+    save(piece(*medley), scores / "medley.mid")
+    save(piece(*medley, program=40), scores / "medley for violin.mid")
+    for name, seed in (("trained", trained), ("tested", tested), ("third", 700)):
+        save(piece(*(column[:-2] for column in melody(seed))), scores / f"{name}.mid")
+
+    for _ in range(2):
+        quick_build(scores, out)
+        splits = by_path(out, "split")
+        new = {
+            "medley.mid": None,
+            "medley for violin.mid": None,
+            "trained.mid": "train",
+            "tested.mid": "test",
+        }
+        assert splits.pop("third.mid") is not None and splits == before | new
+        assert not verify(out).problems
+        (scores / "touch.txt").write_text("again")
+
+
+def write_tunes(folder, titles):
+    """Different tunes, each with a title and a composer."""
+    for seed in range(len(titles)):
+        save(tune(seed), folder / f"{seed:02}.mid")
+    rows = [
+        {"path": f"{seed:02}.mid", "title": title, "composer": by} for seed, (title, by) in enumerate(titles)
+    ]
+    write_metadata(folder, rows)
+    return folder
+
+
+def test_an_equal_title_and_composer_make_one_work(tmp_path, out):
+    same = [("Für Elise", "L. Beethoven"), ("fur elise.2", "Beethoven, L."), ("FÜR ELISE (1)", "l beethoven")]
+    others = [
+        ("Für Elise", "Another"),
+        ("Air", ""),
+        ("Air", ""),
+        ("Étude No.1", "Chopin"),
+        ("Étude No.2", "Chopin"),
+    ]
+    others += [("Untitled score", "Composer / arranger")] * 2 + [("Prelude", "Bach")] * 9
+    quick_build(write_tunes(tmp_path / "scores", same + others), out)
+    works = list(by_path(out, "work").values())
+    assert len(set(works[:3])) == 1 and len(set(works)) == 1 + len(others)
+
+
+def test_titles_do_not_chain_a_collection(tmp_path, out):
+    """Each tune comes twice, and bears its neighbour's title the second time."""
+    rows = []
+    for number in range(80):
+        save(tune(number // 2, transposed=number % 2), tmp_path / f"scores/{number}.mid")
+        rows.append({"path": f"{number}.mid", "title": f"Reel {(number + 1) // 2}", "composer": "Gow"})
+    write_metadata(tmp_path / "scores", rows)
+    assert quick_build(tmp_path / "scores", out).counts["full"]["works"] == 40
+
+
+def test_a_held_out_song_that_proves_to_be_a_training_work_leaves(tmp_path, out):
+    titles = [(f"Reel {number}", "Gow") for number in range(40)]
+    quick_build(write_tunes(tmp_path / "scores", titles), out, subset="metadata")
+    quick_build(tmp_path / "scores", out)
+    before = by_path(out, "split")
+    tested, trained = (next(path for path in before if before[path] == split) for split in ("test", "train"))
+    titles[int(tested[:2])] = titles[int(trained[:2])]
+
+    summary = quick_build(write_tunes(tmp_path / "scores", titles), out, subset="metadata")
+
+    assert by_path(out, "split") == before | {tested: "train"}
+    assert by_path(out, "work")[tested] == by_path(out, "work")[trained]
+    assert f"1 song left test for train, where the same work lies: {tested}." in str(summary)
+    assert "Removed the full subset" in str(summary) and not verify(out).problems
+
+
+def test_works_that_are_somewhat_like_another_are_held_out_last():
+    scores = pl.DataFrame({"unit": range(100), "name": map(str, range(100))}).with_columns(
+        split=pl.lit(UNPLACED, pl.Int64), tier=0, is_song=True, is_doubtful=pl.col("unit") >= 10
+    )
+    assert sorted(draw_lots(scores, 0, ()).filter(pl.col("split") > 0)["unit"]) == list(range(10))

@@ -54,7 +54,9 @@ OTHER_SPLIT = pl.col("split").replace({"train": "test", "valid": "train", "test"
 
 @pytest.mark.parametrize("mode", ["--quick", "--full"])
 def test_a_sound_dataset_passes(data, mode):
-    assert "No leak among the 41 songs of full, metadata, genre" in pipeline("verify", "--data", data, mode)
+    said = pipeline("verify", "--data", data, mode)
+    assert "Among the 41 songs of full, metadata, genre, no exact copy or recorded work lies in two" in said
+    assert ("No song clearly matches" in said) == (mode == "--full") and "Not checked" in said
 
 
 @pytest.mark.parametrize("pattern", ["shards/*", "subsets/full-*", "subsets/fingerprints-*"])
@@ -111,6 +113,7 @@ def test_a_leak_that_only_the_notes_show(own_data):
     hide = changed("transposed.mid", split=OTHER_SPLIT, work=pl.lit("another"))
     rewrite_list(own_data, "full", hide)
     hide(pl.read_parquet(own_data / "catalog.parquet")).write_parquet(own_data / "catalog.parquet")
+    (own_data / "dataset.json").unlink()  # It has the catalog's hash.
     assert not verify(own_data, quick=True).problems
     (problem,) = verify(own_data).problems
     assert "versions of one piece" in problem

@@ -1,124 +1,137 @@
-"""Grouping fingerprints into works, without comparing all pairs."""
+"""Grouping matches into works, so that no chain of them swallows a collection."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stavemill.dataset.works.components import connected_labels, join_labels
 from stavemill.dataset.works.fingerprints import (
-    FINGERPRINT_DTYPE,
     FINGERPRINT_WIDTH,
-    PARTS,
     Fingerprints,
     fingerprint,
+    join_fingerprints,
     notes_hash,
-    same_work,
+)
+from stavemill.dataset.works.matching import (
+    CLEAR,
+    DOUBT,
+    MATCH,
+    STRONGEST,
+    Matches,
+    distinct_rows,
+    find_matches,
+    pair_keys,
 )
 from stavemill.dataset.works.phrases import Ints, mix
+from stavemill.dataset.works.sketch_index import compare
 
-__all__ = [
-    "FINGERPRINT_DTYPE",
-    "FINGERPRINT_WIDTH",
-    "connected_labels",
-    "fingerprint",
-    "group_works",
-    "matching_pairs",
-    "notes_hash",
-    "shares_work",
-]
+__all__ = ["fingerprint", "notes_hash"]
 
-_BUCKET_BYTES = 3
-_BAND_STRIDE = 2
-_NEIGHBOURS = 4
-"""In a bucket, a row is compared with this many rows after it. So a crowded bucket costs no more a row."""
-_ENOUGH_MATCHES = 6
-"""Two rows of one work that each have this many matches are not compared."""
-_ROWS_AT_ONCE = 1 << 12
+_LONGEST_CHAIN = 16
+"""A group of more distinct scores stands only if its members are like one another, and not just linked."""
+_SOME_LIKENESS = 0.5
+_TIGHTENING = 1.25
+_STRENGTH_STEPS = 1024
+"""Strengths are added as whole numbers, so that the order of the rows cannot change a sum."""
+
+
+class Works(NamedTuple):
+    label: Ints
+    """For each row, the lowest row of its work."""
+    original: Ints
+    """For each row, the lowest row with an equal fingerprint. Only originals have matches."""
+    matches: Matches
+    """The doubts, and all that is stronger."""
+
+    @property
+    def joining(self) -> Matches:
+        """The matches within works, which connect each of them."""
+        first, second, strength = self.matches
+        return self.matches.where((self.label[first] == self.label[second]) & (strength >= MATCH))
+
+
+def find_works(fingerprints: Fingerprints) -> Works:
+    """The grouping does not depend on the order of the rows."""
+    if fingerprints.shape[1] != FINGERPRINT_WIDTH or not fingerprints.flags.c_contiguous:
+        fingerprints = join_fingerprints([fingerprints])
+    rows, places = distinct_rows(fingerprints)
+    matches = find_matches(fingerprints, rows)
+    # From here on a row goes by its place, which breaks ties by content.
+    by_place = Matches(places[matches.first], places[matches.second], matches.strength)
+    groups = _join_clear_matches(by_place, fingerprints, rows)
+    _join_by_mean_strength(groups, by_place)
+    lowest = np.full(len(rows), len(places))
+    np.minimum.at(lowest, groups, rows)
+    return Works(lowest[groups][places], rows[places], matches.where(matches.strength >= DOUBT))
 
 
 def group_works(fingerprints: Fingerprints) -> Ints:
-    """For each row, the lowest row of its work. The grouping does not depend on the order of the rows."""
-    return connected_labels(len(fingerprints), *matching_pairs(fingerprints))
-
-
-def connected_labels(n_rows: int, first: Ints, second: Ints) -> Ints:
-    """For each row, the lowest row that the pairs connect it with."""
-    labels = np.arange(n_rows)
-    _join(labels, first, second)
-    return labels
+    """For each row, the lowest row of its work."""
+    return find_works(fingerprints).label
 
 
 def shares_work(fingerprints: Fingerprints, known: Fingerprints) -> NDArray[np.bool_]:
-    """Which rows of `fingerprints` are the same work as some row of `known`."""
+    """Which rows of `fingerprints` are the same work as some row of `known`, or clearly match one."""
     if not len(known) or not len(fingerprints):
         return np.zeros(len(fingerprints), np.bool_)
-    return group_works(np.concatenate((known, fingerprints)))[len(known) :] < len(known)
+    works = find_works(join_fingerprints((known, fingerprints)))
+    is_shared = works.label < len(known)
+    first, second, strength = works.matches
+    is_shared[second[(first < len(known)) & (strength >= CLEAR)]] = True
+    return is_shared[works.original[len(known) :]]
 
 
-def matching_pairs(fingerprints: Fingerprints) -> tuple[Ints, Ints]:
-    """Rows i < j that match directly: enough pairs to connect each work, but not all pairs of a large one.
+def _join_clear_matches(matches: Matches, fingerprints: Fingerprints, rows: Ints) -> Ints:
+    """Chains of clear matches. One that is long and loose loses its weakest links, until it falls apart."""
+    known_pairs = pair_keys(matches.first, matches.second)
+    links, weakest = matches.where(matches.strength >= CLEAR), CLEAR
+    while True:
+        groups = connected_labels(len(rows), links.first, links.second)
+        sizes = np.bincount(groups, minlength=len(rows))
+        members = np.flatnonzero(sizes[groups] > _LONGEST_CHAIN)
+        members = members[np.argsort(groups[members], kind="stable")]
+        # The order of places is as good as random, so neighbours in it are a fair sample of pairs.
+        are_together = groups[members[:-1]] == groups[members[1:]]
+        one, other = members[:-1][are_together], members[1:][are_together]
+        are_alike = compare(fingerprints, rows[one], rows[other]) >= _SOME_LIKENESS
+        are_alike |= np.isin(pair_keys(one, other), known_pairs)
+        n_unlike = np.bincount(groups[one[~are_alike]], minlength=len(rows))
+        is_loose = 2 * n_unlike > sizes
+        if not is_loose.any() or weakest > STRONGEST:
+            return groups
+        weakest *= _TIGHTENING
+        links = links.where(~is_loose[groups[links.first]] | (links.strength >= weakest))
 
-    Equal rows are paired with the first of them, which alone is paired with other rows.
+
+def _join_by_mean_strength(groups: Ints, matches: Matches) -> None:
+    """Average linkage, in place: two groups join if their pairs of scores match on the mean.
+
+    Each round joins the groups that are one another's best match, which gives what joining one by one would.
     """
-    if not len(fingerprints):
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    fingerprints = np.ascontiguousarray(fingerprints, np.uint8)
-    # Distinct rows, in an order that comes from their content.
-    _, rows, original = np.unique(_row_hashes(fingerprints), return_index=True, return_inverse=True)
-    copies = np.flatnonzero(rows[original] != np.arange(len(original)))
-    found = [rows[original[copies]] << 32 | copies]
-
-    labels, n_matches = np.arange(len(rows)), np.zeros(len(rows), np.int64)
-    for first, second in _candidates(fingerprints, rows):
-        wanted = np.minimum(n_matches[first], n_matches[second]) < _ENOUGH_MATCHES
-        wanted |= labels[first] != labels[second]
-        first, second = first[wanted], second[wanted]
-        match = _compare(fingerprints, rows[first], rows[second])
-        first, second = first[match], second[match]
-        np.add.at(n_matches, np.concatenate((first, second)), 1)
-        _join(labels, first, second)
-        found.append(np.minimum(rows[first], rows[second]) << 32 | np.maximum(rows[first], rows[second]))
-    pairs = np.unique(np.concatenate(found))
-    return pairs >> 32, pairs & 0xFFFFFFFF
-
-
-def _row_hashes(fingerprints: Fingerprints) -> NDArray[np.uint64]:
-    words = fingerprints.view("<u8")
-    salts = mix(np.arange(words.shape[1]))
-    blocks = range(0, len(words), _ROWS_AT_ONCE)
-    return np.concatenate([mix(words[at : at + _ROWS_AT_ONCE] ^ salts).sum(axis=1) for at in blocks])
-
-
-def _candidates(fingerprints: Fingerprints, rows: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """For each band of three bytes, the places in `rows` of near neighbours that agree on it.
-
-    A bucket is sorted by the bytes that follow the band, which brings its most alike rows together.
-    """
-    place_bits = np.uint64(len(rows).bit_length())
-    places = np.arange(len(rows), dtype=np.uint64)
-    for start in range(0, PARTS.stop - _BUCKET_BYTES + 1, _BAND_STRIDE):
-        keys = fingerprints[:, start : start + 8].view(">u8")[:, 0].astype(np.uint64)[rows]
-        keys = np.sort(keys >> place_bits << place_bits | places)
-        buckets = keys >> np.uint64(64 - 8 * _BUCKET_BYTES)
-        order = (keys & (np.uint64(1) << place_bits) - np.uint64(1)).astype(np.int64)
-        together = [np.flatnonzero(buckets[gap:] == buckets[:-gap]) for gap in range(1, _NEIGHBOURS + 1)]
-        later = [at + gap for gap, at in enumerate(together, 1)]
-        yield order[np.concatenate(together)], order[np.concatenate(later)]
-
-
-def _compare(fingerprints: Fingerprints, first: Ints, second: Ints) -> NDArray[np.bool_]:
-    match = np.zeros(len(first), np.bool_)
-    for at in range(0, len(first), _ROWS_AT_ONCE):
-        block = slice(at, at + _ROWS_AT_ONCE)
-        match[block] = same_work(fingerprints[first[block]], fingerprints[second[block]])
-    return match
-
-
-def _join(labels: Ints, first: Ints, second: Ints) -> None:
-    """Merge the groups of each pair in place. Every label is, and stays, the lowest row of its group."""
-    while (apart := labels[first] != labels[second]).any():
-        first, second = first[apart], second[apart]
-        ends = labels[first], labels[second]
-        np.minimum.at(labels, np.maximum(*ends), np.minimum(*ends))
-        while not np.array_equal(shortened := labels[labels], labels):
-            labels[:] = shortened
+    first, second = matches.first, matches.second
+    totals = np.floor(np.minimum(matches.strength, CLEAR) * _STRENGTH_STEPS)
+    while True:
+        apart = groups[first] != groups[second]
+        pairs, pair_of = np.unique(
+            pair_keys(groups[first[apart]], groups[second[apart]]), return_inverse=True
+        )
+        first, second, totals = (
+            pairs >> 32,
+            pairs & 0xFFFFFFFF,
+            np.bincount(pair_of, totals[apart], len(pairs)),
+        )
+        sizes = np.bincount(groups)
+        means = totals / (sizes[first] * sizes[second] * _STRENGTH_STEPS)
+        enough = np.flatnonzero(means >= MATCH)
+        if not len(enough):
+            return
+        ranked = enough[np.lexsort((mix(pairs[enough]), -means[enough]))]
+        one, other, ranks = first[ranked], second[ranked], np.arange(len(ranked))
+        best_rank = np.full(len(groups), len(ranked))
+        np.minimum.at(best_rank, np.concatenate((one, other)), np.concatenate((ranks, ranks)))
+        is_mutual = (best_rank[one] == ranks) & (best_rank[other] == ranks)
+        join_labels(groups, one[is_mutual], other[is_mutual])
+        # A group with no match left cannot gain one: a mean lies between those of its parts.
+        is_open = (best_rank[first] < len(ranked)) & (best_rank[second] < len(ranked))
+        first, second, totals = first[is_open], second[is_open], totals[is_open]

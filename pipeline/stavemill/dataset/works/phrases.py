@@ -52,7 +52,7 @@ def mix(values: NDArray[np.integer]) -> Hashes:
 
 
 _PLACE_FACTORS = mix(np.arange(64)) | np.uint64(1)
-_PITCH_CLASS = np.arange(132) % 12
+PITCH_CLASS = np.arange(132) % 12
 """Quicker than dividing. Its length is a multiple of 12, so falling intervals can index it too."""
 _SETS = np.arange(1 << 12)
 _TURNED = np.array([(_SETS >> turn | _SETS << (12 - turn)) & 0xFFF for turn in range(12)], np.int16)
@@ -75,13 +75,11 @@ def phrases(score: Score) -> list[Phrases]:
     rhythm, gaps = _rhythm(ticks[at])
     leaps = height[1:] - height[:-1]
     leaps = np.where(line[1:] == _BASS, -leaps, leaps)
-    hashes = _runs(_PITCH_CLASS[leaps] * 3 + rhythm, _LINE_STEPS)
+    hashes = _runs(PITCH_CLASS[leaps] * 3 + rhythm, _LINE_STEPS)
     contour = np.sign(leaps) * np.where(np.abs(leaps) > 2, 2, 1)
     levels = _figure_levels(gaps * 5 + contour, line[:-1])
     whole = np.flatnonzero(line[: len(hashes)] == line[_LINE_STEPS:])
-    steps = _harmony_steps(
-        np.bitwise_or.reduceat(1 << _PITCH_CLASS[pitch], starts_moment.nonzero()[0]), ticks
-    )
+    steps = _harmony_steps(np.bitwise_or.reduceat(1 << PITCH_CLASS[pitch], starts_moment.nonzero()[0]), ticks)
     harmony = _runs(steps, _HARMONY_STEPS)
 
     distinct, levels, heard = _tally(

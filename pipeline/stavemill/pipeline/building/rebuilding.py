@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns
+from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns, with_every_column
 from stavemill.dataset.manifest import parse_manifest
 from stavemill.dataset.opening import Dataset
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
-from stavemill.pipeline.building.catalog.splits import PLACEMENT_COLUMNS, Placements
+from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS, with_tier
 from stavemill.pipeline.building.parquet_files import ID_DIGITS
@@ -46,35 +46,43 @@ class Published:
         if not homes:
             raise StavemillError(f"The split list of {given} is missing. Put it at {parent}/{path}.")
         listing = pq.ParquetFile(pa.BufferReader(layout.read_listed(homes[0], manifest["songs"]))).read()
-        return cls(manifest, pl.DataFrame(listing))
+        names = dict.fromkeys([*listing.column_names, "given_split", "work_is_given"])
+        return cls(manifest, pl.DataFrame(with_every_column(listing, names)))
 
     def settings(self, given: BuildSettings) -> BuildSettings:
         recorded = {name: self.manifest["settings"][name] for name in given.recorded()}
         return replace(given, subset=self.manifest["subset"], **recorded)
 
     def wanted(self) -> pl.Expr:
-        """What `--where` chose, read from the list: it may have asked about columns that are not there."""
-        return ~pl.col("id").is_in(self.listing.filter(reason="where")["id"].implode())
+        """The list says what `--where` chose, which may have asked about columns that are not there."""
+        return pl.lit(True)
 
     def placements(self, out: Folder) -> Placements:
-        rows = self.listing.drop_nulls("notes_hash").select(PLACEMENT_COLUMNS).unique("sha256")
-        published = Placements(self.manifest["settings"]["seed"], rows)
+        published = replace(Placements.listed(self.manifest, self.listing), is_published=True)
         if (own := Placements.load(out)) is None:
             return published
         smaller, larger = sorted((own, published), key=lambda placements: len(placements.rows))
-        odd = smaller.rows.join(larger.rows, ["sha256", "work", "split"], "anti", nulls_equal=True)
+        odd = smaller.rows.join(larger.rows, ["sha256", "work", "split"], "anti")
         if own.seed != published.seed or len(odd):
             raise StavemillError(f"{out} holds a dataset with other splits. Rebuild into a new --out.")
-        return larger
+        return replace(published, rows=larger.rows)
 
     def inputs(self, local: pl.DataFrame, sources: Sequence[Source]) -> pl.DataFrame:
         """The listed scores, each with the place of a local copy, and then the local scores not listed."""
         places = local.drop_nulls("sha256").unique("sha256", keep="first")
         places = places.select("sha256", "source", "tune", *PLACE_COLUMNS)
-        columns = ("id", "path", "sha256", "format", "has_metadata", *RECORD_COLUMNS)
+        columns = ("id", "path", "sha256", "format", "has_metadata", "given_split", *RECORD_COLUMNS)
         was_rejected = pl.when(pl.col("status") == "rejected").then("reason")
         own = {OWN_PREFIX + name: self.listing[name] for name in own_columns(self.manifest)}
-        listed = self.listing.select(pl.selectors.by_name(columns, require_all=False), was_rejected, **own)
+        # Copies are chosen again, so that one can stand in for another that is missing.
+        was_left_out = (pl.col("status") == "excluded") & (pl.col("reason") != "duplicate")
+        listed = self.listing.select(
+            pl.selectors.by_name(columns, require_all=False),
+            was_rejected,
+            listed_reason=pl.when(was_left_out).then("reason"),
+            given_work=pl.when("work_is_given").then("work"),
+            **own,
+        )
         listed = listed.join(places, "sha256", "left", maintain_order="left")
         if listed["root"].is_null().all():
             raise StavemillError(

@@ -1,14 +1,13 @@
-"""The `publish` and `verify` commands."""
+"""The `publish` command."""
 
 from typing import Annotated
 
 from typer import Option
 
-from stavemill.common import StavemillError
 from stavemill.common.cli import new_app
 from stavemill.pipeline.cli.explore import Data, Overwrite
 
-app = new_app("Share a dataset, and check a copy of one.")
+app = new_app("Share a dataset.")
 
 OneSubset = Annotated[
     str | None, Option(metavar="NAME", help="Only this subset.  [default: all that are built]")
@@ -66,25 +65,3 @@ def publish(
             print(f"  {count:,} {licence!r}")
     if not (url and creator):
         print("Before you upload it, add --url and --creator, which say where it lies and who made it.")
-
-
-@app.command()
-def verify(
-    data: Annotated[str, Option(metavar="DIR", help="A dataset, or a published folder.")] = "dataset",
-    subset: OneSubset = None,
-    quick: Annotated[bool, Option("--quick/--full", help="Quick checks sizes, and reads no shard.")] = False,
-) -> None:
-    """Find missing, truncated or altered files, and leaks."""
-    from stavemill.pipeline.verifying import checks
-
-    found = checks.verify(data, subset, quick)
-    if found.problems:
-        lines = "".join(f"\n  {problem}" for problem in found.problems[:_LINES_SHOWN])
-        raise StavemillError(
-            f"{data} failed {len(found.problems):,} of its checks:{lines}\n"
-            "Copy damaged files again, or delete them and rerun the command that wrote them. "
-            "For a leak, build into a new folder."
-        )
-    checked = "have the right size" if quick else "are unaltered"
-    print(f"{found.n_files:,} files {checked}.")
-    print(f"No leak among the {found.n_songs:,} songs of {', '.join(found.subsets)}.")

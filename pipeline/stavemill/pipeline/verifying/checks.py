@@ -1,4 +1,4 @@
-"""Checking that a dataset or a published folder is whole, unaltered and free of leaks."""
+"""Checking that a dataset or a published folder is whole and unaltered, and looking for leaks."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,23 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
+from stavemill.dataset.columns import LISTING_COLUMNS
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.dataset.release import FileEntry, recorded_files
 from stavemill.pipeline.exploring.statistics import songs_frame
-from stavemill.pipeline.verifying.leaks import fresh_leaks, recorded_leaks
+from stavemill.pipeline.verifying.leaks import (
+    PLACEMENT,
+    Leak,
+    count_namesakes,
+    fresh_leaks,
+    recorded_leaks,
+    split_by_leaks,
+)
 
-_PLACEMENT = ["id", "work", "notes_hash", "split"]
 _IN_A_SHARD = ["row", "sha256", "n_tokens"]
 
 
@@ -27,6 +35,10 @@ class Verification:
     n_songs: int
     problems: tuple[str, ...]
     """One sentence each. Empty if every check passed."""
+    given_leaks: tuple[str, ...]
+    """Those that follow from the user's own splits or works. They are kept, and are not among `problems`."""
+    checked: tuple[str, ...]
+    """What holds if there is no problem, and what was not looked at."""
 
 
 def verify(
@@ -35,7 +47,7 @@ def verify(
     """Check every built subset, or one. `data` may also be a folder that `publish` wrote.
 
     The quick mode checks each file's size, and the recorded works for leaks. The full mode also hashes each
-    file, compares the shards with the split lists, and groups the songs into works again.
+    file, compares the shards with the split lists, and compares the songs' fingerprints again.
     """
     folder = Folder(data)
     if not layout.built_subsets(folder) or subset not in (None, *layout.built_subsets(folder)):
@@ -60,17 +72,17 @@ def verify(
     problems = list(filter(None, faults.values()))
 
     readable = [each for each in datasets if not faults[each.manifest["songs"]["path"]]]
-    placed = [songs_frame(each, _PLACEMENT) for each in readable]
+    placed = [songs_frame(each, PLACEMENT) for each in readable]
     for dataset, songs in zip(readable, placed, strict=True):
         problems += _miscounts(dataset, songs)
     try:
-        catalog = pl.DataFrame(folder.table(layout.CATALOG, [*_PLACEMENT, "status", "muspy_file"]))
-        placed.append(catalog.filter(pl.col("status") == "ok").select(_PLACEMENT))
+        catalog = pl.DataFrame(datasets[0].catalog([*PLACEMENT, "status", "muspy_file"]))
+        placed.append(catalog.filter(pl.col("status") == "ok").select(PLACEMENT))
         stored = catalog["muspy_file"].drop_nulls().unique().sort().to_list()
-    except (OSError, pa.ArrowException):
+    except StavemillError:
         problems.append(f"{layout.CATALOG} is missing or damaged.")
         stored = []
-    problems += recorded_leaks(placed)
+    leaks = [*recorded_leaks(placed), *(leak for each in readable for leak in _split_by_leaks(each))]
     # A copy for training may go without the MusPy files, but not without some of them.
     stored = stored if any(map(folder.exists, stored)) else []
     problems += filter(None, (_stored_fault(folder, name, quick) for name in stored))
@@ -78,13 +90,8 @@ def verify(
     if not quick:
         sound = [name for name in shards if not faults[name]]
         problems += _shard_faults(folder, readable, [shards[name] for name in sound])
-        problems += fresh_leaks(
-            [each for each in readable if not faults[each.manifest["fingerprints"]["path"]]]
-        )
-    n_songs = datasets[0].manifest["counts"]["songs"]
-    return Verification(
-        tuple(each.subset for each in datasets), len(faults) + len(stored), n_songs, tuple(problems)
-    )
+        leaks += fresh_leaks([each for each in readable if not faults[each.manifest["fingerprints"]["path"]]])
+    return _conclude(datasets, placed, len(faults) + len(stored), problems, leaks, quick, not quick)
 
 
 def _verify_release(folder: Folder, quick: bool) -> Verification:
@@ -95,10 +102,59 @@ def _verify_release(folder: Folder, quick: bool) -> Verification:
     subsets = [subset for subset in layout.SUBSETS if f"{subset}.json" in faults]
     datasets = [_open(folder, f"{subset}.json") for subset in subsets if not faults[f"{subset}.json"]]
     placed = [
-        songs_frame(each, _PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
+        songs_frame(each, PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
     ]
-    problems = (*filter(None, faults.values()), *recorded_leaks(placed))
-    return Verification(tuple(subsets), len(files), placed[0].height if placed else 0, problems)
+    problems = list(filter(None, faults.values()))
+    return _conclude(datasets, placed, len(files), problems, list(recorded_leaks(placed)), quick, False)
+
+
+def _split_by_leaks(dataset: Dataset) -> Iterator[Leak]:
+    if (column := _split_by(dataset)) is not None:
+        yield from split_by_leaks(songs_frame(dataset, list(dict.fromkeys([*PLACEMENT, column]))), column)
+
+
+def _split_by(dataset: Dataset) -> str | None:
+    """The column that the subset was split by, if its split list has it."""
+    column = dataset.manifest.get("splitting", {}).get("split_by")
+    return column if column in LISTING_COLUMNS | dataset.own_columns else None
+
+
+def _conclude(
+    datasets: Sequence[Dataset],
+    placed: Sequence[pl.DataFrame],
+    n_files: int,
+    problems: Sequence[str],
+    leaks: Sequence[Leak],
+    quick: bool,
+    compared_notes: bool,
+) -> Verification:
+    subsets = tuple(each.subset for each in datasets)
+    songs = pl.concat(placed).unique("id") if placed else pl.DataFrame()
+    given = tuple(leak.sentence for leak in leaks if leak.is_given)
+    but_for = ", but for the leaks below" if given else ""
+    checked = [
+        f"{n_files:,} files {'have the right size' if quick else 'are unaltered'}.",
+        f"Among the {len(songs):,} songs of {', '.join(subsets)}, no exact copy or recorded work lies in two "
+        f"splits{but_for}.",
+    ]
+    if compared_notes:
+        checked.append(f"No song clearly matches one of another split by its notes{but_for}.")
+        checked += [f"No {by} lies in two splits{but_for}." for by in set(map(_split_by, datasets)) - {None}]
+    if placed and (n_namesakes := count_namesakes(songs)):
+        checked.append(
+            f"Held-out songs that have the composer and title of a training song: {n_namesakes:,}."
+        )
+    if not compared_notes:
+        checked.append("Not checked: whether the notes show versions that the recorded works miss.")
+    if any(each.manifest["format_version"] == 1 for each in datasets):
+        checked.append(
+            "Not checked: other arrangements and performances, which format version 1 does not find. "
+            "Run `pipeline build` again to take them out of the holdouts."
+        )
+    elif compared_notes:
+        checked.append("Not checked: free arrangements and short excerpts, whose notes do not match.")
+    problems = (*problems, *(leak.sentence for leak in leaks if not leak.is_given))
+    return Verification(subsets, n_files, len(songs), problems, given, tuple(checked))
 
 
 def _open(folder: Folder, manifest_name: str) -> Dataset:

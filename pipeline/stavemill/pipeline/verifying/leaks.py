@@ -1,56 +1,98 @@
 """Finding scores, notes and works that lie in more than one split."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from stavemill.dataset import layout
 from stavemill.dataset.opening import Dataset
-from stavemill.dataset.works.grouping import group_works
+from stavemill.dataset.works.components import connected_labels
+from stavemill.dataset.works.fingerprints import Fingerprints, join_fingerprints
+from stavemill.dataset.works.grouping import find_works
+from stavemill.dataset.works.matching import CLEAR
+from stavemill.pipeline.building.catalog.names import each_value, piece_name
+
+PLACEMENT = ["id", "work", "notes_hash", "split", "given_split", "work_is_given", "title", "composer"]
+"""What the checks read of each song."""
 
 _NAMED = 3
+_is_given = pl.col("given_split").is_not_null() | pl.col("work_is_given").fill_null(False)
 
 
-def recorded_leaks(placed: Sequence[pl.DataFrame]) -> Iterator[str]:
+class Leak(NamedTuple):
+    sentence: str
+    is_given: bool
+    """It follows from the splits or works that the user gave, which a build keeps as they are."""
+
+
+def recorded_leaks(placed: Sequence[pl.DataFrame]) -> Iterator[Leak]:
     """Looks across subsets too: pretraining on one must not see the test songs of another."""
     if not placed:
         return
-    songs = pl.concat(placed).unique()
+    songs = pl.concat(placed).unique(["id", "work", "notes_hash", "split"])
     reported: set[tuple[str, ...]] = set()
     for column, what in (("id", "the same score"), ("notes_hash", "the same notes"), ("work", "one work")):
-        for ids, splits in _straddling(songs, column):
+        for ids, splits, is_given in _straddling(songs, column):
             if tuple(ids) not in reported:
                 reported.add(tuple(ids))
-                yield _leak(what, ids, splits)
+                yield _leak(what, ids, splits, is_given and column != "id")
 
 
-def fresh_leaks(datasets: Sequence[Dataset]) -> Iterator[str]:
-    """Leaks that the `work` column hides."""
-    songs = pl.DataFrame(schema={"id": pl.String, "work": pl.String, "split": pl.String})
-    fingerprints = []
+def split_by_leaks(songs: pl.DataFrame, column: str) -> Iterator[Leak]:
+    for ids, splits, is_given in _straddling(each_value(songs.with_columns(key=column)), "key"):
+        yield _leak(f"one {column}", ids, splits, is_given)
+
+
+def fresh_leaks(datasets: Sequence[Dataset]) -> Iterator[Leak]:
+    """Leaks that the `work` column hides: clear matches between the fingerprints of two splits."""
+    if not datasets:
+        return
+    songs, fingerprints = songs_with_fingerprints(datasets, PLACEMENT)
+    works = find_works(fingerprints)
+    clear = works.joining.where(works.joining.strength >= CLEAR)
+    songs = songs.with_columns(group=connected_labels(len(songs), clear.first, clear.second)[works.original])
+    is_hidden = (pl.col("work").n_unique() > 1) & (pl.col("notes_hash").n_unique() > 1)
+    for ids, splits, is_given in _straddling(songs.filter(is_hidden.over("group")), "group"):
+        yield _leak("versions of one piece", ids, splits, is_given)
+
+
+def songs_with_fingerprints(
+    datasets: Sequence[Dataset], columns: list[str]
+) -> tuple[pl.DataFrame, Fingerprints]:
+    """Each song of these subsets once. `columns` has id and split."""
+    frames: list[pl.DataFrame] = []
+    matrices = []
     for dataset in datasets:
+        songs = pl.DataFrame(dataset.listing([*columns, "status"])).filter(status="ok").drop("status")
+        is_new = ~pl.col("id").is_in(pl.concat([songs.clear(), *frames])["id"].implode())
         for split in layout.SPLITS:
-            listed = pl.DataFrame(dataset.songs(split).select(["id", "work"])).with_columns(
-                split=pl.lit(split)
-            )
-            is_new = ~listed["id"].is_in(songs["id"].implode())
-            if is_new.any():
-                fingerprints.append(dataset.fingerprints(split)[is_new.to_numpy()])
-                songs = pl.concat([songs, listed.filter(is_new)], how="vertical_relaxed")
-    if fingerprints:
-        songs = songs.with_columns(group=group_works(np.concatenate(fingerprints)))
-        for ids, splits in _straddling(songs.filter(pl.col("work").n_unique().over("group") > 1), "group"):
-            yield _leak("versions of one piece", ids, splits)
+            kept = np.flatnonzero(songs.filter(split=split).select(is_new).to_series())
+            frames.append(songs.filter(split=split)[kept])
+            if len(kept):
+                matrix = dataset.fingerprints(split)
+                matrices.append(matrix if len(kept) == len(matrix) else matrix[kept])
+    return pl.concat(frames), join_fingerprints(matrices)
 
 
-def _straddling(songs: pl.DataFrame, column: str) -> list[tuple[list[str], list[str]]]:
-    """The ids and the splits of each group that lies in more than one split."""
+def count_namesakes(songs: pl.DataFrame) -> int:
+    """The held-out songs that have the composer and title of a training song."""
+    named = songs.select("split", name=piece_name()).drop_nulls()
+    return named.filter(pl.col("split") != "train").join(named.filter(split="train"), "name", "semi").height
+
+
+def _straddling(songs: pl.DataFrame, column: str) -> list[tuple[list[str], list[str], bool]]:
+    """The ids and the splits of each group that lies in more than one split, and whether any song is given."""
     leaking = songs.filter(pl.col("split").n_unique().over(column) > 1)
-    groups = leaking.group_by(group=column).agg(pl.col("id", "split").unique().sort())
-    return sorted(groups.select("id", "split").rows())
+    groups = leaking.group_by(group=column).agg(
+        pl.col("id", "split").unique().sort(), is_given=_is_given.any()
+    )
+    return sorted(groups.select("id", "split", "is_given").rows())
 
 
-def _leak(what: str, ids: list[str], splits: list[str]) -> str:
+def _leak(what: str, ids: list[str], splits: list[str], is_given: bool) -> Leak:
     more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-    return f"Leak: {' and '.join(map(str, splits))} hold {what} ({', '.join(ids[:_NAMED])}{more})."
+    return Leak(
+        f"Leak: {' and '.join(map(str, splits))} hold {what} ({', '.join(ids[:_NAMED])}{more}).", is_given
+    )

@@ -5,7 +5,7 @@ from typing import IO
 
 import polars as pl
 
-from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
+from stavemill.dataset.columns import COLUMNS, EXCLUDED_REASONS, OWN_PREFIX, SKIPPED_REASONS
 from stavemill.pipeline.building.catalog.curation import (
     as_stored,
     best_metadata_first,
@@ -13,10 +13,13 @@ from stavemill.pipeline.building.catalog.curation import (
     leave_out,
     select,
 )
-from stavemill.pipeline.building.catalog.splits import Placements, place
+from stavemill.pipeline.building.catalog.placements import Placements
+from stavemill.pipeline.building.catalog.splits import Placing, place
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS
 from stavemill.pipeline.building.parquet_files import ROWS_IN_A_GROUP, new_spool
+from stavemill.pipeline.building.settings import QUALITY_FILTERS
 
+_OPTIONAL_INPUTS = ("given_split", "given_work", "listed_reason")
 _STATUS = (
     pl.when(pl.col("reason").is_null()).then(pl.lit("ok"))
     .when(pl.col("reason").is_in(SKIPPED_REASONS)).then(pl.lit("skipped"))
@@ -33,11 +36,9 @@ def make_catalog(
     wanted: pl.Expr,
     keep: Collection[str],
 ) -> tuple[pl.DataFrame, Placements]:
-    """The catalog, with `tier` and the conversions' columns beside its own, and the grown placements."""
+    """The catalog, with the build's working columns beside its own, and the grown placements."""
     found = conversions.drop("fingerprint")
-    not_given = {
-        name: pl.lit(None, pl.String) for name in ("given_split", "given_work") if name not in inputs
-    }
+    not_given = {name: pl.lit(None, pl.String) for name in _OPTIONAL_INPUTS if name not in inputs}
     inputs = inputs.with_columns(**not_given).with_columns(work_is_given=pl.col("given_work").is_not_null())
     # An input that already has a reason takes nothing from an earlier build of the same bytes.
     scores = inputs.drop(*PLACE_COLUMNS, "tune").with_columns(
@@ -48,24 +49,40 @@ def make_catalog(
     scores = scores.with_columns(pl.coalesce(name, f"{name}_found") for name in merged)
     scores = scores.drop("readable", *(f"{name}_found" for name in merged))
     scores = leave_out(scores, pl.col("reading_version").is_null(), "not_in_subset")
+    # A rebuild leaves out what the published list did, whatever today's filters say.
+    scores = leave_out(scores, pl.col("listed_reason").is_not_null(), pl.col("listed_reason"))
+    keep = QUALITY_FILTERS if placements.is_published else keep
     scores = filter_quality(scores, keep).with_columns(duplicate_of=pl.lit(None, pl.String))
     scores = best_metadata_first(scores, pl.col("id").str.len_bytes(), "id")
+    is_readable = pl.col("notes_hash").is_not_null()
 
-    def curated(placements: Placements) -> pl.DataFrame:
-        placed = placements.rows.select("work", "split", placed_hash="sha256", is_placed=True)
-        rows = scores.with_columns(placed_hash=pl.when(pl.col("notes_hash").is_not_null()).then("sha256"))
-        rows = rows.join(placed, "placed_hash", "left", maintain_order="left")
-        rows = rows.with_columns(
-            split=pl.coalesce("given_split", "split"), work=pl.coalesce("given_work", "work")
+    def curated(placing: Placing) -> pl.DataFrame:
+        placed = placing.findings.join(placing.placements.rows.drop("notes_hash"), "sha256", "left")
+        rows = scores.with_columns(placed_hash=pl.when(is_readable).then("sha256"))
+        rows = rows.join(
+            placed.rename({"sha256": "placed_hash"}), "placed_hash", "left", maintain_order="left"
         )
-        rows = leave_out(rows, pl.col("is_placed") & pl.col("split").is_null(), "joins_splits")
-        return select(rows.with_columns(status=_STATUS), wanted).drop("placed_hash", "is_placed")
+        has_place = is_readable & pl.col("set_aside").is_null()
+        rows = rows.with_columns(
+            pl.when(has_place).then(pl.coalesce(f"given_{name}", name)).alias(name)
+            for name in ("split", "work")
+        )
+        rows = leave_out(rows, is_readable, pl.col("set_aside"))
+        return select(rows.with_columns(status=_STATUS), wanted).drop("placed_hash")
 
-    # The holdouts are filled by the songs in use, and --where may in turn ask about the split.
-    readable = curated(placements).drop_nulls("notes_hash")
-    readable = readable.select("sha256", "notes_hash", "tier", is_song=pl.col("reason").is_null())
-    placements = place(readable, fingerprints, placements)
-    return curated(placements).with_columns(status=_STATUS).sort("source", "path", "id"), placements
+    placing = Placing.unchanged(placements)
+    if not placements.is_published:
+        # The holdouts are filled by the songs in use, and --where may in turn ask about the split.
+        readable = curated(placing).filter(is_readable)
+        by = placements.split_by
+        readable = readable.select(
+            "sha256", "notes_hash", "tier", "title", "composer", "given_split", "given_work",
+            is_song=pl.col("reason").is_null(),
+            by=pl.lit(None, pl.String) if by is None else pl.col(by if by in COLUMNS else OWN_PREFIX + by),
+        )  # fmt: skip
+        placing = place(readable, fingerprints, placements)
+    catalog = curated(placing).with_columns(status=_STATUS)
+    return catalog.sort("source", "path", "id"), placing.placements
 
 
 def catalog_file(catalog: pl.DataFrame) -> IO[bytes]:

@@ -12,17 +12,24 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Content, Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
-from stavemill.dataset.manifest import listed_files, parse_manifest
+from stavemill.dataset.manifest import listed_files
 from stavemill.dataset.release import FileEntry
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
+from stavemill.pipeline.building.catalog.curation import check_split_by
 from stavemill.pipeline.building.catalog.manifests import (
     count_reasons,
     is_song,
     subset_rows,
     write_subset,
 )
-from stavemill.pipeline.building.catalog.splits import Placements
+from stavemill.pipeline.building.catalog.placements import (
+    SPARE_PLACEMENTS,
+    Placements,
+    earlier_fingerprints,
+    split_lists,
+)
+from stavemill.pipeline.building.catalog.remarks import split_remarks
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.shards.cache import Conversions
 from stavemill.pipeline.building.summary import describe_reasons
@@ -49,8 +56,13 @@ def commit(
     input_notes: Sequence[str] = (),
 ) -> Committed:
     """Turn converted scores into the dataset."""
-    fingerprints = conversions.rows.select("sha256", "fingerprint")
-    current, keep = conversions.current(settings), settings.recorded()["keep"]
+    current, keep, before = conversions.current(settings), settings.recorded()["keep"], placements
+    if not placements.is_published:
+        placements = placements.asked_for(settings)
+        check_split_by(placements.split_by, inputs.schema)
+    fingerprints = current.select("sha256", "fingerprint").drop_nulls()
+    unread = placements.rows.join(fingerprints, "sha256", "anti")["sha256"]
+    fingerprints = pl.concat([fingerprints, earlier_fingerprints(out, unread)])
     catalog, placements = make_catalog(inputs, current, fingerprints, placements, wanted, keep)
     subsets = layout.SUBSETS[layout.SUBSETS.index(settings.subset) :]
     songs = catalog.select("tier", "status").filter(is_song)
@@ -58,9 +70,12 @@ def commit(
     if settings.subset not in filled:
         raise StavemillError(" ".join([_explain_nothing_usable(catalog, settings, out), *input_notes]))
 
-    marker, earlier = state.claim(out), _earlier_manifests(out)
-    still_placed = earlier if out.exists(layout.PLACEMENTS) else {}
+    marker, earlier = state.claim(out), split_lists(out)
+    still_placed = {
+        name: manifest for name, (manifest, listing) in earlier.items() if _still_holds(listing, placements)
+    }
     kept, notes = _manifests_to_keep(still_placed, marker["asked_for"], subsets, settings)
+    notes += split_remarks(catalog, before, placements)
     manifests = {
         name: write_subset(
             out,
@@ -69,18 +84,19 @@ def commit(
             fingerprints,
             conversions.shards,
             settings,
-            {"split_by": None, "freeze_holdouts": False},
+            placements.splitting,
         )
         for name in reversed(filled)
         if name not in kept
     }
     standing = kept | manifests
     asked_for = [name for name in standing if name in (settings.subset, *marker["asked_for"])]
+    departed = fingerprints.join(catalog.drop_nulls("notes_hash"), "sha256", "anti")
     stored_catalog = catalog_file(catalog)
     catalog_entry = _file_entry(layout.CATALOG, stored_catalog)
     files: dict[str, Content] = {
         state.CONVERSIONS: conversions.to_file(pl.concat([inputs["sha256"], placements.rows["sha256"]])),
-        layout.PLACEMENTS: placements.to_file(),
+        **{name: placements.to_file(departed) for name in (SPARE_PLACEMENTS, layout.PLACEMENTS)},
         layout.CATALOG: stored_catalog,
         **{
             layout.manifest_path(name): layout.versioned_json(manifest)
@@ -94,7 +110,11 @@ def commit(
     out.write_all(files)
     for name in sorted(earlier.keys() - standing.keys()):
         out.remove(layout.manifest_path(name))
-        cause = "it has no songs now" if name in subsets else "the scores have been split afresh"
+        cause = (
+            "it has no songs now"
+            if name in subsets
+            else f"its splits have changed. To build it again, use --subset {name}"
+        )
         notes.append(f"Removed the {name} subset: {cause}.")
 
     used = set(catalog["muspy_file"].drop_nulls().unique())
@@ -107,19 +127,14 @@ def commit(
 
 def _file_entry(path: str, spool: IO[bytes]) -> FileEntry:
     spool.seek(0)
-    sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[arg-type]
+    sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[call-overload]
     return {"path": path, "sha256": sha256, "bytes": spool.seek(0, os.SEEK_END)}
 
 
-def _earlier_manifests(out: Folder) -> dict[str, dict[str, Any]]:
-    manifests = {}
-    for subset in layout.built_subsets(out):
-        name = layout.manifest_path(subset)
-        try:
-            manifests[subset] = parse_manifest(out.read(name), name)
-        except StavemillError:  # It is damaged, and a build is how to replace it.
-            continue
-    return manifests
+def _still_holds(listing: pl.DataFrame, placements: Placements) -> bool:
+    """Whether each song of an earlier split list is still placed where the list has it."""
+    songs = listing.filter(is_song)
+    return songs["sha256"].n_unique() == songs.join(placements.rows, ["sha256", "split"])["sha256"].n_unique()
 
 
 def _manifests_to_keep(

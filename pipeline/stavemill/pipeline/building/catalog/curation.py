@@ -19,6 +19,7 @@ _figure_needed = (
     .when(pl.col("even_rhythm") >= 0.85).then(0.85)
     .otherwise(0.95)
 )  # fmt: skip
+_has_given_split = pl.col("given_split").is_not_null()
 _is_exercise = pl.col("repeated_figure") >= _figure_needed
 QUALITY_FLAG = (
     pl.when(_is_nearly_empty).then(pl.lit("nearly_empty"))
@@ -37,7 +38,7 @@ def filter_quality(scores: pl.DataFrame, keep: Collection[str]) -> pl.DataFrame:
     scores = scores.with_columns(quality_flag=QUALITY_FLAG)
     scores = leave_out(scores, pl.col("n_dropped_notes") == pl.col("n_notes"), "no_encodable_notes")
     is_kept = pl.col("quality_flag").is_in(pl.Series(list(keep), dtype=pl.String).implode())
-    return leave_out(scores, ~is_kept, pl.col("quality_flag"))
+    return leave_out(scores, ~(is_kept | _has_given_split), pl.col("quality_flag"))
 
 
 def own_types(schema: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
@@ -107,15 +108,17 @@ def select(scores: pl.DataFrame, wanted: pl.Expr) -> pl.DataFrame:
     """Leave out what is not `wanted`, and then all but the first of each exact copy.
 
     In that order, a copy with the wanted licence stands in for a better described one without it.
+    A score whose split is given is never left out as a copy, and stands in for those whose split is not.
     """
     try:
         is_wanted = as_stored(scores).with_columns(wanted.fill_null(False).alias(OWN_PREFIX))[OWN_PREFIX]
     except pl.exceptions.PolarsError as error:
         raise _where_error(error) from error
     scores = leave_out(scores, pl.lit(~is_wanted), "where")
-    used = scores.filter(pl.col("reason").is_null()).select("notes_hash", first="id")
+    used = scores.select("reason", "notes_hash", "given_split", first="id").filter(pl.col("reason").is_null())
+    used = used.sort(~_has_given_split, maintain_order=True).select("notes_hash", "first")
     first = used.unique("notes_hash", keep="first")
     scores = scores.join(first, "notes_hash", "left", maintain_order="left")
-    is_copy = pl.col("reason").is_null() & (pl.col("first") != pl.col("id"))
+    is_copy = pl.col("reason").is_null() & (pl.col("first") != pl.col("id")) & ~_has_given_split
     scores = scores.with_columns(duplicate_of=pl.when(is_copy).then("first"))
     return leave_out(scores, is_copy, "duplicate").drop("first")

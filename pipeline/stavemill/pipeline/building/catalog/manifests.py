@@ -45,7 +45,7 @@ def write_subset(
     listing = (group.cast(schema) for group in row_groups(as_stored(rows, LISTING_COLUMNS)))
     songs = rows.select("sha256", "status").filter(is_song)
     prints = songs.join(fingerprints, "sha256", "left", maintain_order="left").select("fingerprint")
-    encoding = get_encoding(settings.encoding)
+    encoding = get_encoding(str(settings.encoding))
     return {
         "subset": subset,
         "settings": settings.recorded(),

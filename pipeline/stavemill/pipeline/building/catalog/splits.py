@@ -1,164 +1,194 @@
-"""Giving each score a work and a split, once and for good."""
+"""Giving each score a work and a split. A score only ever moves towards train, unless the user says so."""
 
-import hashlib
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from stavemill.common import StavemillError
-from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.works.grouping import (
-    FINGERPRINT_DTYPE,
-    FINGERPRINT_WIDTH,
-    connected_labels,
-    matching_pairs,
-)
-from stavemill.pipeline.building.parquet_files import ID_DIGITS, parquet_file, read_frame, row_groups
-from stavemill.pipeline.building.settings import BuildSettings
+from stavemill.dataset.works.components import connected_labels
+from stavemill.dataset.works.phrases import Ints
+from stavemill.pipeline.building.catalog.holdouts import TEST, TRAIN, UNPLACED, VALID, draw_lots
+from stavemill.pipeline.building.catalog.links import Evidence, Links, Mask, Tie, gather_evidence
+from stavemill.pipeline.building.catalog.placements import PLACEMENT_COLUMNS, Placements
+from stavemill.pipeline.building.parquet_files import ID_DIGITS
 
-HOLDOUT_SHARE = 0.05
-"""Of each subset's songs, for each of valid and test."""
-PLACEMENT_COLUMNS = ("sha256", "notes_hash", "work", "split")
-
-_TRAIN, _VALID, _TEST = range(len(layout.SPLITS))
-_UNPLACED = -1
-
-Ints = NDArray[np.int64]
+_NUMBER_OF_SPLIT = {name: number for number, name in enumerate(layout.SPLITS)}
 
 
 @dataclass(frozen=True)
-class Placements:
-    """Every score that the folder has ever placed. One that was set aside has no work and no split."""
-
-    seed: int
-    rows: pl.DataFrame
-
-    @classmethod
-    def empty(cls, seed: int) -> "Placements":
-        return cls(seed, pl.DataFrame(schema=dict.fromkeys(PLACEMENT_COLUMNS, pl.String)))
+class Placing:
+    placements: Placements
+    findings: pl.DataFrame
+    """For each sha256: `set_aside`, the reason if it has no place; `earlier_split`; and `first_split`, the
+    lowest split that holds a version of it, which is lower than its own only by the user's word."""
 
     @classmethod
-    def load(cls, out: Folder) -> "Placements | None":
-        try:
-            rows, notes = read_frame(out, layout.PLACEMENTS)
-        except FileNotFoundError:
-            return None
-        except pa.ArrowInvalid as error:
-            raise StavemillError(
-                f"{out.location(layout.PLACEMENTS)} is damaged. Restore it, or delete it to split afresh."
-            ) from error
-        return cls(int(notes["seed"]), rows)
-
-    @classmethod
-    def of_folder(cls, out: Folder, settings: BuildSettings) -> "Placements":
-        """What a build with these settings starts from."""
-        placements = cls.load(out) or cls.empty(0)
-        return placements if settings.seed in (None, placements.seed) else cls.empty(settings.seed or 0)
-
-    def to_file(self) -> IO[bytes]:
-        return parquet_file(row_groups(self.rows.sort("sha256")), {"seed": str(self.seed)})
+    def unchanged(cls, placements: Placements) -> "Placing":
+        nothing = pl.lit(None, pl.String)
+        rows = placements.rows.select("sha256", set_aside=nothing, earlier_split="split", first_split="split")
+        return cls(placements, rows)
 
 
-def _as_matrix(fingerprints: pl.Series) -> NDArray[np.uint8]:
-    matrix = np.empty((len(fingerprints), FINGERPRINT_WIDTH), FINGERPRINT_DTYPE)
-    block = 1 << 14
-    for start in range(0, len(matrix), block):
-        joined = b"".join(fingerprints.slice(start, block).to_list())
-        matrix[start : start + block] = np.frombuffer(joined, FINGERPRINT_DTYPE).reshape(
-            -1, FINGERPRINT_WIDTH
-        )
-    return matrix
+def place(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) -> Placing:
+    """Place the new scores, and take out of the holdouts what turns out to belong to a training work.
 
-
-def place(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) -> Placements:
-    """Add the scores that are not placed yet. None that is placed moves.
-
-    `scores` has sha256, notes_hash, tier and is_song; `fingerprints` has sha256 and fingerprint, for
-    scores that have since left the sources too.
+    `scores` has a row for each readable input: sha256, notes_hash, tier, is_song, title, composer,
+    given_split, given_work, and in `by` the column to split by. `fingerprints` has sha256 and fingerprint,
+    for scores that have since left the sources too.
     """
-    contents = scores.group_by("sha256").agg(pl.col("notes_hash").first(), pl.col("tier").max())
-    new = contents.join(placed.rows, "sha256", "anti")
-    if new.is_empty():
-        return placed
-    # In this order a group's lowest row names it, whatever the files are called and whichever is wider.
-    new = new.sort("tier", "notes_hash", "sha256", descending=[True, False, False])
-    old = placed.rows.drop_nulls("split").sort("work", "sha256")
-    nodes = pl.concat([new.select("sha256", "notes_hash"), old.select("sha256", "notes_hash")])
-    first, second = _same_work_pairs(nodes, fingerprints)
-    n_new = len(new)
-    among_new, to_old = second < n_new, (first < n_new) & (second >= n_new)
-    group = connected_labels(n_new, first[among_new], second[among_new])
-
-    touched = old[second[to_old] - n_new].with_columns(group=group[first[to_old]])
-    joined = touched.group_by("group").agg(
-        pl.col("work").min(), pl.col("split").first(), joins_splits=pl.col("split").n_unique() > 1
+    nodes = _nodes(scores, fingerprints, placed)
+    rows = scores.join(nodes.select("sha256", "node"), "sha256")
+    evidence = gather_evidence(nodes, rows)
+    links, n_scores = evidence.links, len(nodes)
+    earlier, given = (
+        _padded(nodes[name].to_numpy(), links.n_nodes, UNPLACED) for name in ("earlier", "given")
     )
-    new = new.with_columns(group=group, own_work=new["notes_hash"].gather(group).str.head(ID_DIGITS))
-    new = new.join(joined, "group", "left", maintain_order="left")
-    is_set_aside = pl.col("joins_splits").fill_null(False)
-    new = new.with_columns(work=pl.coalesce("work", "own_work"))
-    new = new.with_columns(pl.when(~is_set_aside).then(pl.col("work", "split")))
-    rows = pl.concat([placed.rows, new.select(PLACEMENT_COLUMNS)])
-    splits = _split_works(scores.join(rows.drop_nulls("work").drop("notes_hash"), "sha256"), placed.seed)
-    rows = rows.join(splits, "work", "left", suffix="_of_work")
-    rows = rows.with_columns(split=pl.coalesce("split", "split_of_work"))
-    return Placements(placed.seed, rows.select(PLACEMENT_COLUMNS))
+    is_hub = np.arange(links.n_nodes) >= n_scores
 
+    split = np.where(given == UNPLACED, earlier, given)
+    is_new = (split == UNPLACED) & ~is_hub
+    trusted = _trusted_among_placed(links.among(~is_new), split, placed.format_version)
+    trusted = trusted.with_hubs(nodes.select("node", key="work"), Tie.GIVEN_WORK)
+    split = np.where(given == UNPLACED, _lowest(trusted.components()[: links.n_nodes], split), given)
 
-def _same_work_pairs(nodes: pl.DataFrame, fingerprints: pl.DataFrame) -> tuple[Ints, Ints]:
-    """Rows i < j of `nodes` that match or are exact copies: enough of them to connect each work."""
-    nodes = nodes.with_columns(node=pl.int_range(pl.len()))
-    fitting = fingerprints.filter(pl.col("fingerprint").bin.size() == FINGERPRINT_WIDTH)
-    printed = nodes.join(fitting, "sha256", maintain_order="left")
-    node = printed["node"].to_numpy()
-    first, second = matching_pairs(_as_matrix(printed["fingerprint"]))
-    copies = nodes.with_columns(original=pl.col("node").min().over("notes_hash"))
-    copies = copies.filter(pl.col("original") != pl.col("node"))
-    return np.append(node[first], copies["original"]), np.append(node[second], copies["node"])
+    is_bridge = _spread(links, split, is_new)
+    is_bridge[:n_scores] |= is_bridge[evidence.original] & is_new[:n_scores]
+    is_closed = [
+        (given == holdout).any() or (placed.freeze_holdouts and (earlier == holdout).any())
+        for holdout in (VALID, TEST)
+    ]
+    closed = [holdout for holdout, is_so in zip((VALID, TEST), is_closed, strict=True) if is_so]
+    is_late = is_new & np.isin(split, closed) & ~is_bridge
+    is_placed = ~(is_bridge | is_late)
+    links = links.among(is_placed)
 
-
-def _split_works(scores: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Each work's split. New works fill the holdouts of the narrowest subset first, then the wider ones'."""
-    tiers = range(len(layout.SUBSETS))
-    songs_from = {f"songs_{tier}": (pl.col("is_song") & (pl.col("tier") >= tier)).sum() for tier in tiers}
-    works = (
-        scores.group_by("work").agg(pl.col("split").max(), pl.col("tier").max(), **songs_from).sort("work")
+    work = _work_names(nodes, links, trusted, split, given != UNPLACED)
+    unit = links.among(split == UNPLACED).components()[:n_scores]
+    # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
+    is_doubtful = _has_doubts(evidence, work) if placed.split_by is None else np.zeros(n_scores, np.bool_)
+    nodes = nodes.with_columns(
+        work=work, unit=unit, split=split[:n_scores], is_doubtful=is_doubtful, is_placed=is_placed[:n_scores]
     )
-    numbers = {name: number for number, name in enumerate(layout.SPLITS)}
-    split = works["split"].replace_strict(numbers, default=_UNPLACED, return_dtype=pl.Int64).to_numpy().copy()
-    digests = (hashlib.blake2b(f"{seed}:{work}".encode(), digest_size=4).digest() for work in works["work"])
-    lot = np.frombuffer(b"".join(digests), ">u4") / 2**32
-    for tier in reversed(tiers):
-        _fill_holdouts(split, works[f"songs_{tier}"].to_numpy().astype(np.int64), lot)
-        # A work with no song in use has no quota to fill, and needs a split in case a filter is lifted.
-        unused = (split == _UNPLACED) & (works["tier"].to_numpy() == tier)
-        by_lot = np.select([lot < HOLDOUT_SHARE, lot >= 1 - HOLDOUT_SHARE], [_VALID, _TEST], _TRAIN)
-        split[unused] = by_lot[unused]
-    return works.select("work", split=pl.Series(layout.SPLITS).gather(split))
+    drawing = rows.select("node", "tier", "is_song").join(nodes.filter("is_placed"), "node")
+    drawn = draw_lots(drawing.rename({"work": "name"}), placed.seed, closed)
+    nodes = nodes.join(drawn, "unit", "left", suffix="_drawn", maintain_order="left")
+    split[:n_scores] = nodes.select(pl.coalesce("split_drawn", "split")).to_series().to_numpy()
+
+    nodes = nodes.with_columns(
+        split=_names(split[:n_scores]),
+        earlier_split=_names(earlier[:n_scores]),
+        first_split=_names(_lowest_of_versions(links, evidence, split[:n_scores])),
+        set_aside=pl.when(pl.lit(pl.Series(is_bridge[:n_scores]))).then(pl.lit("joins_splits"))
+        .when(~pl.col("is_placed")).then(pl.lit("held_out_work")),
+    )  # fmt: skip
+    grown = nodes.filter("is_placed").select(PLACEMENT_COLUMNS)
+    return Placing(
+        replace(placed, rows=grown, format_version=layout.FORMAT_VERSION),
+        nodes.select("sha256", "set_aside", "earlier_split", "first_split"),
+    )
 
 
-def _fill_holdouts(split: Ints, n_songs: Ints, lot: NDArray[np.float64]) -> None:
-    """Place every unplaced work that has songs, bringing each holdout as near its share as it can get.
+def _nodes(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) -> pl.DataFrame:
+    """A row for each content. Those with a split come first."""
 
-    Valid takes the lowest lots and test the highest, so two similar corpora get similar holdouts.
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).replace_strict(_NUMBER_OF_SPLIT, default=UNPLACED, return_dtype=pl.Int64)
+
+    contents = scores.group_by("sha256").agg(
+        pl.first("notes_hash"), pl.max("tier"), pl.min("given_work"), given=number("given_split").min()
+    )
+    nodes = contents.join(placed.rows.drop_nulls("split"), "sha256", "full", coalesce=True)
+    nodes = nodes.with_columns(
+        pl.coalesce("notes_hash", "notes_hash_right"),
+        pl.col("given").fill_null(UNPLACED),
+        earlier=number("split"),
+    )
+    is_new = pl.min_horizontal("given", "earlier") == UNPLACED
+    # In this order a work's lowest row names it, whatever the files are called and whichever is wider.
+    nodes = nodes.sort(is_new, -pl.col("tier"), "notes_hash", "sha256")
+    nodes = nodes.join(fingerprints, "sha256", "left", maintain_order="left")
+    return nodes.drop("notes_hash_right", "split", "tier").with_columns(node=pl.int_range(pl.len()))
+
+
+def _trusted_among_placed(links: Links, split: Ints, format_version: int) -> Links:
+    """The links that may move or rename placed scores.
+
+    The notes of those that this version placed were compared then. Since a match's strength shifts a
+    little with the collection, only a clear one across splits counts now.
     """
-    quota = HOLDOUT_SHARE * n_songs.sum()
-    for holdout, order in ((_VALID, lot), (_TEST, -lot)):
-        free = np.flatnonzero((split == _UNPLACED) & (n_songs > 0))
-        free = free[np.argsort(order[free], kind="stable")]
-        # Training keeps at least one work.
-        n_to_spare = len(free) if n_songs[split == _TRAIN].any() else len(free) - 1
-        held = n_songs[split == holdout].sum()
-        for work in free:
-            if held + 0.5 > quota or n_to_spare == 0:
-                break
-            if held + n_songs[work] / 2 <= quota:
-                split[work], held, n_to_spare = holdout, held + n_songs[work], n_to_spare - 1
-        if held == 0 and n_to_spare > 0:
-            split[free[np.argmin(n_songs[free])]] = holdout
-    split[(split == _UNPLACED) & (n_songs > 0)] = _TRAIN
+    if format_version < layout.FORMAT_VERSION:
+        return links
+    is_leak = (links.tie == Tie.CLEAR_MATCH) & (split[links.first] != split[links.second])
+    return links.where(is_leak | (links.tie > Tie.CLEAR_MATCH))
+
+
+def _spread(links: Links, split: Ints, is_new: Mask) -> Mask:
+    """Give each node that is tied to a placed one its split, in place. Returns the new scores that bridge two.
+
+    Splits spread a step at a time, so a medley is reached from both sides before it can pass either on.
+    """
+    one, other = np.append(links.first, links.second), np.append(links.second, links.first)
+    is_bridge, is_free_hub = np.zeros(len(split), np.bool_), (split == UNPLACED) & ~is_new
+    while (reaching := (split[one] != UNPLACED) & (split[other] == UNPLACED) & ~is_bridge[other]).any():
+        lowest, highest = np.full(len(split), UNPLACED), np.full(len(split), TRAIN)
+        np.minimum.at(lowest, other[reaching], split[one[reaching]])
+        np.maximum.at(highest, other[reaching], split[one[reaching]])
+        is_reached = lowest != UNPLACED
+        is_bridge |= is_reached & is_new & (lowest != highest)
+        split[is_reached & ~is_bridge] = lowest[is_reached & ~is_bridge]
+        # Nodes that were reached from two splits may be tied to each other. The held-out score gives way.
+        to_hubs = is_free_hub[other] & (split[other] != UNPLACED)
+        np.minimum.at(split, other[to_hubs], split[one[to_hubs]])
+        gives_way = other[is_new[other] & (split[other] != UNPLACED) & (split[one] < split[other])]
+        is_bridge[gives_way], split[gives_way] = True, UNPLACED
+    return is_bridge
+
+
+def _work_names(nodes: pl.DataFrame, links: Links, trusted: Links, split: Ints, is_given: Mask) -> pl.Series:
+    """The user's name for a work, or else the one that it had, or else the start of a score's notes_hash."""
+
+    def best_name(ties: Links) -> pl.Expr:
+        group = pl.lit(pl.Series(ties.where(ties.tie != Tie.SPLIT_BY).components()[: len(nodes)]))
+        first_hash = pl.col("notes_hash").first().over(group).str.head(ID_DIGITS)
+        return pl.coalesce(pl.min("given_work").over(group), pl.min("work").over(group), first_hash)
+
+    named = nodes.with_columns(
+        work=pl.coalesce("given_work", pl.when(pl.col("work").is_not_null()).then(best_name(trusted)))
+    )
+    within_splits = (
+        (split[links.first] == split[links.second]) | is_given[links.first] | is_given[links.second]
+    )
+    return named.select(pl.coalesce("work", best_name(links.where(within_splits)))).to_series()
+
+
+def _has_doubts(evidence: Evidence, work: pl.Series) -> Mask:
+    """Which scores are somewhat like one of another work."""
+    one, other = evidence.doubts
+    apart = (work.gather(one) != work.gather(other)).to_numpy()
+    return np.isin(evidence.original, np.append(one[apart], other[apart]))
+
+
+def _lowest_of_versions(links: Links, evidence: Evidence, split: Ints) -> Ints:
+    """For each score, the lowest split that has a version of it, whatever the user has said about works."""
+    versions = links.where(links.tie != Tie.SPLIT_BY)
+    first, second = (
+        np.append(versions.first, evidence.overruled.first),
+        np.append(versions.second, evidence.overruled.second),
+    )
+    return _lowest(connected_labels(links.n_nodes, first, second)[: len(split)], split)
+
+
+def _lowest(groups: Ints, split: Ints) -> Ints:
+    """For each node, the lowest split in its group."""
+    lowest = np.full(len(groups), UNPLACED)
+    np.minimum.at(lowest, groups, split)
+    return lowest[groups]
+
+
+def _padded(values: Ints, length: int, filling: int) -> Ints:
+    return np.pad(values, (0, length - len(values)), constant_values=filling)
+
+
+def _names(split: Ints) -> pl.Series:
+    return pl.Series([*layout.SPLITS, None]).gather(split)

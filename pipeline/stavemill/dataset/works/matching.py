@@ -1,0 +1,64 @@
+"""The pairs of scores that match, and how strongly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stavemill.common import StavemillError
+from stavemill.dataset.works.fingerprints import Fingerprints, samples_of
+from stavemill.dataset.works.motif_index import MOST_ROWS, motif_matches
+from stavemill.dataset.works.phrases import Ints, mix
+from stavemill.dataset.works.sketch_index import sketch_matches
+
+HINT, DOUBT, MATCH, CLEAR, STRONGEST = 0.3, 0.6, 1.0, 4.0, 16.0
+"""Strengths. A hint supports other pairs, a doubt keeps a work out of the holdouts, and a clear match
+needs no support."""
+
+_ROWS_AT_ONCE = 1 << 12
+
+
+class Matches(NamedTuple):
+    """Each pair comes once, with its lower row first."""
+
+    first: Ints
+    second: Ints
+    strength: NDArray[np.float64]
+
+    def where(self, kept: NDArray[np.bool_] | Ints) -> "Matches":
+        return Matches(self.first[kept], self.second[kept], self.strength[kept])
+
+
+def distinct_rows(fingerprints: Fingerprints) -> tuple[Ints, Ints]:
+    """The first row of each value, in an order that comes from the values, and each row's place among those."""
+    words = fingerprints.view("<u8")
+    salts = mix(np.arange(words.shape[1])) | np.uint64(1)
+    hashes = np.zeros(len(words), np.uint64)
+    for at in range(0, len(words), _ROWS_AT_ONCE):
+        block = words[at : at + _ROWS_AT_ONCE]
+        hashes[at : at + _ROWS_AT_ONCE] = (block ^ block >> np.uint64(32)) @ salts
+    _, rows, places = np.unique(hashes, return_index=True, return_inverse=True)
+    return rows, places
+
+
+def find_matches(fingerprints: Fingerprints, rows: Ints) -> Matches:
+    """The pairs among `rows` that are hints or better, by their phrases or by their motifs."""
+    if len(fingerprints) > MOST_ROWS:
+        raise StavemillError(f"Works are found among at most {MOST_ROWS:,} scores. Use fewer sources.")
+    is_used = np.zeros(len(fingerprints), np.bool_)
+    is_used[rows] = True
+    batches = [
+        (rows[:0], rows[:0], np.zeros(0)),
+        *((first, second, CLEAR * found) for first, second, found in sketch_matches(fingerprints, rows)),
+        *motif_matches(samples_of(fingerprints), is_used, HINT),
+    ]
+    first, second, strength = map(np.concatenate, zip(*batches, strict=True))
+    pairs, pair_of = np.unique(pair_keys(first, second), return_inverse=True)
+    best = np.zeros(len(pairs))
+    np.maximum.at(best, pair_of, np.minimum(strength, STRONGEST))
+    return Matches(pairs >> 32, pairs & 0xFFFFFFFF, best)
+
+
+def pair_keys(first: Ints, second: Ints) -> Ints:
+    """A number for each pair, whichever way round it is given."""
+    return np.minimum(first, second) << 32 | np.maximum(first, second)

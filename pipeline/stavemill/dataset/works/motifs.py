@@ -1,0 +1,129 @@
+"""A sample of a score's motifs: runs of nine notes, known by their intervals alone.
+
+Two people who arrange or play one piece agree on few phrases, since those have rhythm and hidden notes in
+them. They still agree on some motifs, in one key and at about the same point.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stavemill.dataset.works.phrases import PITCH_CLASS, Ints
+from stavemill.score import Score
+
+N_SAMPLED = 255
+SAMPLE = np.dtype(
+    [
+        ("n_motifs", "<u4"),
+        # A motif's number, then in four bits the pitch class that it starts on. 0 is an empty place.
+        ("motifs", "<u4", N_SAMPLED),
+        ("is_drums_alone", "<u2"),
+        # From the lowest bit: how like a tune it is (4 bits), which of its notes is the longest (3), and
+        # the sixteenth of the score in which it is first heard (4).
+        ("details", "<u2", N_SAMPLED),
+    ]
+)
+LONGEST_BIT, PLACE_BIT, DETAIL_BITS = 4, 7, 11
+
+FIGURE = 0
+"""In place of how like a tune a motif is."""
+
+_STEPS = 8
+_N_PLACES = 16
+_CHORDS_PER_QUARTER = 12
+"""Notes of a part that start closer than this are one chord: 40 ms, at the usual tempo of a recording."""
+_FIGURE_PERIODS = (4, 6, 8)
+_FIGURE_WINDOW = 32
+_FIGURE_PERCENT = 60
+_DIGIT_VALUES = 11 ** np.arange(_STEPS)
+_NUMBER_MASK = (1 << 28) - 1
+_IS_STEP = np.isin(np.arange(12), (1, 2, 10, 11))
+_SPANS_IN_SIXTEENTHS = np.array([5, 7, 9, 11, 15, 19, 25, 32])
+
+
+def sample_motifs(score: Score) -> NDArray[np.void]:
+    """One `SAMPLE`, for a score with notes. Every score keeps the motifs whose hashes are lowest."""
+    sample = np.zeros(1, SAMPLE)
+    if score.is_drum.all():
+        sample["is_drums_alone"] = 1
+        return sample
+    part, tick, pitch = _top_lines(score)
+    pitch_class = PITCH_CLASS[pitch]
+    starts = np.flatnonzero(part[:-_STEPS] == part[_STEPS:])
+    if not len(starts):
+        return sample
+    intervals = PITCH_CLASS[pitch_class[1:] - pitch_class[:-1]]
+    numbers = np.correlate(intervals - 1, _DIGIT_VALUES)[starts] + 1
+    first_tick, last_tick = score.onset[0], score.onset[-1]
+    places = (tick[starts] - first_tick) * _N_PLACES // (last_tick - first_tick + 1)
+
+    ranked = np.sort(_shuffled(numbers) << 35 | places << 30 | np.arange(len(starts)))
+    distinct = ranked[starts_of_runs(ranked >> 35)]
+    kept = distinct[:N_SAMPLED] & (1 << 30) - 1
+    notes = starts[kept] + np.arange(_STEPS + 1)[:, None]
+    heard, lengths = pitch_class[notes], np.diff(tick[notes], axis=0)
+    tunefulness = _tunefulness(heard, intervals[notes[:-1]], lengths, score.resolution)
+    tunefulness[_is_figure(starts[kept], tick, pitch)] = FIGURE
+    details = places[kept] << PLACE_BIT | lengths.argmax(axis=0) << LONGEST_BIT | tunefulness
+    sample["n_motifs"] = len(distinct)
+    sample["motifs"][0, : len(kept)] = numbers[kept] << 4 | PITCH_CLASS[heard[0] - heard[0, 0]]
+    sample["details"][0, : len(kept)] = details
+    return sample
+
+
+def _top_lines(score: Score) -> tuple[Ints, Ints, Ints]:
+    """The part, tick and pitch of each chord's highest note, part by part, without repeated notes."""
+    order = np.argsort(score.track.astype(np.uint16), kind="stable")
+    part = score.track[order]
+    is_pitched = np.array([not track.is_drum for track in score.tracks] + [True])
+    playing = [score.tracks[index] for index in part[starts_of_runs(part)] if is_pitched[index]]
+    if len(playing) == 2 and playing[0].program == playing[1].program:
+        # These may be the two hands, which a recording or another file has in one part.
+        both = np.flatnonzero(is_pitched[score.track])
+        order, part = np.append(order, both), np.append(part, np.full(len(both), len(score.tracks)))
+    tick = score.onset[order]
+    is_later = tick[1:] - tick[:-1] > score.resolution // _CHORDS_PER_QUARTER
+    chords = np.concatenate(([True], is_later | (part[1:] != part[:-1]))).nonzero()[0]
+    pitch = np.maximum.reduceat(score.pitch[order], chords) & 0x7F
+    part, tick = part[chords], tick[chords]
+    moves = starts_of_runs(part << 4 | PITCH_CLASS[pitch])
+    moves = moves[is_pitched[part[moves]]]
+    return part[moves], tick[moves], pitch[moves]
+
+
+def starts_of_runs(values: Ints) -> Ints:
+    return np.concatenate(([True], values[1:] != values[:-1])).nonzero()[0]
+
+
+def _shuffled(numbers: Ints) -> Ints:
+    """A permutation of the numbers of 28 bits."""
+    numbers = numbers * 0x9E3779B & _NUMBER_MASK
+    return (numbers ^ numbers >> 14) * 0x85EBCA7 & _NUMBER_MASK
+
+
+def _tunefulness(pitch_classes: Ints, intervals: Ints, lengths: Ints, resolution: int) -> Ints:
+    """From 1 for a trill or a quick broken chord, which any piece may have, to 15. A motif is a column.
+
+    A tune is slow, has many pitches, moves by step and varies its rhythm.
+    """
+    slowness = (_SPANS_IN_SIXTEENTHS * resolution).searchsorted(4 * lengths.sum(axis=0), side="right")
+    n_pitches = np.bitwise_count(np.bitwise_or.reduce(1 << pitch_classes)).astype(np.int64)
+    n_steps = _IS_STEP[intervals].sum(axis=0)
+    shorter, longer = np.minimum(lengths[1:], lengths[:-1]), np.maximum(lengths[1:], lengths[:-1])
+    n_changes = (5 * longer > 7 * shorter).sum(axis=0)
+    total = slowness + np.clip(n_pitches - 3, 0, 2) + (n_steps + 1) // 3 + np.minimum(n_changes // 2, 2)
+    return np.maximum(total, 1)
+
+
+def _is_figure(starts: Ints, tick: Ints, pitch: Ints) -> NDArray[np.bool_]:
+    """Whether rhythm and contour go round in a short cycle about each motif, as in an accompaniment."""
+    leaps = pitch[1:] - pitch[:-1]
+    shapes = (tick[1:] - tick[:-1]) * 5 + np.sign(leaps) * np.where(np.abs(leaps) > 2, 2, 1)
+    if len(shapes) < _FIGURE_WINDOW:
+        return np.zeros(len(starts), np.bool_)
+    firsts = np.clip(starts - (_FIGURE_WINDOW - _STEPS) // 2, 0, len(shapes) - _FIGURE_WINDOW)
+    around = shapes[firsts + np.arange(_FIGURE_WINDOW)[:, None]]
+    is_figure = np.zeros(len(starts), np.bool_)
+    for period in _FIGURE_PERIODS:
+        n_repeated = (around[period:] == around[:-period]).sum(axis=0, dtype=np.uint8)
+        is_figure |= n_repeated >= _FIGURE_PERCENT * (_FIGURE_WINDOW - period) // 100
+    return is_figure

@@ -1,0 +1,133 @@
+"""All that ties scores together: their notes, their titles and the user's word.
+
+The scores are the first nodes of a graph. A value that several share, such as a title, is a further node,
+a hub, so that its scores stay tied when one of them is set aside.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stavemill.dataset.works.components import connected_labels
+from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH, Fingerprints
+from stavemill.dataset.works.grouping import find_works
+from stavemill.dataset.works.matching import CLEAR
+from stavemill.dataset.works.phrases import Ints
+from stavemill.pipeline.building.catalog.names import each_value, piece_name
+
+MOST_WORKS_A_TITLE = 8
+"""A composer's title that more different pieces bear, such as Prelude, names none of them."""
+MOST_WORKS_BY_TITLES = 32
+"""Titles that would chain more than this many different pieces are not believed."""
+
+_ROWS_AT_ONCE = 1 << 14
+
+Mask = NDArray[np.bool_]
+
+
+class Tie(IntEnum):
+    MATCH = 0
+    CLEAR_MATCH = 1
+    SAME_NOTES = 2
+    TITLE = 3
+    GIVEN_WORK = 4
+    SPLIT_BY = 5
+
+
+class Pairs(NamedTuple):
+    first: Ints
+    second: Ints
+
+
+@dataclass(frozen=True)
+class Links:
+    n_nodes: int
+    first: Ints
+    """Always a score."""
+    second: Ints
+    tie: Ints
+
+    def where(self, kept: Mask) -> "Links":
+        return Links(self.n_nodes, self.first[kept], self.second[kept], self.tie[kept])
+
+    def among(self, is_member: Mask) -> "Links":
+        return self.where(is_member[self.first] & is_member[self.second])
+
+    def components(self) -> Ints:
+        return connected_labels(self.n_nodes, self.first, self.second)
+
+    def with_hubs(self, keys: pl.DataFrame, tie: Tie) -> "Links":
+        """Also tie the values of `node` that have the same `key`."""
+        shared = keys.drop_nulls().unique().filter(pl.col("key").is_duplicated())
+        hubs = shared["key"].rank("dense").cast(pl.Int64).to_numpy() - 1
+        return Links(
+            self.n_nodes + int(hubs.max(initial=-1)) + 1,
+            np.append(self.first, shared["node"].to_numpy()),
+            np.append(self.second, self.n_nodes + hubs),
+            np.append(self.tie, np.full(len(hubs), tie)),
+        )
+
+
+class Evidence(NamedTuple):
+    links: Links
+    overruled: Pairs
+    """Matches between scores whose works the user has named."""
+    doubts: Pairs
+    """Scores that are somewhat alike."""
+    original: Ints
+    """The first score with each one's fingerprint, which alone has its matches."""
+
+
+def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame) -> Evidence:
+    """`nodes` has notes_hash, fingerprint and given_work. `rows` has node, title, composer, given_work and by."""
+    n_scores, is_given = len(nodes), nodes["given_work"].is_not_null().to_numpy()
+    node = nodes["fingerprint"].is_not_null().arg_true().cast(pl.Int64).to_numpy()
+    works = find_works(as_matrix(nodes["fingerprint"].drop_nulls()))
+    original = np.arange(n_scores)
+    original[node] = node[works.original]
+    copies, joining = np.flatnonzero(original != np.arange(n_scores)), works.joining
+    links = Links(
+        n_scores,
+        np.append(node[joining.first], original[copies]),
+        np.append(node[joining.second], copies),
+        np.where(
+            np.append(joining.strength, np.full(len(copies), CLEAR)) >= CLEAR, Tie.CLEAR_MATCH, Tie.MATCH
+        ),
+    )
+    overruled = links.among(is_given)
+    links = links.where(~(is_given[links.first] & is_given[links.second]))
+    links = links.with_hubs(nodes.select(node=pl.int_range(pl.len()), key="notes_hash"), Tie.SAME_NOTES)
+    links = links.with_hubs(rows.select("node", key="given_work"), Tie.GIVEN_WORK)
+    links = _with_titles(links, rows.filter(pl.col("given_work").is_null()), n_scores)
+    links = links.with_hubs(each_value(rows.select("node", key="by")), Tie.SPLIT_BY)
+
+    one, other = node[works.matches.first], node[works.matches.second]
+    is_open = ~(is_given[one] & is_given[other])
+    return Evidence(
+        links, Pairs(overruled.first, overruled.second), Pairs(one[is_open], other[is_open]), original
+    )
+
+
+def as_matrix(fingerprints: pl.Series) -> Fingerprints:
+    """Those of format version 1 are shorter, and are filled out with zeros."""
+    matrix = np.empty((len(fingerprints), FINGERPRINT_WIDTH), np.uint8)
+    for start in range(0, len(matrix), _ROWS_AT_ONCE):
+        some = fingerprints.slice(start, _ROWS_AT_ONCE).to_list()
+        joined = b"".join(each.ljust(FINGERPRINT_WIDTH, b"\0") for each in some)
+        matrix[start : start + len(some)] = np.frombuffer(joined, np.uint8).reshape(len(some), -1)
+    return matrix
+
+
+def _with_titles(links: Links, rows: pl.DataFrame, n_scores: int) -> Links:
+    by_notes = links.components()
+    named = rows.select("node", key=piece_name()).drop_nulls()
+    named = named.with_columns(work=by_notes[named["node"].to_numpy()])
+    named = named.filter(pl.col("work").n_unique().over("key") <= MOST_WORKS_A_TITLE)
+    titled = links.with_hubs(named.drop("work"), Tie.TITLE)
+    chains = titled.components()
+    n_works = np.bincount(chains[np.unique(by_notes[:n_scores])], minlength=titled.n_nodes)
+    return titled.where((titled.tie != Tie.TITLE) | (n_works[chains[titled.first]] <= MOST_WORKS_BY_TITLES))
