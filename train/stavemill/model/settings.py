@@ -222,7 +222,7 @@ def control_names(value: Any) -> tuple[str, ...]:
 
 def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """The checked settings of texts such as `learning_rate=1e-3`."""
-    options = {}
+    options: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
