@@ -1,4 +1,4 @@
-from stavemill.common.tables import Table, markdown, print_tables
+from stavemill.common.tables import Table, latex, markdown, print_tables
 
 
 def test_names_stay_text_in_tables(capsys):
@@ -14,3 +14,9 @@ def test_a_wide_table_is_split_and_no_figure_is_wrapped(capsys):
     printed = capsys.readouterr().out
     assert all(figure in printed for figure in figures)
     assert printed.count("name") > 1
+
+
+def test_names_stay_text_in_latex():
+    printed = latex([Table("Table 2. 5% of $", ["Model", "Loss"], [[r"[a]_\input{x}&", "1.0 ± 0.1"]], "#1")])
+    assert r"\caption{5\% of \$. \#1}" in printed
+    assert r"{[}a{]}\_\textbackslash{}input\{x\}\& & 1.0 $\pm$ 0.1 \\" in printed.splitlines()

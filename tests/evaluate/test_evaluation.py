@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -11,8 +12,10 @@ from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.evaluate import Options, evaluate_folder, evaluate_runs, to_json, to_markdown
 from stavemill.evaluate.excerpts import decode_songs
+from stavemill.evaluate.measures import likeness
 from stavemill.formats import write
 from stavemill.generate import Generator, Sample
+from stavemill.train import open_run
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
 QUICK = Options(n_samples=4, n_per_genre=2, max_songs=20)
@@ -64,7 +67,7 @@ def test_a_perfect_copier_gets_full_adherence_and_is_caught(runs, dataset, obedi
     assert plain.adherence["instrument_recall"].unasked == told.adherence["instrument_recall"].unasked
     assert told.copying.shares == [1] * 12
     assert [truth.copying.share.mean for truth in evaluation.ground_truths] == [0, 0]
-    assert [(len(conditions), request.mask_instruments) for conditions, request in obedient] == [
+    assert [(len(conditions), request.aids) for conditions, request in obedient] == [
         (12, False),
         (28, False),
     ]
@@ -103,9 +106,16 @@ def test_runs_of_one_name_are_told_apart(runs, obedient, tmp_path):
     assert [run.name for run in evaluation.runs] == [str(runs[0]), str(namesake)]
 
 
+def test_a_control_that_no_run_has_is_named(runs):
+    with pytest.raises(StavemillError, match="'mood'"):
+        evaluate_runs(runs, replace(QUICK, controls="mood"))
+
+
 def test_another_dataset_in_the_place_of_a_runs_own_is_used_only_if_named(tmp_path):
     run = make_run(make_dataset(tmp_path), tmp_path / "run", steps=1)
-    data = make_dataset(tmp_path, numbers=range(41))
+    for folder in ("scores", "dataset"):
+        shutil.rmtree(tmp_path / folder)
+    data = make_dataset(tmp_path, numbers=range(100, 140))
     with pytest.raises(StavemillError, match=r"moved or changed\. Give --data"):
         evaluate_runs(run, QUICK)
     assert evaluate_runs(run, Options(data=data, n_samples=1, n_per_genre=0)).runs[0].name == "run"
@@ -144,7 +154,7 @@ def test_the_papers_encoding_on_a_dataset_too_small_for_a_classifier(runs, tmp_p
     assert evaluation.ground_truths[0].classifier is None
     assert evaluation.runs[0].quality.bar_groove_consistency.n_undefined == 4
     assert "too few songs with a genre" in to_markdown(evaluation)
-    with pytest.raises(StavemillError, match="--encoding compact"):
+    with pytest.raises(StavemillError, match=f"--encoding {open_run(runs[0]).encoding.name}"):
         evaluate_runs(runs, replace(QUICK, data=data))
 
 
@@ -153,7 +163,8 @@ def test_the_papers_encoding_on_a_dataset_too_small_for_a_classifier(runs, tmp_p
     [
         ({"split": "train"}, "valid or test"),
         ({"n_samples": 0}, "at least 1"),
-        ({"controls": ("mood",)}, "mood"),
+        ({"context": 8}, "at least 256"),
+        ({"device": "abacus"}, "abacus"),
         ({"controls": "composer"}, "composer cannot be measured"),
         ({"temperature": -1}, "temperature"),
     ],
@@ -176,6 +187,24 @@ def test_a_folder_counts_each_score_once_and_names_what_it_cannot_read(tmp_path)
     printed = CliRunner().invoke(app, ["evaluate", "--scores", str(tmp_path)]).stdout
     assert "100.00 ± 0.00" in printed
     assert "broken.musicxml" in printed
+
+
+def test_another_models_output_is_compared_with_the_dataset(dataset, tmp_path, monkeypatch):
+    copied = next(decode_songs(dataset, dataset.songs("train").slice(5, 1)))
+    write(replace(copied, pitch=np.where(copied.is_drum, 38, copied.pitch + 2)), tmp_path / "made/a.mid")
+    for number in range(500, 511):
+        write(tune(number), tmp_path / f"made/b{number}.mid")
+    shutil.copytree(dataset.path, tmp_path / "dataset")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(likeness, "MIN_PIECES", 5)
+    (result,) = json.loads(CliRunner().invoke(app, ["evaluate", "--scores", "made", "--json"]).stdout)[
+        "folders"
+    ]
+    assert result["copying"]["shares"] == [1] + [0] * 11
+    assert result["copying"]["sources"][0] == dataset.songs("train")["id"][5].as_py()
+    assert result["told_apart"]["n"] == 12 + len(dataset.songs("test"))
+    printed = CliRunner().invoke(app, ["evaluate", "--scores", "made", "--latex"]).stdout
+    assert r"made & 12 & " in printed and r"Copied (\%)" in printed
 
 
 def test_a_folder_without_scores_is_refused(tmp_path):

@@ -7,17 +7,59 @@ import numpy as np
 import pytest
 
 from stavemill.evaluate.conditions import askable, draw_conditions
-from stavemill.evaluate.excerpts import decode_songs, pitched_notes
-from stavemill.evaluate.measures.adherence import judge, measure_adherence
-from stavemill.evaluate.measures.copying import find_copying
-from stavemill.evaluate.measures.genre_classifier import held_out_accuracy, train_classifier
-from stavemill.evaluate.measures.genre_features import window_features
-from stavemill.score import Score, Tempo, Track
+from stavemill.evaluate.excerpts import decode_songs, plain_notes
+from stavemill.evaluate.measures.adherence import check, measure_adherence
+from stavemill.evaluate.measures.classifier import train_judge
+from stavemill.evaluate.measures.copying import PassageIndex, passage_hashes, search
+from stavemill.evaluate.measures.features import window_features
+from stavemill.evaluate.measures.likeness import excerpt_features, told_apart
+from stavemill.evaluate.measures.metrics import repeated_bars
+from stavemill.score import Meter, Score, Tempo, Track
 from tests.train.tiny_runs import tune
 
 
 def features(score):
-    return window_features(pitched_notes(score))
+    return window_features(plain_notes(score))
+
+
+def find_copying(pieces, dataset, workers=0):
+    index = PassageIndex([passage_hashes(piece) for piece in pieces])
+    return index.tally(search(index, dataset, dataset.songs("train"), workers))
+
+
+def test_drums_alone_are_judged_by_their_rhythm():
+    drums = tune(1).select(tune(1).is_drum)
+    assert plain_notes(drums)[0].tolist() == (drums.onset * 3).tolist()
+
+
+def test_music_is_told_apart_only_where_it_differs():
+    def pieces(numbers, change=lambda score: score):
+        return [excerpt_features(change(tune(number))) for number in numbers]
+
+    def out_of_key(score):
+        return replace(score, pitch=score.pitch + np.arange(len(score)) % 2)
+
+    def cut_short(score):
+        return score.select(score.onset < 32 * score.resolution)
+
+    real = pieces(range(120))
+    assert told_apart(pieces(range(200, 260)), real).mean == pytest.approx(0.5, abs=0.08)
+    assert told_apart(pieces(range(200, 260), cut_short), real).mean == pytest.approx(0.5, abs=0.08)
+    assert told_apart(pieces(range(200, 260), out_of_key), real).mean > 0.9
+    assert told_apart(real[:9], real) is None
+
+
+def test_repeated_bars_follow_the_scores_own_bars():
+    def waltz(*bars):
+        pitch = [pitch for bar in bars for pitch in bar]
+        notes = Score.from_notes(2, np.arange(len(pitch)) * 2, 2, pitch, meters=(Meter(0, 3, 4),))
+        return notes.select(notes.pitch > 0)
+
+    a, b, rest = (60, 64, 67), (60, 64, 69), (0, 0, 0)
+    assert repeated_bars(waltz(a, a, a, a)) == 0.75
+    assert repeated_bars(waltz(a, b, rest, rest, a)) == pytest.approx(1 / 3)
+    assert repeated_bars(waltz(a, b)) == 0
+    assert math.isnan(repeated_bars(waltz(a)))
 
 
 def test_the_classifier_sees_no_instrument_drum_tempo_or_key():
@@ -41,12 +83,11 @@ def test_a_single_note_has_features():
 
 
 def test_the_classifier_learns_genres_from_the_notes(dataset):
-    classifier = train_classifier(dataset, "test")
-    accuracy = held_out_accuracy(classifier, dataset, "test")
-    assert {genre: each.mean for genre, each in accuracy.items()} == {"folk": 1, "jazz": 1}
+    judge = train_judge(dataset, dataset.songs("train"), dataset.songs("test"), "genre")
+    assert {genre: each.mean for genre, each in judge.accuracy.items()} == {"folk": 1, "jazz": 1}
     folk_on_piano = replace(tune(1000), tracks=(Track(0),))
-    drums = tune(1001).select(tune(1001).is_drum)
-    assert classifier.predict([folk_on_piano, drums, tune(1003)]) == ["folk", None, "jazz"]
+    silence = tune(1001).select(np.zeros(len(tune(1001)), bool))
+    assert judge.classifier.predict([folk_on_piano, silence, tune(1003)]) == ["folk", None, "jazz"]
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -80,7 +121,7 @@ def test_each_measure_of_adherence():
         "time_signature": ("3/4",),
         "tempo": ("very-fast",),
     }
-    assert dict(judge(condition, tune(1))) == {
+    assert dict(check(condition, tune(1))) == {
         "instrument_precision": 1 / 2,
         "instrument_recall": 1 / 4,
         "key": 1,
@@ -97,7 +138,7 @@ def test_a_run_without_a_control_is_only_a_baseline():
 
 
 def test_conditions_are_those_of_real_songs(dataset):
-    conditions = draw_conditions(dataset, dataset.songs("test"), 20, np.random.default_rng(0))
+    conditions = draw_conditions(dataset, dataset.songs("test"), 20, np.random.default_rng(0), {"genre": ()})
     assert len(conditions) == 20
     assert {
         (each["genre"], each["instrument"], each["time_signature"], each["tempo"]) for each in conditions

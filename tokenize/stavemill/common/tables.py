@@ -1,4 +1,4 @@
-"""Tables of text, for a terminal or as Markdown."""
+"""Tables of text, for a terminal or as Markdown or LaTeX."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 _GAP = 2
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        # A bracket or a star that opens a row would be taken for an option of the line break before it.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,35 @@ def markdown(tables: Iterable[Table]) -> str:
         grid = markdown_table(table.header, table.rows)
         parts += [f"### {markdown_text(table.title)}", grid, markdown_text(table.note)]
     return "\n\n".join(filter(None, parts))
+
+
+def latex(tables: Iterable[Table]) -> str:
+    """A `table` for each, ruled with the booktabs package."""
+
+    def text(value: str) -> str:
+        return " ".join(value.split()).translate(_LATEX_ESCAPES)
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(text, cells)) + r" \\"
+
+    parts = []
+    for table in tables:
+        caption = ". ".join(filter(None, (re.sub(r"^Table \d+\. ", "", table.title), table.note)))
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{text(caption)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+            r"\toprule",
+            line(table.header),
+            r"\midrule",
+            *map(line, table.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)
 
 
 def _blocks(widths: list[int], room: int) -> list[list[int]]:

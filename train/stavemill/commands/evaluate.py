@@ -15,10 +15,11 @@ app = new_app("Measure runs and scores.")
 @app.command()
 def evaluate(
     runs: Annotated[
-        list[Path] | None, Argument(help="Run folders. By default the newest under runs/.")
+        list[str] | None, Argument(help="Run folders or URLs. By default the newest under runs/.")
     ] = None,
     scores: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Also, or only, measure this folder of scores.")
+        list[Path] | None,
+        Option(metavar="DIR", exists=True, help="Also, or only, measure this folder of scores."),
     ] = None,
     split: Annotated[str, Option(help="valid to choose settings, test to report.")] = "test",
     n_samples: Annotated[int, Option("-n", "--samples", help="Samples from each run.")] = 50,
@@ -31,18 +32,27 @@ def evaluate(
     subset: Annotated[str | None, Option(help="The subset, if not each run's own.")] = None,
     max_songs: Annotated[int, Option(help="The most held-out songs for ground truth and loss.")] = 2000,
     copying: Annotated[bool, Option(help="Look for the samples in the training songs.")] = True,
+    context: Annotated[
+        int | None, Option(metavar="N", help="The tokens of a window for the loss. Default: 1024.")
+    ] = None,
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     as_markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print LaTeX, for the booktabs package.")] = False,
 ) -> None:
-    """Print the paper's Table 2, then adherence, held-out loss and copying."""
+    """Print the paper's Table 2, then held-out loss, likeness to real music, copying and adherence."""
     from dataclasses import replace
 
     from stavemill import evaluate as measure
+    from stavemill.common.folder import Folder
     from stavemill.common.tables import print_tables
+    from stavemill.dataset.layout import built_subsets
     from stavemill.evaluate.report import to_tables
 
-    if as_json and as_markdown:
-        raise StavemillError("Choose one of --json and --markdown.")
+    forms = {measure.to_json: as_json, measure.to_markdown: as_markdown, measure.to_latex: as_latex}
+    chosen = [form for form, is_chosen in forms.items() if is_chosen]
+    if len(chosen) > 1:
+        raise StavemillError("Choose one of --json, --markdown and --latex.")
     options = measure.Options(
         split=split,
         n_samples=n_samples,
@@ -55,13 +65,19 @@ def evaluate(
         subset=subset,
         max_songs=max_songs,
         copying=copying,
+        context=context,
+        device=device,
     )
-    folders = [measure.evaluate_folder(folder) for folder in scores or ()]
     evaluation = measure.Evaluation(options)
-    if runs or not folders:
+    if runs or not scores:
         evaluation = measure.evaluate_runs(runs or (), options, lambda step: print(step, file=sys.stderr))
+        truth = evaluation.ground_truths[0]
+        options = replace(options, data=truth.data, subset=truth.subset)
+    elif data is None and built_subsets(Folder("dataset")):
+        options = replace(options, data="dataset")
+    folders = [measure.evaluate_folder(folder, options) for folder in scores or ()]
     evaluation = replace(evaluation, folders=folders)
-    if as_json or as_markdown:
-        print(measure.to_json(evaluation) if as_json else measure.to_markdown(evaluation))
+    if chosen:
+        print(chosen[0](evaluation))
     else:
         print_tables(to_tables(evaluation))

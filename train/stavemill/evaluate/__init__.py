@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from stavemill.evaluate.measures.metrics import bar_groove_consistency as bar_groove_consistency
     from stavemill.evaluate.measures.metrics import groove_consistency as groove_consistency
     from stavemill.evaluate.measures.metrics import pitch_class_entropy as pitch_class_entropy
+    from stavemill.evaluate.measures.metrics import repeated_bars as repeated_bars
     from stavemill.evaluate.measures.metrics import scale_consistency as scale_consistency
     from stavemill.evaluate.report import to_json as to_json
+    from stavemill.evaluate.report import to_latex as to_latex
     from stavemill.evaluate.report import to_markdown as to_markdown
     from stavemill.evaluate.results import Evaluation as Evaluation
     from stavemill.evaluate.results import Options as Options

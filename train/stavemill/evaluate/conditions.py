@@ -1,39 +1,42 @@
 """What to ask a run for: the conditions of held-out songs, which real music is known to meet."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from stavemill.dataset import Dataset
-from stavemill.tokenize import get_encoding
+from stavemill.evaluate.excerpts import window_at
 from stavemill.tokenize.controls import CONTROLS
-from stavemill.tokenize.windows import WINDOW_TOKENS, cut_window, place_window
+from stavemill.tokenize.labels import read_labels
+from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS
 
 Condition = dict[str, tuple[str, ...]]
 """The values of some controls, as `Request.controls` takes them."""
+Choices = Mapping[str, Sequence[str]]
+"""The values that a run knows, by control."""
 
 
 def draw_conditions(
-    dataset: Dataset, songs: pa.Table, count: int, rng: np.random.Generator
+    dataset: Dataset, songs: pa.Table, count: int, rng: np.random.Generator, choices: Choices
 ) -> list[Condition]:
-    """The genres of `count` songs, and what a window of each says. No song repeats until all are used."""
-    encoding = get_encoding(dataset.encoding)
+    """What a window of each of `count` songs says, and their labels. No song repeats until all are used."""
+    drawn = songs.take(np.resize(rng.permutation(len(songs)), count))
+    readers = {name: control.of_window for name, control in CONTROLS.items() if control.of_window}
+    labels = {
+        name: read_labels(name, drawn, values) for name, values in choices.items() if name not in readers
+    }
     conditions = []
-    for song in songs.take(np.resize(rng.permutation(len(songs)), count)).to_pylist():
-        tokens, signatures = dataset.song_arrays(song["shard"], song["row"])
-        start, stop = place_window(encoding, tokens, rng.random(), WINDOW_TOKENS)
-        window = cut_window(encoding, tokens, signatures, start, stop, 0)
-        read_off = {
-            name: tuple(control.of_window(encoding, window))
-            for name, control in CONTROLS.items()
-            if control.of_window
-        }
-        conditions.append({"genre": tuple(song["genres"] or ()), **read_off})
+    for row, song in enumerate(drawn.select(["shard", "row"]).to_pylist()):
+        window = window_at(dataset, song, rng.random(), WINDOW_TOKENS, WINDOW_BEATS)
+        labelled = {name: tuple(its.of(row)) for name, its in labels.items()}
+        conditions.append(
+            labelled | {name: tuple(read(dataset.tokenizer, window)) for name, read in readers.items()}
+        )
     return conditions
 
 
-def askable(condition: Condition, choices: Mapping[str, Collection[str]]) -> Condition:
+def askable(condition: Condition, choices: Choices) -> Condition:
     """The part of a condition that a run has tokens for."""
     known = {
         control: tuple(value for value in values if value in choices.get(control, ()))

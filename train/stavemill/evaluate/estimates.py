@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 Z_95 = 1.96
 """The paper takes its means to be Gaussian."""
@@ -43,6 +44,12 @@ def balanced(groups: Sequence[Estimate]) -> Estimate:
         n=sum(group.n for group in groups),
         n_undefined=sum(group.n_undefined for group in groups),
     )
+
+
+def ratio_margin(totals: NDArray[np.float64], counts: NDArray[np.float64]) -> float | None:
+    """Half the interval of `totals.sum() / counts.sum()`, if each pair is one independent draw."""
+    margin = estimate(totals - counts * totals.sum() / counts.sum()).margin
+    return None if margin is None else margin / float(counts.mean())
 
 
 def format_estimate(value: Estimate | None, scale: float = 1, digits: int = 2) -> str:

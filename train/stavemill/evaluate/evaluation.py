@@ -1,29 +1,30 @@
 """Evaluating several runs, with everything that they can share computed once."""
 
-import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.common.folder import Folder
-from stavemill.dataset import Dataset, open_dataset
-from stavemill.dataset.layout import built_subsets
-from stavemill.evaluate.estimates import balanced, estimate
-from stavemill.evaluate.excerpts import decode_songs, draw, opening
-from stavemill.evaluate.measures.adherence import MEASURED_CONTROLS
-from stavemill.evaluate.measures.copying import find_copying
-from stavemill.evaluate.measures.genre_classifier import held_out_accuracy, train_classifier
-from stavemill.evaluate.measures.quality import measure_quality
-from stavemill.evaluate.one_run import GenreJudge, measure_run, sampling_request
-from stavemill.evaluate.results import ClassifierResult, Copying, Evaluation, GroundTruth, Options
+from stavemill.evaluate.estimates import balanced
+from stavemill.evaluate.excerpts import decode_songs, draw, rows_by_label
+from stavemill.evaluate.held_out import HeldOut, held_out_songs
+from stavemill.evaluate.learnt import Learnt, datasets_at_hand, learnt_by, measure_copying
+from stavemill.evaluate.losses import SameWindows, common_span, same_windows
+from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS
+from stavemill.evaluate.measures.classifier import Judge, train_judge
+from stavemill.evaluate.measures.likeness import told_apart
+from stavemill.evaluate.one_run import Yardstick, measure_run
+from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, real_traces
+from stavemill.evaluate.results import ClassifierResult, Evaluation, GroundTruth, Options
+from stavemill.evaluate.sampling import asked_choices, sampling_request
+from stavemill.model.hardware import pick_device
 from stavemill.model.runs import Run, RunPaths, open_runs
 from stavemill.model.settings import control_names
-from stavemill.score import Score
+from stavemill.tokenize.controls import CONTROLS
 
-_REAL_SONGS_CHECKED_FOR_COPYING = 200
+_WINDOWS_PER_GENRE = 128
 
 
 def evaluate_runs(
@@ -34,117 +35,112 @@ def evaluate_runs(
     """Measure some runs, by default the newest, beside the held-out songs of their datasets."""
     options = _checked(options or Options())
     opened = open_runs(runs)
-    datasets, dataset_of_run = _open_datasets(opened, options)
+    _check_controls(options, opened)
+    held = held_out_songs(opened, options.split, options.data, options.subset)
+    progress(f"Measuring the {options.split} split")
+    judges = _train_judges(opened, held, options)
+    windows, windows_by_genre = _cut_windows(opened, held, options)
 
-    judges: dict[str, GenreJudge | None] = {}
-    truths, real_pieces = [], []
-    for dataset in datasets:
-        progress(f"Measuring the {options.split} split of {dataset.path} ({dataset.subset})")
-        # Every subset holds all the songs that have a genre, so a folder needs only one classifier.
-        if (folder := _folder(dataset)) not in judges:
-            judges[folder] = _train_judge(dataset, options.split)
-        songs = draw(dataset.songs(options.split), options.max_songs, np.random.default_rng(0))
-        pieces = [opening(score) for score in decode_songs(dataset, songs)]
-        quality, classifier = measure_quality(pieces), _classifier_result(judges[folder])
-        truths.append(GroundTruth(str(dataset.path), dataset.subset, dataset.encoding, quality, classifier))
-        real_pieces.append(pieces[:_REAL_SONGS_CHECKED_FOR_COPYING])
+    # The first run on each dataset stands for it.
+    places = [(os.path.realpath(dataset.path), dataset.subset) for dataset in held.datasets]
+    firsts = sorted({places.index(place) for place in places})
+    real = [real_traces(held.datasets[first], held.own[first]) for first in firsts]
+    truths = [
+        _ground_truth(held, first, its, judges[first].get("genre"), options)
+        for first, its in zip(firsts, real, strict=True)
+    ]
 
     results, samples = [], []
-    for run, index in zip(opened, dataset_of_run, strict=True):
+    for index, run in enumerate(opened):
         progress(f"Sampling from {run.name}")
-        result, pieces = measure_run(run, datasets[index], judges[_folder(datasets[index])], index, options)
+        dataset, truth = held.datasets[index], firsts.index(places.index(places[index]))
+        songs = held.common[index] if len(held.common[index]) else held.own[index]
+        beside = real[truth] if songs.equals(held.own[firsts[truth]]) else real_traces(dataset, songs)
+        yardstick = Yardstick(dataset, truth, songs, beside, judges[index], windows, windows_by_genre)
+        result, traces = measure_run(run, yardstick, options)
         has_namesake = sum(other.name == run.name for other in opened) > 1
         results.append(replace(result, name=result.path) if has_namesake else result)
-        samples.append(pieces)
+        samples.append(traces)
 
     if options.copying:
         progress("Looking for the samples in the training songs")
-        copying = _copying(
-            [*samples, *real_pieces], [*(datasets[index] for index in dataset_of_run), *datasets]
-        )
-        results = [replace(result, copying=copying.pop(0)) for result in results]
-        truths = [replace(truth, copying=copying.pop(0)) for truth in truths]
+        at_hand = datasets_at_hand(opened, held.datasets)
+        learnt = [learnt_by(run, at_hand) for run in opened]
+        learnt += [Learnt(held.training[first]["id"].combine_chunks()) for first in firsts]
+        copying = iter(measure_copying([*samples, *real], learnt, at_hand))
+        results = [replace(result, copying=next(copying)) for result in results]
+        truths = [replace(truth, copying=next(copying)) for truth in truths]
     return Evaluation(options, results, truths)
 
 
 def _checked(options: Options) -> Options:
     """The options in their plain spelling. A bad one is refused before any work is done."""
     controls = None if options.controls is None else control_names(options.controls)
-    options = replace(options, split=options.split.lower(), controls=controls)
-    if options.split not in ("valid", "test"):
+    options = replace(options.checked(), controls=controls)
+    if unmeasured := UNMEASURED_CONTROLS.intersection(controls or ()):
+        measured = ", ".join(name for name in CONTROLS if name not in UNMEASURED_CONTROLS)
         raise StavemillError(
-            f"Runs are evaluated on held-out songs: --split is valid or test, not {options.split}."
-        )
-    if min(options.n_samples, options.max_songs) < 1 or min(options.n_per_genre, options.seed) < 0:
-        raise StavemillError("-n and --max-songs must be at least 1, and --per-genre and --seed at least 0.")
-    if unknown := set(options.controls or ()) - set(MEASURED_CONTROLS):
-        raise StavemillError(
-            f"Adherence to {', '.join(sorted(unknown))} cannot be measured. "
-            f"Choose from: {', '.join(MEASURED_CONTROLS)}."
+            f"Adherence to {min(unmeasured)} cannot be measured. Choose from: {measured}, or an own column."
         )
     sampling_request(options)
+    pick_device(options.device)
     return options
 
 
-def _folder(dataset: Dataset) -> str:
-    return os.path.realpath(dataset.path)
+def _check_controls(options: Options, runs: Sequence[Run]) -> None:
+    known = [*CONTROLS, *(name for run in runs for name in run.settings.controls if name not in CONTROLS)]
+    if unknown := set(options.controls or ()).difference(known):
+        choices = ", ".join(name for name in dict.fromkeys(known) if name not in UNMEASURED_CONTROLS)
+        raise StavemillError(f"No run here has a control called {min(unknown)!r}. Choose from: {choices}.")
 
 
-def _own_data(run: Run) -> str:
-    """Where a run's dataset is. The path is often relative, so another dataset may have taken its place."""
-    data, subset = run.settings.data, run.settings.subset
-    is_built = subset in built_subsets(Folder(data))
-    if not is_built or open_dataset(data, subset).manifest_sha256 != run.manifest_sha256:
-        raise StavemillError(
-            f"{data} does not hold the {subset} subset that {run.path} was trained on: it has moved or changed. "
-            "Give --data its new place, or any dataset to measure on."
+def _train_judges(runs: Sequence[Run], held: HeldOut, options: Options) -> list[dict[str, Judge]]:
+    """For each run, a judge of genre and of each own column asked for, where there are enough songs."""
+    trained: dict[object, Judge | None] = {}
+    judges = []
+    for run, dataset, training, own in zip(runs, held.datasets, held.training, held.own, strict=True):
+        asked = asked_choices(run.vocabulary.choices, options)
+        wanted = {
+            "genre": (),
+            **{name: tuple(values) for name, values in asked.items() if name not in CONTROLS},
+        }
+        its = {}
+        for control, choices in wanted.items():
+            # Every subset holds all the songs that have a genre, so a folder's subsets share their judges.
+            key = os.path.realpath(dataset.path), control, choices
+            if key not in trained:
+                trained[key] = train_judge(dataset, training, own, control, choices)
+            if judge := trained[key]:
+                its[control] = judge
+        judges.append(its)
+    return judges
+
+
+def _cut_windows(
+    runs: Sequence[Run], held: HeldOut, options: Options
+) -> tuple[SameWindows, dict[str, SameWindows]]:
+    """The windows for the loss, and those for each genre's."""
+    span = common_span(runs, options.context)
+    by_genre = {}
+    for genre, rows in rows_by_label(held.common[0], "genre").items():
+        songs = [its.take(rows) for its in held.common]
+        windows = same_windows(runs, held.datasets, songs, span, min(options.max_songs, _WINDOWS_PER_GENRE))
+        if windows.n_songs:
+            by_genre[genre] = windows
+    return same_windows(runs, held.datasets, held.common, span, options.max_songs), by_genre
+
+
+def _ground_truth(
+    held: HeldOut, index: int, real: Sequence[Traces], judge: Judge | None, options: Options
+) -> GroundTruth:
+    dataset = held.datasets[index]
+    songs = draw(held.own[index], options.max_songs, np.random.default_rng(0))
+    quality = mean_quality([metrics_of(score) for score in decode_songs(dataset, songs)])
+    training = real_traces(dataset, held.training[index])
+    apart = told_apart([each.features for each in training], [each.features for each in real])
+    classifier = None
+    if judge:
+        classifier = ClassifierResult(
+            balanced([*judge.accuracy.values()]), 1 / len(judge.accuracy), judge.accuracy
         )
-    return data
-
-
-def _open_datasets(runs: list[Run], options: Options) -> tuple[list[Dataset], list[int]]:
-    """Each dataset once, and which of them each run is measured on."""
-    datasets: dict[tuple[str, str], Dataset] = {}
-    dataset_of_run = []
-    for run in runs:
-        dataset = open_dataset(options.data or _own_data(run), options.subset or run.settings.subset)
-        if dataset.encoding != run.encoding.name:
-            raise StavemillError(
-                f"{run.name} uses the {run.encoding.name} encoding, and {dataset.path} does not. "
-                f"Give --data a dataset built with --encoding {run.encoding.name}."
-            )
-        key = (_folder(dataset), dataset.subset)
-        datasets.setdefault(key, dataset)
-        dataset_of_run.append(list(datasets).index(key))
-    return list(datasets.values()), dataset_of_run
-
-
-def _train_judge(dataset: Dataset, split: str) -> GenreJudge | None:
-    classifier = train_classifier(dataset, split)
-    return GenreJudge(classifier, held_out_accuracy(classifier, dataset, split)) if classifier else None
-
-
-def _classifier_result(judge: GenreJudge | None) -> ClassifierResult | None:
-    if judge is None:
-        return None
-    return ClassifierResult(balanced(list(judge.accuracy.values())), 1 / len(judge.accuracy), judge.accuracy)
-
-
-def _copying(groups: list[list[Score]], datasets: list[Dataset]) -> list[Copying]:
-    """For each group of pieces, how much of it is in its dataset. Each folder is read once."""
-    results = {}
-    for folder, dataset in {_folder(dataset): dataset for dataset in datasets}.items():
-        # The widest subset: a fine-tuned run can copy what it saw in pretraining.
-        widest = open_dataset(dataset.path, built_subsets(dataset.folder)[0])
-        members = [index for index, other in enumerate(datasets) if _folder(other) == folder]
-        found = iter(find_copying([piece for index in members for piece in groups[index]], widest))
-        for index in members:
-            copied = [next(found) for _ in groups[index]]
-            results[index] = Copying(
-                share=estimate(each.share for each in copied),
-                shares=[None if math.isnan(each.share) else each.share for each in copied],
-                sources=[each.source for each in copied],
-                subset=widest.subset,
-                n_songs_searched=widest.manifest["counts"]["splits"]["train"]["songs"],
-            )
-    return [results[index] for index in range(len(groups))]
+    return GroundTruth(str(dataset.path), dataset.subset, dataset.encoding, quality, classifier, apart)

@@ -1,18 +1,18 @@
 """The stretches of real and generated music that are measured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
 from stavemill.evaluate.measures.metrics import round_to_steps
 from stavemill.score import Score
-from stavemill.tokenize import get_encoding
-from stavemill.tokenize.windows import WINDOW_BEATS
+from stavemill.tokenize.labels import read_labels
+from stavemill.tokenize.windows import WINDOW_BEATS, Window, cut_window, place_window
 
 
 def opening(score: Score, beats: int = WINDOW_BEATS) -> Score:
@@ -22,12 +22,14 @@ def opening(score: Score, beats: int = WINDOW_BEATS) -> Score:
     return replace(kept, duration=np.minimum(kept.duration, end_tick - kept.onset))
 
 
-def pitched_notes(score: Score) -> NDArray[np.int64]:
+def plain_notes(score: Score) -> NDArray[np.int64]:
     """Rows of onset step, pitch and length in steps, shape [3, notes], in the order of onset and pitch.
 
     Nothing of the instruments is left: drums are dropped, and a note that several parts double counts once.
+    Music with nothing but drums keeps them, with their keys as pitches.
     """
-    pitched = ~score.is_drum
+    is_drum = score.is_drum
+    pitched = is_drum if is_drum.all() else ~is_drum
     key = round_to_steps(score.onset[pitched], score.resolution) << 7 | score.pitch[pitched]
     length = round_to_steps(score.duration[pitched], score.resolution).clip(1, 0xFFFF)
     packed = np.sort(key << 16 | length)
@@ -42,15 +44,19 @@ def draw(songs: pa.Table, limit: int, rng: np.random.Generator) -> pa.Table:
 
 def decode_songs(dataset: Dataset, songs: pa.Table) -> Iterator[Score]:
     """The songs as the model knows them: after encoding and decoding."""
-    encoding = get_encoding(dataset.encoding)
     for shard, row in zip(songs["shard"].to_pylist(), songs["row"].to_pylist(), strict=True):
-        yield encoding.decode(dataset.song_arrays(shard, row)[0])
+        yield dataset.tokenizer.decode(dataset.song_arrays(shard, row)[0])
 
 
-def rows_by_genre(songs: pa.Table) -> dict[str, NDArray[np.int64]]:
-    """The rows of each genre's songs. A song with two genres is under both."""
-    genres = songs["genres"].combine_chunks()
-    rows = pc.list_parent_indices(genres).to_numpy()
-    names = pc.dictionary_encode(pc.list_flatten(genres))
-    codes = names.indices.to_numpy()
-    return dict(sorted((name, rows[codes == code]) for code, name in enumerate(names.dictionary.to_pylist())))
+def window_at(dataset: Dataset, song: Mapping[str, Any], where: float, tokens: int, beats: int) -> Window:
+    """A window of one row of `dataset.songs`. As `where` goes from 0 to 1 it moves from opening to ending."""
+    music, signatures = dataset.song_arrays(song["shard"], song["row"])
+    start, stop = place_window(dataset.tokenizer, music, where, tokens, beats)
+    return cut_window(dataset.tokenizer, music, signatures, start, stop, 0)
+
+
+def rows_by_label(songs: pa.Table, control: str, choices: Sequence[str] = ()) -> dict[str, NDArray[np.int64]]:
+    """The rows of the songs that have each value of a control. A song with two values is under both."""
+    labels = read_labels(control, songs, choices)
+    rows = labels.songs
+    return {name: rows[labels.codes == code] for code, name in enumerate(labels.names)}

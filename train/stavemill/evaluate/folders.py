@@ -1,50 +1,93 @@
-"""Table 2's figures for any folder of scores."""
+"""The sample measures for any folder of scores, such as another model's output."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from stavemill import formats
 from stavemill.common import StavemillError
-from stavemill.evaluate.measures.quality import measure_quality
-from stavemill.evaluate.results import FolderResult
+from stavemill.common.parallel import in_processes
+from stavemill.dataset import Dataset, open_dataset
+from stavemill.evaluate.learnt import Learnt, measure_copying
+from stavemill.evaluate.measures.likeness import told_apart
+from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, real_traces, traces_of
+from stavemill.evaluate.results import FolderResult, Options
 from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
 from stavemill.generate.output import RECORD_SUFFIX
-from stavemill.score import Score
+
+# Notation comes first: MIDI may hold played and not written times, and JSON may be metadata.
+_LATE_SUFFIXES = {".mid": 1, ".midi": 1, ".json": 2}
 
 
-def evaluate_folder(folder: str | os.PathLike[str]) -> FolderResult:
-    """Measure every score under a folder. One saved under one name in several formats counts once."""
-    folder = Path(folder)
+@dataclass
+class _Measured:
+    metrics: list[list[float]] = field(default_factory=list)
+    traces: list[Traces] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = None) -> FolderResult:
+    """Measure every score under a folder. One saved under one name in several formats counts once.
+
+    With `options.data`, the scores are also compared with that dataset's training and held-out songs.
+    """
+    folder, options = Path(folder), (options or Options()).checked()
     if not folder.is_dir():
         raise StavemillError(f"{folder} is not a folder. Give --scores a folder that holds score files.")
-    unreadable: dict[str, str] = {}
-    measured = set()
-
-    def scores() -> Iterator[Score]:
-        for path in _score_files(folder):
-            if path.with_suffix("") in measured:
-                continue
-            readers = score_readers(path)
-            for number, read in enumerate(readers, 1):
-                try:
-                    yield read()
-                    measured.add(path.with_suffix(""))
-                except formats.ScoreError as error:
-                    name = path.relative_to(folder).as_posix()
-                    unreadable[f"{name}#{number}" if readers[1:] else name] = error.reason
-
-    quality = measure_quality(scores())
-    if not measured:
+    dataset = open_dataset(options.data, options.subset) if options.data else None
+    every = _Measured()
+    for measured in in_processes(partial(_measure, folder, dataset), _formats_of_each_score(folder)):
+        every.metrics += measured.metrics
+        every.traces += measured.traces
+        every.unreadable |= measured.unreadable
+    if not every.metrics:
         suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
-        reasons = "".join(f"{name}: {reason}. " for name, reason in list(unreadable.items())[:3])
+        reasons = "".join(f"{name}: {reason}. " for name, reason in list(every.unreadable.items())[:3])
         raise StavemillError(f"{folder} holds no score that can be read. {reasons}Scores end in {suffixes}.")
-    return FolderResult(str(folder), quality, unreadable)
+
+    result = FolderResult(str(folder), mean_quality(every.metrics), every.unreadable)
+    if dataset is None:
+        return result
+    real = real_traces(dataset, dataset.songs(options.split))
+    apart = told_apart([each.features for each in every.traces], [each.features for each in real])
+    result = replace(result, data=str(dataset.path), told_apart=apart)
+    if options.copying:
+        learnt = Learnt(dataset.songs("train")["id"].combine_chunks())
+        result = replace(result, copying=measure_copying([every.traces], [learnt], [dataset])[0])
+    return result
 
 
-def _score_files(folder: Path) -> list[Path]:
-    """Notation comes first: MIDI may hold played and not written times, and JSON may be metadata."""
-    paths = [path for path in find_scores(folder) if not path.name.endswith(RECORD_SUFFIX)]
-    rank = {".mid": 1, ".midi": 1, ".json": 2}
-    return sorted(paths, key=lambda path: (rank.get(path.suffix.lower(), 0), path))
+def _formats_of_each_score(folder: Path) -> list[list[Path]]:
+    by_name = defaultdict(list)
+    for path in find_scores(folder):
+        if not path.name.endswith(RECORD_SUFFIX):
+            by_name[path.with_suffix("")].append(path)
+    return [
+        sorted(paths, key=lambda path: _LATE_SUFFIXES.get(path.suffix.lower(), 0))
+        for paths in by_name.values()
+    ]
+
+
+def _measure(folder: Path, dataset: Dataset | None, paths: list[Path]) -> _Measured:
+    """The scores of the first of `paths` that can be read."""
+    measured = _Measured()
+    for path in paths:
+        readers = score_readers(path)
+        for number, read in enumerate(readers, 1):
+            try:
+                score = read()
+            except formats.ScoreError as error:
+                name = path.relative_to(folder).as_posix()
+                measured.unreadable[f"{name}#{number}" if readers[1:] else name] = error.reason
+                continue
+            measured.metrics.append(metrics_of(score))
+            if dataset is not None:
+                # On the dataset's grid, or finer timing alone would give the scores away.
+                encoding = dataset.tokenizer
+                measured.traces.append(traces_of(encoding.decode(encoding.encode(score).tokens)))
+        if measured.metrics:
+            break
+    return measured

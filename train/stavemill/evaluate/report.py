@@ -1,21 +1,15 @@
-"""An evaluation as tables, Markdown or JSON."""
+"""An evaluation as tables, Markdown, LaTeX or JSON."""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from stavemill.common.tables import Table, markdown
+from stavemill.common.tables import Table, latex, markdown
 from stavemill.evaluate.estimates import Estimate, format_estimate
+from stavemill.evaluate.measures.likeness import MIN_PIECES
 from stavemill.evaluate.results import Adherence, Copying, Evaluation, GroundTruth, Quality, RunResult
+from stavemill.tokenize.controls import CONTROLS, control_named
 
-_MEASURES = {
-    "instrument_precision": "Instrument precision",
-    "instrument_recall": "Instrument recall",
-    "genre": "Genre",
-    "key": "Key",
-    "time_signature": "Time signature",
-    "tempo": "Tempo",
-}
 MODEL_HEADER = ["Model", "Instrument", "Genre", "Size", "Training songs"]
 
 
@@ -27,8 +21,12 @@ def to_markdown(evaluation: Evaluation) -> str:
     return markdown(to_tables(evaluation))
 
 
+def to_latex(evaluation: Evaluation) -> str:
+    return latex(to_tables(evaluation))
+
+
 def to_tables(evaluation: Evaluation) -> list[Table]:
-    tables = [_table_2(evaluation), _beyond_table_2(evaluation), _adherence(evaluation)]
+    tables = [_table_2(evaluation), _loss(evaluation), _likeness(evaluation), _adherence(evaluation)]
     tables += [_by_genre(run) for run in evaluation.runs]
     tables += [
         Table(
@@ -90,39 +88,94 @@ def _table_2(evaluation: Evaluation) -> Table:
     return Table("Table 2. Objective evaluation", header, rows, note)
 
 
-def _copying_cells(copying: Copying | None) -> list[str]:
-    shares = [share for share in copying.shares if share is not None] if copying else []
-    return [_cell(copying.share) if copying else "-", f"{100 * max(shares):.0f}" if shares else "-"]
-
-
 def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _beyond_table_2(evaluation: Evaluation) -> Table:
+def _loss(evaluation: Evaluation) -> Table:
     rows = []
-    for name, row in _rows(evaluation):
-        bits = (row.bits_per_note, row.balanced_bits_per_note) if isinstance(row, RunResult) else (None, None)
-        groove = _cell(row.quality.bar_groove_consistency)
-        rows.append([name, *map(_number, bits), groove, *_copying_cells(row.copying)])
-    for folder in evaluation.folders:
-        rows.append([folder.path, "-", "-", _cell(folder.quality.bar_groove_consistency), "-", "-"])
+    for run in evaluation.runs:
+        bits = Estimate(run.bits_per_note, run.bits_per_note_margin, run.n_held_out_songs)
+        figure = "not measured" if bits.mean is None else format_estimate(bits, digits=3)
+        counts = [f"{run.n_held_out_songs:,}", f"{run.n_held_out_notes:,}"]
+        rows.append([run.name, *counts, figure, _number(run.balanced_bits_per_note)])
+    note = "Every run is scored on the same notes, from songs that none of them trained on."
+    if not any(run.n_held_out_songs for run in evaluation.runs):
+        note = "These runs have no held-out song in common. Give --data one dataset to compare them on."
+    return Table(
+        "Held-out loss", ["Model", "Songs", "Notes", "Bits per note", "Mean over genres"], rows, note
+    )
+
+
+def _copying_cells(copying: Copying | None) -> list[str]:
+    if copying is None:
+        return ["-", "-", "-"]
+    searched = f"{copying.n_songs_searched:,}"
+    shares = [share for share in copying.shares if share is not None]
+    figures = [_cell(copying.share), f"{100 * max(shares):.0f}" if shares else "-"]
+    if not copying.n_songs_missing:
+        return [*figures, searched]
+    bounds = [f"at least {figure}" if shares else "not measured" for figure in figures]
+    return [*bounds, f"{searched} of {copying.n_songs_searched + copying.n_songs_missing:,}"]
+
+
+def _likeness(evaluation: Evaluation) -> Table:
+    named = [*_rows(evaluation), *((folder.path, folder) for folder in evaluation.folders)]
+    rows = [
+        [
+            name,
+            _cell(row.told_apart) if row.told_apart else "-",
+            _cell(row.quality.repeated_bars),
+            _cell(row.quality.bar_groove_consistency),
+            *_copying_cells(row.copying),
+        ]
+        for name, row in named
+    ]
     header = [
-        "Model", "Bits per note", "Mean over genres", "Groove by real bars (%)",
-        "Copied (%)", "Most copied (%)",
+        "Model", "Told apart (%)", "Repeated bars (%)", "Groove by real bars (%)",
+        "Copied (%)", "Most copied (%)", "Songs searched",
     ]  # fmt: skip
-    note = "Copied is the share of a piece that lies in 16-onset passages of the training songs."
-    return Table("Held-out loss, real bars and copying", header, rows, note if evaluation.runs else "")
+    notes = []
+    if any(row.told_apart for _, row in named):
+        notes.append(
+            "Told apart is how often a classifier tells the pieces from held-out songs; 50 is perfect."
+        )
+    elif evaluation.runs:
+        notes.append(f"Telling samples from held-out songs takes {MIN_PIECES} of each.")
+    if any(row.copying for _, row in named):
+        notes.append("Copied is the share of a piece that lies in 16-onset passages of the training songs.")
+    for run in evaluation.runs:
+        if run.copying and run.copying.n_songs_missing:
+            notes.append(
+                f"Some songs that {run.name} or its base trained on are in no dataset at hand: "
+                "put their dataset back where it was, or name it with --data."
+            )
+    for folder in evaluation.folders:
+        against = (
+            f"is compared with {folder.data}." if folder.data else "needs --data for copying and told apart."
+        )
+        notes.append(f"{folder.path} {against}")
+    return Table("Likeness to real music, and copying", header, rows, " ".join(notes))
+
+
+def _title(measure: str) -> str:
+    return control_named(measure).title
 
 
 def _adherence(evaluation: Evaluation) -> Table:
     rows = [
-        [run.name, label, *(format_estimate(value) for value in (each.asked, each.unasked, each.real))]
+        [
+            run.name,
+            _title(measure),
+            *(format_estimate(value) for value in (each.asked, each.unasked, each.real)),
+        ]
         for run in evaluation.runs
-        for measure, label in _MEASURES.items()
-        if (each := run.adherence.get(measure))
+        for measure, each in run.adherence.items()
     ]
-    notes = ["Unconditional is the same run, asked for nothing."]
+    notes = [
+        "Nothing is masked or forced: the model alone follows the request.",
+        "Unconditional is the same run, asked for nothing.",
+    ]
     for truth in {truth.data: truth for truth in evaluation.ground_truths}.values():
         if found := truth.classifier:
             notes.append(
@@ -131,18 +184,24 @@ def _adherence(evaluation: Evaluation) -> Table:
             )
         else:
             notes.append(f"{truth.data} has too few songs with a genre to train a genre classifier.")
+    unjudged = {
+        control: None
+        for run in evaluation.runs
+        for control in run.controls
+        if control not in {*CONTROLS, *run.adherence} and evaluation.options.controls is None
+    }
+    notes += [f"Too few songs share two values of {control} to train its classifier." for control in unjudged]
     header = ["Model", "Measure", "Asked", "Unconditional", "Real scores"]
-    return Table("Adherence, with the instrument mask off", header, rows, " ".join(notes))
+    return Table("Adherence, with every aid off", header, rows, " ".join(notes))
 
 
 def _by_genre(run: RunResult) -> Table:
-    asked = [
-        measure
-        for measure in _MEASURES
-        if any(
-            measure in genre.adherence and genre.adherence[measure].asked for genre in run.by_genre.values()
-        )
-    ]
+    asked = {
+        measure: None
+        for genre in run.by_genre.values()
+        for measure, each in genre.adherence.items()
+        if each.asked
+    }
     nothing = Adherence(None, Estimate(None, None, 0))
     rows = []
     for name, genre in run.by_genre.items():
@@ -155,6 +214,4 @@ def _by_genre(run: RunResult) -> Table:
         means = ["-" if value is None or value.mean is None else f"{value.mean:.2f}" for value in values]
         rows.append([name, str(genre.n_songs), _number(genre.loss), _number(genre.bits_per_note), *means])
     header = ["Genre", "Songs", "Loss", "Bits per note", "Classifier on real", "Share of unconditional"]
-    return Table(
-        f"{run.name} by genre", [*header, *(f"{_MEASURES[measure]}, asked" for measure in asked)], rows
-    )
+    return Table(f"{run.name} by genre", [*header, *(f"{_title(measure)}, asked" for measure in asked)], rows)

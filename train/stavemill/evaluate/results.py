@@ -1,9 +1,12 @@
 """What an evaluation takes and gives. Shares are from 0 to 1. docs/evaluation.md explains each field."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from stavemill.common import StavemillError
 from stavemill.evaluate.estimates import Estimate
+
+_SHORTEST_CONTEXT = 256
 
 
 @dataclass(frozen=True)
@@ -11,7 +14,7 @@ class Options:
     split: str = "test"
     n_samples: int = 50
     n_per_genre: int = 16
-    """Further samples for each genre, from runs with genre control."""
+    """Further samples for each genre and each value of an own column, from runs with that control."""
     guidance: float | None = None
     """None leaves it to the sampler."""
     temperature: float = 1.0
@@ -24,6 +27,23 @@ class Options:
     max_songs: int = 2000
     """How many held-out songs, at most, give the ground truth and the loss."""
     copying: bool = True
+    context: int | None = None
+    """The tokens of a window for the loss. None takes the paper's 1,024."""
+    device: str = "auto"
+
+    def checked(self) -> "Options":
+        """With the split in its plain spelling. A number out of range is refused."""
+        if self.split.lower() not in ("valid", "test"):
+            raise StavemillError(
+                f"Music is compared with held-out songs: --split is valid or test, not {self.split}."
+            )
+        if min(self.n_samples, self.max_songs) < 1 or min(self.n_per_genre, self.seed) < 0:
+            raise StavemillError(
+                "-n and --max-songs must be at least 1, and --per-genre and --seed at least 0."
+            )
+        if self.context is not None and self.context < _SHORTEST_CONTEXT:
+            raise StavemillError(f"--context must be at least {_SHORTEST_CONTEXT}, not {self.context}.")
+        return replace(self, split=self.split.lower())
 
 
 @dataclass(frozen=True)
@@ -32,6 +52,7 @@ class Quality:
     scale_consistency: Estimate
     groove_consistency: Estimate
     bar_groove_consistency: Estimate
+    repeated_bars: Estimate
 
 
 @dataclass(frozen=True)
@@ -50,8 +71,9 @@ class Copying:
     shares: list[float | None]
     sources: list[str | None]
     """For each piece, the id of the training song with the most passages in common."""
-    subset: str
     n_songs_searched: int
+    n_songs_missing: int
+    """Training songs that no dataset at hand holds. With any, the shares are lower bounds."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +96,16 @@ class RunResult:
     """An index into `Evaluation.ground_truths`."""
     quality: Quality
     n_held_out_songs: int
-    loss: float
-    bits_per_note: float
+    n_held_out_notes: int
+    loss: float | None
+    bits_per_note: float | None
+    """None, for both, if the runs have no held-out song in common."""
+    bits_per_note_margin: float | None
     adherence: dict[str, Adherence]
-    """By measure: instrument_precision, instrument_recall, genre, key, time_signature and tempo."""
+    """By measure: instrument_precision, instrument_recall, and each other control's name."""
     by_genre: dict[str, GenreResult]
     balanced_bits_per_note: float | None
+    told_apart: Estimate | None = None
     copying: Copying | None = None
 
 
@@ -98,6 +124,7 @@ class GroundTruth:
     encoding: str
     quality: Quality
     classifier: ClassifierResult | None
+    told_apart: Estimate | None = None
     copying: Copying | None = None
 
 
@@ -107,6 +134,10 @@ class FolderResult:
     quality: Quality
     unreadable: dict[str, str]
     """Why each file that was left out could not be read."""
+    data: str | None = None
+    """The dataset that the next two were measured against."""
+    told_apart: Estimate | None = None
+    copying: Copying | None = None
 
 
 @dataclass(frozen=True)

@@ -7,27 +7,27 @@ from stavemill.evaluate.conditions import Condition
 from stavemill.evaluate.estimates import Estimate, estimate
 from stavemill.evaluate.results import Adherence
 from stavemill.score import Score
-from stavemill.tokenize.controls import agrees
+from stavemill.tokenize.controls import CONTROLS
 
-_SIGNATURES = ("key", "time_signature", "tempo")
-MEASURED_CONTROLS = ("genre", "instrument", *_SIGNATURES)
+_AGREES = {name: control.agrees for name, control in CONTROLS.items() if control.agrees}
+UNMEASURED_CONTROLS = CONTROLS.keys() - {"genre", "instrument", *_AGREES}
 
 
-def judge(condition: Condition, score: Score) -> Iterator[tuple[str, float]]:
+def check(condition: Condition, score: Score) -> Iterator[tuple[str, float]]:
     """Each measure that the condition allows, and its value for the score."""
     if asked := set(condition.get("instrument", ())):
         heard = set(score.instruments)
         yield "instrument_precision", len(asked & heard) / len(heard) if heard else 0.0
         yield "instrument_recall", len(asked & heard) / len(asked)
-    for control in _SIGNATURES:
+    for control, agrees in _AGREES.items():
         for value in condition.get(control, ()):
-            yield control, float(agrees(control, value, score))
+            yield control, float(agrees(value, score))
 
 
-def _judge_all(pairs: Iterable[tuple[Condition, Score]]) -> dict[str, Estimate]:
+def _check_all(pairs: Iterable[tuple[Condition, Score]]) -> dict[str, Estimate]:
     values = defaultdict(list)
     for condition, score in pairs:
-        for measure, value in judge(condition, score):
+        for measure, value in check(condition, score):
             values[measure].append(value)
     return {measure: estimate(found) for measure, found in values.items()}
 
@@ -35,7 +35,7 @@ def _judge_all(pairs: Iterable[tuple[Condition, Score]]) -> dict[str, Estimate]:
 def measure_adherence(
     conditions: Sequence[Condition], answers: Sequence[Score], unasked: Sequence[Score], told: Collection[str]
 ) -> dict[str, Adherence]:
-    """Judge the answer to each condition, and beside it one of the samples made with no condition.
+    """Check the answer to each condition, and beside it one of the samples made with no condition.
 
     `told` names the controls that the run was given. Instruments get a baseline even without it, so that an
     unconditional run can stand beside the others.
@@ -44,7 +44,7 @@ def measure_adherence(
     def only(controls: Collection[str]) -> list[Condition]:
         return [{name: values for name, values in each.items() if name in controls} for each in conditions]
 
-    asked = _judge_all(zip(only(told), answers, strict=False))
+    asked = _check_all(zip(only(told), answers, strict=False))
     baselines = (unasked[index % len(unasked)] for index in range(len(conditions)))
-    by_chance = _judge_all(zip(only({*told, "instrument"}), baselines, strict=True))
+    by_chance = _check_all(zip(only({*told, "instrument"}), baselines, strict=True))
     return {measure: Adherence(asked.get(measure), value) for measure, value in by_chance.items()}

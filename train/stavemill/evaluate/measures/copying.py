@@ -11,12 +11,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.excerpts import decode_songs, pitched_notes
+from stavemill.evaluate.excerpts import decode_songs, plain_notes
 from stavemill.score import Score
 
 PASSAGE_ONSETS = 16
@@ -27,6 +25,9 @@ _MIN_SONGS_PER_WORKER = 1000
 _FILTER_BITS = 22
 _INTERVAL_HASH = np.random.default_rng(0).integers(0, 2**64, 128, np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+Match = tuple[str, NDArray[np.int64]]
+"""A song's id, and the passages found in it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 def passage_hashes(score: Score) -> NDArray[np.uint64]:
     """A hash of the passage that starts at each onset: its chords, the gaps and the moves of the bass."""
-    onset, pitch, _ = pitched_notes(score)
+    onset, pitch, _ = plain_notes(score)
     firsts = np.flatnonzero(np.diff(onset, prepend=-1))
     if len(firsts) < PASSAGE_ONSETS:
         return np.zeros(0, np.uint64)
@@ -62,15 +63,14 @@ def passage_hashes(score: Score) -> NDArray[np.uint64]:
 
 
 class PassageIndex:
-    """The passages of some pieces, to be looked for in many songs."""
+    """The `passage_hashes` of some pieces, to be looked for in many songs."""
 
-    def __init__(self, pieces: Sequence[Score]) -> None:
-        hashes = [passage_hashes(piece) for piece in pieces]
+    def __init__(self, hashes: Sequence[NDArray[np.uint64]]) -> None:
         self.sizes = np.array([len(piece) for piece in hashes], np.int64)
         every = np.concatenate([np.zeros(0, np.uint64), *hashes])
         self.order = np.argsort(every)
         self.hashes = every[self.order]
-        self.piece_of_passage = np.repeat(np.arange(len(pieces)), self.sizes)
+        self.piece_of_passage = np.repeat(np.arange(len(hashes)), self.sizes)
         # Most of a song's passages are in no piece, and one look-up here tells so.
         self.maybe = np.zeros(1 << _FILTER_BITS, np.bool_)
         self.maybe[self._slot(every)] = True
@@ -87,7 +87,7 @@ class PassageIndex:
         counts = np.searchsorted(self.hashes, likely, side="right") - first
         return self.order[np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
 
-    def tally(self, matches: Iterable[tuple[str, NDArray[np.int64]]]) -> list[Copied]:
+    def tally(self, matches: Iterable[Match]) -> list[Copied]:
         """Sum up each song's id and what `find` gave for it."""
         found = np.zeros(len(self.hashes), np.bool_)
         most = np.zeros(len(self.sizes), np.int64)
@@ -116,7 +116,7 @@ class _Search:
     def __len__(self) -> int:
         return math.ceil(len(self.songs) / _SONGS_PER_TASK)
 
-    def __getitem__(self, task: int) -> list[tuple[str, NDArray[np.int64]]]:
+    def __getitem__(self, task: int) -> list[Match]:
         songs = self.songs.slice(task * _SONGS_PER_TASK, _SONGS_PER_TASK)
         matches = zip(
             songs["id"].to_pylist(), map(self.index.find, decode_songs(self.dataset, songs)), strict=True
@@ -124,13 +124,13 @@ class _Search:
         return [(song_id, passages) for song_id, passages in matches if len(passages)]
 
 
-def find_copying(pieces: Sequence[Score], dataset: Dataset, workers: int | None = None) -> list[Copied]:
-    """Look for each piece in every training song. `workers=0` stays in this process."""
-    songs = dataset.songs("train").select(["id", "shard", "row"])
+def search(index: PassageIndex, dataset: Dataset, songs: pa.Table, workers: int | None = None) -> list[Match]:
+    """The songs that have a passage of the index. `workers=0` stays in this process."""
+    import torch.utils.data
+
     if workers is None:
         workers = min(torch.get_num_threads(), len(songs) // _MIN_SONGS_PER_WORKER)
     dataset.map_shards()
-    index = PassageIndex(pieces)
-    search: Any = _Search(index, dataset, songs)
-    tasks = DataLoader(search, batch_size=None, collate_fn=list, num_workers=workers)
-    return index.tally(match for task in tasks for match in task)
+    tasks: Any = _Search(index, dataset, songs.select(["id", "shard", "row"]))
+    loader = torch.utils.data.DataLoader(tasks, batch_size=None, collate_fn=list, num_workers=workers)
+    return [match for task in loader for match in task]

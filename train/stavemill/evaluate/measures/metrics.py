@@ -1,4 +1,4 @@
-"""The paper's three metrics, by MusPy's definitions, and groove by a score's own bars.
+"""The paper's three metrics, by MusPy's definitions, and two that go by a score's own bars.
 
 Each is NaN where it is undefined.
 """
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.score import Score, regular_barlines
+from stavemill.score.bars import bar_edges
 from stavemill.score.scales import pitch_counts, scale_fits
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 
@@ -75,3 +76,13 @@ def bar_groove_consistency(score: Score) -> float:
     compared = np.flatnonzero(np.repeat(like_next, lengths))
     a_bar_later = compared + np.repeat(lengths, lengths)[compared]
     return float(np.mean(struck[compared] == struck[a_bar_later]))
+
+
+def repeated_bars(score: Score) -> float:
+    """The share of sounding bars that have exactly the onsets, pitches and sounds of an earlier one."""
+    onsets = round_to_steps(score.onset, score.resolution)
+    starts = round_to_steps(bar_edges(score), score.resolution)
+    bar = np.searchsorted(starts, onsets, side="right") - 1
+    notes = (onsets - starts[bar]) << 15 | score.sound << 7 | score.pitch
+    bars = [np.unique(each).tobytes() for each in np.split(notes, np.flatnonzero(np.diff(bar)) + 1)]
+    return 1 - len(set(bars)) / len(bars) if len(bars) > 1 else math.nan

@@ -1,4 +1,4 @@
-"""What the genre classifier sees of a window: harmony, melody, rhythm and texture, the same in every key."""
+"""What the classifiers see of a window: harmony, melody, rhythm and texture, the same in every key."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,7 +30,7 @@ def _repetition(steps: NDArray[np.int64], top: NDArray[np.int64]) -> list[float]
 
 
 def window_features(notes: NDArray[np.int64]) -> NDArray[np.float32]:
-    """One vector for a window of `pitched_notes` that has at least one note.
+    """One vector for a window of `plain_notes` that has at least one note.
 
     Only intervals are used, never the register: it would give away the instruments, and models are
     trained on transposed music.

@@ -1,24 +1,26 @@
-"""A genre classifier fitted to real training scores, to judge generated ones."""
+"""A classifier of genre, or of an own column, fitted to real training scores, to judge generated ones."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import Estimate, estimate
-from stavemill.evaluate.excerpts import decode_songs, draw, pitched_notes, rows_by_genre
-from stavemill.evaluate.measures.genre_features import window_features
+from stavemill.evaluate.excerpts import decode_songs, draw, plain_notes, rows_by_label
+from stavemill.evaluate.measures.features import window_features
 from stavemill.score import Score
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 from stavemill.tokenize.windows import WINDOW_BEATS
 
 MIN_TRAINING_SONGS = 10
+MAX_VALUES = 20
 _MAX_TRAINING_SONGS = 6000
-_MAX_HELD_OUT_SONGS_PER_GENRE = 100
-_WINDOWS_PER_GENRE = 1200
+_MAX_HELD_OUT_SONGS_PER_VALUE = 100
+_WINDOWS_PER_VALUE = 1200
 _MAX_WINDOWS_PER_SONG = 8
 _HELD_OUT_WINDOWS_PER_SONG = 4
 # Small and brief: a wider network, or longer training, learns the rare genres by heart.
@@ -29,27 +31,27 @@ _BATCH = 128
 
 
 @dataclass(frozen=True)
-class GenreClassifier:
-    genres: tuple[str, ...]
+class Classifier:
+    values: tuple[str, ...]
     mean: torch.Tensor
     spread: torch.Tensor
     network: torch.nn.Module
 
     def predict_windows(self, windows: Sequence[NDArray[np.int64]]) -> list[str | None]:
-        """The genre of each window of `pitched_notes`, or None where it has no note."""
+        """The value of each window of `plain_notes`, or None where it has no note."""
         sounding = [window_features(window) for window in windows if window.size]
         features = torch.from_numpy(np.array(sounding, np.float32).reshape(-1, len(self.mean)))
         with torch.no_grad():
             best = iter(self.network((features - self.mean) / self.spread).argmax(1).tolist())
-        return [self.genres[next(best)] if window.size else None for window in windows]
+        return [self.values[next(best)] if window.size else None for window in windows]
 
     def predict(self, scores: Iterable[Score]) -> list[str | None]:
-        return self.predict_windows([pitched_notes(score) for score in scores])
+        return self.predict_windows([plain_notes(score) for score in scores])
 
 
 def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[NDArray[np.int64]]:
-    """Up to `count` different 64-beat windows of `pitched_notes`, each starting on a beat with a note."""
-    notes = pitched_notes(score)
+    """Up to `count` different 64-beat windows of `plain_notes`, each starting on a beat with a note."""
+    notes = plain_notes(score)
     if not notes.size:
         return []
     beats = notes[0] // STEPS_PER_BEAT
@@ -59,8 +61,8 @@ def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[N
     return [notes[:, slice(*np.searchsorted(beats, [start, start + WINDOW_BEATS]))] for start in chosen]
 
 
-def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0) -> GenreClassifier:
-    """Fit a small network to each genre's feature vectors. Every genre is drawn equally often."""
+def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0) -> Classifier:
+    """Fit a small network to each value's feature vectors. Every value is drawn equally often."""
     sizes = torch.tensor([len(vectors) for vectors in windows.values()])
     features = torch.from_numpy(np.concatenate([np.stack(vectors) for vectors in windows.values()]))
     labels = torch.repeat_interleave(sizes)
@@ -83,50 +85,49 @@ def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0)
             torch.nn.functional.cross_entropy(network(features[rows]), labels[rows]).backward()
             optimizer.step()
             schedule.step()
-    return GenreClassifier(tuple(windows), mean, spread, network.eval())
+    return Classifier(tuple(windows), mean, spread, network.eval())
 
 
-def train_classifier(dataset: Dataset, split: str) -> GenreClassifier | None:
-    """A classifier of the genres with enough training songs and a song in `split`; None if under two."""
-    songs = dataset.songs("train")
-    held_out = rows_by_genre(dataset.songs(split))
-    rows_of = {
-        genre: rows
-        for genre, rows in rows_by_genre(songs).items()
-        if len(rows) >= MIN_TRAINING_SONGS and genre in held_out
-    }
+@dataclass(frozen=True)
+class Judge:
+    classifier: Classifier
+    accuracy: dict[str, Estimate]
+    """For each value, the share of real held-out windows that get it. Intervals are over songs."""
+
+
+def train_judge(
+    dataset: Dataset, training: pa.Table, held_out: pa.Table, control: str, choices: Sequence[str] = ()
+) -> Judge | None:
+    """A judge of the commonest values that have enough training songs and a held-out one; None if under two."""
+    held_out_rows = rows_by_label(held_out, control, choices)
+    enough = [
+        (value, rows)
+        for value, rows in rows_by_label(training, control, choices).items()
+        if len(rows) >= MIN_TRAINING_SONGS and value in held_out_rows
+    ]
+    rows_of = dict(sorted(enough, key=lambda each: -len(each[1]))[:MAX_VALUES])
+    if len(rows_of) < 2:
+        return None
     # A fixed seed: every evaluation on a dataset has the same judge.
     rng = np.random.default_rng(0)
     windows = {}
-    for genre, rows in rows_of.items():
-        chosen = draw(songs.take(rows), min(_WINDOWS_PER_GENRE, _MAX_TRAINING_SONGS // len(rows_of)), rng)
-        count = min(_MAX_WINDOWS_PER_SONG, -(-_WINDOWS_PER_GENRE // len(chosen)))
-        vectors = [
+    for value in sorted(rows_of):
+        limit = min(_WINDOWS_PER_VALUE, _MAX_TRAINING_SONGS // len(rows_of))
+        chosen = draw(training.take(rows_of[value]), limit, rng)
+        count = min(_MAX_WINDOWS_PER_SONG, -(-_WINDOWS_PER_VALUE // len(chosen)))
+        windows[value] = [
             window_features(window)
             for score in decode_songs(dataset, chosen)
             for window in random_windows(score, count, rng)
         ]
-        if vectors:
-            windows[genre] = vectors
-    return fit_classifier(windows) if len(windows) > 1 else None
+    classifier = fit_classifier(windows)
 
-
-def held_out_accuracy(classifier: GenreClassifier, dataset: Dataset, split: str) -> dict[str, Estimate]:
-    """For each genre, the share of real windows that get it. Intervals are over songs, not windows."""
-    songs = dataset.songs(split)
-    rows_of = rows_by_genre(songs)
-    rng = np.random.default_rng(0)
-
-    def share_right(score: Score, genre: str) -> float:
-        predicted = classifier.predict_windows(random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng))
-        return predicted.count(genre) / len(predicted) if predicted else np.nan
-
-    return {
-        genre: estimate(
-            share_right(score, genre)
-            for score in decode_songs(
-                dataset, draw(songs.take(rows_of[genre]), _MAX_HELD_OUT_SONGS_PER_GENRE, rng)
-            )
+    def accuracy(value: str) -> Estimate:
+        songs = draw(held_out.take(held_out_rows[value]), _MAX_HELD_OUT_SONGS_PER_VALUE, rng)
+        heard = (
+            classifier.predict_windows(random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng))
+            for score in decode_songs(dataset, songs)
         )
-        for genre in classifier.genres
-    }
+        return estimate(each.count(value) / len(each) for each in heard)
+
+    return Judge(classifier, {value: accuracy(value) for value in classifier.values})

@@ -1,0 +1,94 @@
+"""Finding the songs that runs learnt from, in whatever datasets are at hand, and searching them for copies."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stavemill.common import StavemillError
+from stavemill.dataset import Dataset, open_dataset
+from stavemill.dataset.layout import SPLITS
+from stavemill.evaluate.estimates import estimate
+from stavemill.evaluate.measures.copying import Match, PassageIndex, search
+from stavemill.evaluate.pieces import Traces
+from stavemill.evaluate.results import Copying
+
+if TYPE_CHECKING:
+    from stavemill.model.runs import Run
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """The songs that a group of pieces could have been copied from."""
+
+    ids: pa.Array
+    n_unknown: int = 0
+    """Further songs, whose ids a run of format version 1 did not record."""
+
+
+def datasets_at_hand(runs: Sequence["Run"], measured_on: Sequence[Dataset]) -> list[Dataset]:
+    """Those that the runs are measured on, then whatever lies where they and their bases found their data."""
+    datasets = list(measured_on)
+    for data in (data for run in runs for data in run.lineage if data.location):
+        with suppress(StavemillError, OSError):
+            datasets.append(open_dataset(data.location, data.subset))
+    return list({(os.fspath(each.path), each.manifest_sha256): each for each in datasets}.values())
+
+
+def learnt_by(run: "Run", at_hand: Sequence[Dataset]) -> Learnt:
+    """The training songs of a run and of every run that it was fine-tuned from."""
+    unchanged = {dataset.manifest_sha256: dataset for dataset in at_hand}
+    ids: list[pa.Array] = []
+    n_unknown = 0
+    for generation, data in enumerate(run.lineage):
+        if (recorded := run.song_ids("train", generation)) is not None:
+            ids.append(recorded)
+        elif data.manifest_sha256 in unchanged:
+            ids += unchanged[data.manifest_sha256].songs("train")["id"].chunks
+        else:
+            n_unknown += data.n_songs
+    return Learnt(_distinct(ids), n_unknown)
+
+
+def _distinct(ids: Sequence[pa.Array]) -> pa.Array:
+    return pc.unique(pa.chunked_array([each.cast(pa.string()) for each in ids], pa.string()))
+
+
+def measure_copying(
+    groups: Sequence[Sequence[Traces]], learnt: Sequence[Learnt], at_hand: Sequence[Dataset]
+) -> list[Copying]:
+    """For each group of pieces, how much of them is in its own songs. Each song is read once."""
+    index = PassageIndex([piece.passages for group in groups for piece in group])
+    missing = _distinct([each.ids for each in learnt])
+    matches: list[Match] = []
+    for dataset in at_hand:
+        songs = pa.concat_tables(dataset.songs(split) for split in SPLITS)
+        songs = songs.filter(pc.is_in(songs["id"], missing))
+        if len(songs):
+            matches += search(index, dataset, songs)
+            missing = missing.filter(pc.invert(pc.is_in(missing, songs["id"])))
+
+    results, first = [], 0
+    matched = pa.array([song_id for song_id, _ in matches], pa.string())
+    for group, its in zip(groups, learnt, strict=True):
+        is_its = pc.is_in(matched, its.ids).to_pylist()
+        copied = index.tally(match for match, counts in zip(matches, is_its, strict=True) if counts)
+        copied, first = copied[first : first + len(group)], first + len(group)
+        n_absent = len(its.ids.filter(pc.is_in(its.ids, missing)))
+        n_searched = len(its.ids) - n_absent
+        shares = [each.share if n_searched else math.nan for each in copied]
+        results.append(
+            Copying(
+                share=estimate(shares),
+                shares=[None if math.isnan(share) else share for share in shares],
+                sources=[each.source for each in copied],
+                n_songs_searched=n_searched,
+                n_songs_missing=n_absent + its.n_unknown,
+            )
+        )
+    return results

@@ -1,0 +1,105 @@
+"""Asking one run for what held-out songs have, and measuring how well its samples follow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from stavemill.dataset import Dataset
+from stavemill.evaluate.conditions import Choices, Condition, askable, draw_conditions
+from stavemill.evaluate.estimates import Estimate, balanced, estimate
+from stavemill.evaluate.excerpts import opening, rows_by_label
+from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS, measure_adherence
+from stavemill.evaluate.measures.classifier import Judge
+from stavemill.evaluate.results import Adherence, Options
+from stavemill.generate import Generator, Request
+from stavemill.score import Score
+
+Label = tuple[str, str]
+"""A control that a classifier judges, and one of its values."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    conditions: list[Condition]
+    scores: list[Score]
+
+
+@dataclass(frozen=True)
+class Samples:
+    told: tuple[str, ...]
+    at_random: Answers
+    """To the conditions of songs drawn at random. These make Table 2."""
+    by_label: dict[Label, Answers]
+    unasked: list[Score]
+
+
+def sampling_request(options: Options) -> Request:
+    return Request(seed=options.seed, temperature=options.temperature, guidance=options.guidance, aids=False)
+
+
+def asked_choices(known: Choices, options: Options) -> Choices:
+    """Those of a run's controls that are asked for."""
+    return {
+        control: values
+        for control, values in known.items()
+        if control not in UNMEASURED_CONTROLS and (options.controls is None or control in options.controls)
+    }
+
+
+def sample(
+    generator: Generator, dataset: Dataset, songs: pa.Table, judges: Mapping[str, Judge], options: Options
+) -> Samples:
+    choices = asked_choices(generator.run.vocabulary.choices, options)
+
+    def conditions_of(songs: pa.Table, count: int) -> list[Condition]:
+        # Every run gets the same conditions, so that their figures differ only by the models.
+        return draw_conditions(dataset, songs, count, np.random.default_rng(options.seed), choices)
+
+    at_random, by_label = conditions_of(songs, options.n_samples), {}
+    for control in (control for control in judges if control in choices):
+        for value, rows in rows_by_label(songs, control, choices[control]).items():
+            if value in choices[control] and value in judges[control].accuracy:
+                drawn = conditions_of(songs.take(rows), options.n_per_genre)
+                by_label[control, value] = [condition | {control: (value,)} for condition in drawn]
+
+    requests = [askable(each, choices) for group in (at_random, *by_label.values()) for each in group]
+    if choices:
+        requests += [{} for _ in range(options.n_samples)]
+    # An unconditional run must be able to stand beside guided ones.
+    request = sampling_request(options if choices else replace(options, guidance=None))
+    scores = (opening(each.score) for each in generator.generate_each(requests, request))
+    first, *others = [
+        Answers(group, [next(scores) for _ in group]) for group in (at_random, *by_label.values())
+    ]
+    return Samples(
+        tuple(choices), first, dict(zip(by_label, others, strict=True)), list(scores) or first.scores
+    )
+
+
+def read_off_adherence(samples: Samples, answers: Answers) -> dict[str, Adherence]:
+    return measure_adherence(answers.conditions, answers.scores, samples.unasked, samples.told)
+
+
+def adherence_by_value(samples: Samples, control: str, judge: Judge) -> dict[str, dict[str, Adherence]]:
+    drift = judge.classifier.predict(samples.unasked)
+    by_value = {}
+    for value, accuracy in judge.accuracy.items():
+        answers = samples.by_label.get((control, value), Answers([], []))
+        hits = [heard == value for heard in judge.classifier.predict(answers.scores)]
+        judged = Adherence(
+            estimate(hits) if hits else None, estimate(each == value for each in drift), accuracy
+        )
+        by_value[value] = {control: judged, **read_off_adherence(samples, answers)}
+    return by_value
+
+
+def balanced_adherence(by_value: list[Adherence]) -> Adherence:
+    asked = [each for each in by_value if each.asked] or by_value
+    # Each unasked sample is heard as one value, so over all the values their mean is the chance level.
+    return Adherence(
+        asked=balanced([each.asked for each in asked if each.asked]) if asked[0].asked else None,
+        unasked=Estimate(balanced([each.unasked for each in asked]).mean, None, asked[0].unasked.n),
+        real=balanced([each.real for each in asked if each.real]),
+    )
