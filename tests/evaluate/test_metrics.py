@@ -15,7 +15,7 @@ from stavemill.evaluate import (
 )
 from stavemill.evaluate.estimates import Estimate, balanced, estimate
 from stavemill.evaluate.excerpts import opening
-from stavemill.evaluate.measures.quality import measure_quality
+from stavemill.evaluate.pieces import mean_quality, metrics_of
 from stavemill.formats import read
 from stavemill.score import Meter, Score, Track
 
@@ -84,7 +84,7 @@ def test_groove_by_bars_needs_two_known_bars(score):
 def test_undefined_values_are_counted_and_not_averaged():
     drums = Score.from_notes(12, [0, 48], 6, 38, tracks=[Track(0, True)])
     fifth = Score.from_notes(12, 0, 6, [60, 67])
-    quality = measure_quality([drums, fifth])
+    quality = mean_quality([metrics_of(score) for score in [drums, fifth]])
     assert quality.pitch_class_entropy == Estimate(1.0, None, n=1, n_undefined=1)
     assert quality.groove_consistency == Estimate(1.0, None, n=1, n_undefined=1)
 

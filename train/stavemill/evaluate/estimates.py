@@ -46,7 +46,7 @@ def balanced(groups: Sequence[Estimate]) -> Estimate:
     )
 
 
-def ratio_margin(totals: NDArray[np.float64], counts: NDArray[np.float64]) -> float | None:
+def ratio_margin(totals: NDArray[np.float64], counts: NDArray[np.number]) -> float | None:
     """Half the interval of `totals.sum() / counts.sum()`, if each pair is one independent draw."""
     margin = estimate(totals - counts * totals.sum() / counts.sum()).margin
     return None if margin is None else margin / float(counts.mean())

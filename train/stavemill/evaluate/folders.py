@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stavemill import formats
 from stavemill.common import StavemillError
-from stavemill.common.parallel import in_processes
+from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import Dataset, open_dataset
 from stavemill.evaluate.learnt import Learnt, measure_copying
 from stavemill.evaluate.measures.likeness import told_apart
@@ -39,7 +39,7 @@ def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = No
         raise StavemillError(f"{folder} is not a folder. Give --scores a folder that holds score files.")
     dataset = open_dataset(options.data, options.subset) if options.data else None
     every = _Measured()
-    for measured in in_processes(partial(_measure, folder, dataset), _formats_of_each_score(folder)):
+    for measured in map_on_cores(partial(_measure, folder, dataset), _formats_of_each_score(folder)):
         every.metrics += measured.metrics
         every.traces += measured.traces
         every.unreadable |= measured.unreadable
