@@ -257,6 +257,18 @@ def test_a_rerun_repairs_damaged_files(shared_scores, reference, out, folder, da
     assert file_hashes(out, "muspy") == file_hashes(reference, "muspy")
 
 
+@pytest.mark.parametrize("name", ["conversions.parquet", "hashes.parquet", "last-build.json"])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.97])
+def test_zeros_in_the_builds_state_change_no_result(shared_scores, reference, out, name, share):
+    file = shutil.copytree(reference, out) / "build-state" / name
+    data = bytearray(file.read_bytes())
+    start = int(share * len(data))
+    data[start : start + 16] = b"0" * 16
+    file.write_bytes(data)
+    quick_build(shared_scores, out)
+    assert file_hashes(out) == file_hashes(reference) and catalog(out).equals(catalog(reference))
+
+
 def test_a_build_deletes_only_its_own_files(scores, out):
     quick_build(scores, out)
     names = [

@@ -3,8 +3,10 @@
 import errno
 import os
 import pickle
+import re
 import resource
 import shutil
+import signal
 from pathlib import Path
 
 import psutil
@@ -164,6 +166,21 @@ def test_a_stop_between_the_last_renames_is_finished_by_a_rerun(
 
 def process_id(job, watch):
     return os.getpid()
+
+
+def hang_as_on_windows(job, watch):
+    vars(signal).pop("setitimer", None)
+    if not watch.failures:
+        with watch.over(7):
+            re.match("(a*)*b", "a" * 99)
+    return watch.failures
+
+
+def test_a_hang_is_caught_on_a_system_with_no_alarm_signal(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]), prepend=os.pathsep)
+    failures = isolation.run_isolated("windows", pickle.dumps((hang_as_on_windows, None)), 0.1)
+    isolation.stop_children("windows")
+    assert {item: failure.reason for item, failure in failures.items()} == {7: "timeout"}
 
 
 def test_the_children_of_a_build_that_never_stops_them_expire(monkeypatch):

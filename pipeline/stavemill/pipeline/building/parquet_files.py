@@ -50,14 +50,29 @@ def parquet_file(
 
 
 def read_frame(folder: Folder, name: str) -> tuple[pl.DataFrame, dict[str, str]]:
-    """What `parquet_file` wrote: the rows and the notes."""
+    """What `parquet_file` wrote: the rows and the notes. A damaged file raises `pa.ArrowInvalid`."""
     import polars as pl
 
     with folder.open(name) as file:
-        stored = pq.ParquetFile(file)
-        groups = (stored.read_row_group(index, use_threads=False) for index in range(stored.num_row_groups))
-        notes = {key.decode(): value.decode() for key, value in (stored.schema_arrow.metadata or {}).items()}
-        return pl.concat(map(pl.DataFrame, groups)), notes
+        try:
+            stored = pq.ParquetFile(file, page_checksum_verification=True)
+            groups = (
+                stored.read_row_group(index, use_threads=False) for index in range(stored.num_row_groups)
+            )
+            notes = {
+                key.decode(): value.decode() for key, value in (stored.schema_arrow.metadata or {}).items()
+            }
+            return pl.concat(map(pl.DataFrame, groups)), notes
+        except (OSError, ValueError) as error:
+            if getattr(error, "errno", None):  # The disk's own errors have a number, and pyarrow's have none.
+                raise
+            raise pa.ArrowInvalid(str(error)) from error
+
+
+def cache_file(groups: Iterable[pa.Table], notes: dict[str, str]) -> IO[bytes]:
+    """A file of the build's own state: quick to write, and with a checksum on each page."""
+    quick = {"compression": "lz4", "write_statistics": False, "use_dictionary": False}
+    return parquet_file(groups, notes, write_page_checksum=True, **quick)
 
 
 def write_named_by_hash(folder: Folder, prefix: str, spool: IO[bytes]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from stavemill.score import GENRES, canonical_genre
 from stavemill.scraper.collection.records import LIST_FIELDS
 
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "-", "\\N"]
+_MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"]
 _COMMA_GENRE = re.compile(r"r\s*&\s*b\s*[,;]\s*funk\s*(&|and)\s*soul", re.IGNORECASE)
 _DIFFICULTIES = {"beginner": 1, "easy": 1, "intermediate": 2, "medium": 2, "advanced": 3, "hard": 3}
 _SPLITS = {
@@ -20,9 +21,8 @@ _SPLITS = {
 }
 _CLEAR_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
-# A leading zero marks a code, such as 007.
-_NUMBER = r"^[-+]?((0|[1-9][0-9]*)([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$"
-_GROUPED_NUMBER = r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$"
+_NUMBER_MARKS = (("[, '’]", r"\."), ("[. '’]", ","))
+"""What groups the digits, and the decimal point."""
 _TIME = pl.Datetime("ms", "UTC")
 
 
@@ -82,20 +82,30 @@ def best_typed(cells: pl.Series) -> pl.Series:
     distinct = cells.drop_nulls().unique().sort()
     if distinct.is_empty():
         return cells
-    if distinct.str.contains(_NUMBER).all():
-        is_grouped = distinct.filter(distinct.str.contains(",")).str.contains(_GROUPED_NUMBER).all()
-        numbers = cells.str.replace_all(",", "" if is_grouped else ".")
-        # Digits too many for an integer are an id, which a float would round.
-        is_whole = not numbers.str.contains(r"[.eE]").any()
-        converted = numbers.cast(pl.Int64 if is_whole else pl.Float64, strict=False)
-        if converted.null_count() == cells.null_count():
-            return converted
+    if (numbers := _as_numbers(cells)) is not None:
+        return numbers
     if not _holds_lists(distinct):
         return _in_one_case(cells)
     lists = pl.DataFrame({"cell": distinct, "names": _tags(distinct)})
     names = cells.to_frame("cell").join(lists, "cell", "left", maintain_order="left")["names"].fill_null([])
     spellings = _commonest_spellings(names.explode())
     return names.list.eval(pl.element().replace(spellings).unique(maintain_order=True)).rename(cells.name)
+
+
+def _as_numbers(cells: pl.Series) -> pl.Series | None:
+    """By the first way of writing numbers that fits every cell."""
+    plain = cells.str.normalize("NFKC").str.replace("−", "-", literal=True)
+    for group_mark, point in _NUMBER_MARKS:
+        # A leading zero marks a code, such as 007.
+        whole = rf"0|[1-9][0-9]*|[1-9][0-9]{{0,2}}({group_mark}[0-9]{{3}})+"
+        if plain.str.contains(rf"^[-+]?({whole})({point}[0-9]+)?([eE][-+]?[0-9]{{1,2}})?$").all():
+            digits = plain.str.replace_all(group_mark, "").str.replace(point, ".")
+            numbers = digits.cast(
+                pl.Float64 if digits.str.contains("[.eE]").any() else pl.Int64, strict=False
+            )
+            # Digits too many for an integer are an id.
+            return numbers if numbers.null_count() == cells.null_count() else None
+    return None
 
 
 def _holds_lists(distinct: pl.Series) -> bool:

@@ -53,7 +53,7 @@ def read_spreadsheet(
     """
     table = read_table(data, name, HEADERS, keeps_extras=True)
     if table.is_empty():
-        return Finding(pl.DataFrame(schema={"path": pl.String}), bookkeeping=[name])
+        return Finding(pl.DataFrame(schema={"path": pl.String}), [f"{name}: it has no rows"], [name])
     any_name = pl.concat([*namings] if doubtful_naming is None else [*namings, doubtful_naming])
     (column, *further), files = _find_paths(table, name, namings, any_name, folder_name)
     guesses = []

@@ -21,7 +21,7 @@ from stavemill.pipeline.building.inputs.contents import Contents
 from stavemill.pipeline.building.inputs.describing import Described, describe_scores
 from stavemill.pipeline.building.inputs.hashing import Hashed, Place, hash_files
 from stavemill.pipeline.building.inputs.sources import Source, describe_locations
-from stavemill.pipeline.building.parquet_files import ID_DIGITS, parquet_file, read_frame, row_groups
+from stavemill.pipeline.building.parquet_files import ID_DIGITS, cache_file, read_frame, row_groups
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.summary import InputReport, OnProgress
 from stavemill.pipeline.building.versions import code_versions
@@ -182,5 +182,5 @@ def _hash(files: pl.DataFrame, out: Folder, cluster: Cluster, progress: OnProgre
         lasting = keys.join(result.filter(pl.col("sha256").is_not_null()), "file_index").drop("file_index")
         # Two sources may overlap.
         lasting = lasting.unique([*_FILE_KEY, "tune"])
-        out.write(state.HASHES, parquet_file(row_groups(lasting), version))
+        out.write(state.HASHES, cache_file(row_groups(lasting), version))
     return result

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import polars as pl
-import pyarrow as pa
 
 from stavemill.common.folder import Folder
 from stavemill.dataset.columns import TOKEN_COLUMNS
@@ -48,9 +47,10 @@ def load_conversions(out: Folder) -> Conversions:
     for name in (state.CONVERSIONS, *receipts):
         try:
             rows, notes = read_frame(out, name)
-        except (FileNotFoundError, pa.ArrowInvalid):  # It is only a cache, so the work is done again.
+            entries = json.loads(notes["shards"])
+        except (FileNotFoundError, ValueError, KeyError):  # It is only a cache, so the work is done again.
             continue
         if rows.schema == frames[0].schema:
             frames.append(rows)
-            shards |= {entry["path"]: entry for entry in json.loads(notes["shards"])}
+            shards |= {entry["path"]: entry for entry in entries}
     return Conversions(pl.concat(frames).unique("sha256", keep="last"), shards)

@@ -18,7 +18,7 @@ from stavemill.dataset.layout import is_whole
 from stavemill.dataset.muspy_files import stored_muspy_json
 from stavemill.dataset.works import fingerprint, notes_hash
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
-from stavemill.pipeline.building.parquet_files import parquet_file
+from stavemill.pipeline.building.parquet_files import cache_file
 from stavemill.pipeline.building.shards.facts import describe
 from stavemill.pipeline.building.shards.files import Arrays, MuspyFile, write_shard
 from stavemill.pipeline.building.workers.watch import OUT_OF_MEMORY, Failure, Watch
@@ -110,8 +110,7 @@ def make_shard(job: ShardJob, watch: Watch) -> int:
 
 def conversions_file(conversions: Iterable[pa.Table], shards: list[dict[str, Any]]) -> IO[bytes]:
     """Conversions as Parquet, with the manifest entries of their shards in the footer."""
-    notes = {"shards": json.dumps(shards)}
-    return parquet_file(conversions, notes, compression="lz4", write_statistics=False, use_dictionary=False)
+    return cache_file(conversions, {"shards": json.dumps(shards)})
 
 
 def _read_shard(out: Folder, name: str) -> ShardArrays:
