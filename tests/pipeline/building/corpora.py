@@ -113,6 +113,7 @@ def write_hook(folder, before_reading):
     offline = Path(__file__).parents[2] / "offline/sitecustomize.py"
     (folder / "sitecustomize.py").write_text(
         f"import os, re, runpy, signal, time\nrunpy.run_path({str(offline)!r})\n"
+        "import itertools\nn_read = itertools.count()\n"
         "from stavemill import formats\n"
         "def read_bytes(data, name):\n"
         f"    {before_reading}\n"

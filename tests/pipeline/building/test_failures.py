@@ -91,7 +91,7 @@ def test_a_killed_build_spoils_nothing_and_resumes(shared_scores, tmp_path, out)
     uninterrupted = shutil.copytree(out, tmp_path / "uninterrupted")
     quick_build(shared_scores, uninterrupted, encoding="compact")
     paused = tmp_path / "paused"
-    hook = write_hook(tmp_path / "hook", f"if 'tune059' in name: os.mkdir({str(paused)!r}); time.sleep(999)")
+    hook = write_hook(tmp_path / "hook", f"if next(n_read) == 35: os.mkdir({str(paused)!r}); time.sleep(999)")
     process = start_command(shared_scores, "--out", out, "--workers", 1, "--encoding", "compact", hook=hook)
     family = []
     try:

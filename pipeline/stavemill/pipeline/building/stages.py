@@ -95,7 +95,7 @@ def _build(
     from stavemill.pipeline.building.catalog.committing import commit
     from stavemill.pipeline.building.catalog.curation import check_split_by, parse_where
     from stavemill.pipeline.building.catalog.manifests import count_reasons
-    from stavemill.pipeline.building.catalog.splits import Placements
+    from stavemill.pipeline.building.catalog.placements import Placements
     from stavemill.pipeline.building.earlier import check_none_forgotten, describe_losses, folder_encoding
     from stavemill.pipeline.building.inputs.describing import column_meant
     from stavemill.pipeline.building.inputs.packs import pack_name
@@ -117,7 +117,7 @@ def _build(
     with cluster:  # Its children end here, before the tables take their memory.
         inputs = read_inputs(sources, settings, out, cluster, progress)
         scores = published.inputs(inputs.scores, sources) if published else inputs.scores
-        wanted = published.wanted() if published else parse_where(settings.where, scores.schema)
+        wanted = parse_where(None if published else settings.where, scores.schema)
         settings = replace(
             settings, split_by=settings.split_by and column_meant(settings.split_by, scores.columns)
         )
