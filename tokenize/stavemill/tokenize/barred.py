@@ -45,7 +45,7 @@ class Bars(NamedTuple):
     heads: Ints
     """The tokens that open the bars."""
     head_bar: Ints
-    notes: Ints
+    notes: Tokens
     """[notes, 6]: each note's token of each of the `note_kinds`, or 0 where it has none."""
     note_bar: Ints
 
@@ -89,7 +89,8 @@ class BarredEncoding(Encoding):
         super().__init__(name, options, groups)
         self._first_of_column = np.array([self.first[kind] for kind in self.note_kinds])
         self._column_of_token = self._first_of_column.searchsorted(np.arange(len(self.kinds)), "right") - 1
-        self._has_column = np.array([bool(groups[kind]) for kind in self.note_kinds])
+        self._columns_in_use = [column for column, kind in enumerate(self.note_kinds) if groups[kind]]
+        self._levels = nearest(self.velocities, np.arange(128))
 
     def parts_of(self, tracks: Iterable[Track]) -> Ints:
         earlier, parts = Counter[int](), []
@@ -109,32 +110,29 @@ class BarredEncoding(Encoding):
 
     def tabulate(self, score: Score) -> tuple[Bars, Ints, Ints]:
         """A score on the grid, where in the score each of those notes is, and each bar's `signatures_at`."""
-        rows = np.flatnonzero((score.pitch >= 0) & (score.pitch < 128))
+        step = self.to_steps(score.onset, score.resolution)
         ticks = sustained(score).duration if self.sustains else score.duration
-        step = self.to_steps(score.onset[rows], score.resolution)
-        duration = self._nearest_durations(ticks[rows], score.resolution)
-        part, pitch = self.parts_of(score.tracks)[score.track[rows]], score.pitch[rows]
-        # Equal durations sit together within a chord, which saves their tokens.
-        n_parts = (DRUMS + 1) * self.parts_per_sound
-        order = np.argsort(
-            ((step * n_parts + part) * len(self.durations) + duration) * 128 + pitch, kind="stable"
+        duration, level = (
+            self._nearest_durations(ticks, score.resolution),
+            self._levels.take(score.velocity, mode="clip"),
         )
-        rows, step, part, duration, pitch = (column[order] for column in (rows, step, part, duration, pitch))
+        part = self.parts_of(score.tracks)
+        # Equal durations sit together within a chord, which saves their tokens.
+        rows = np.argsort(
+            step << 32 | (part << 20)[score.track] | duration << 13 | (score.pitch & 127) << 6 | level
+        )
+        if not 0 <= score.pitch.min(initial=0) <= score.pitch.max(initial=0) < 128:
+            rows = rows[(score.pitch[rows] >= 0) & (score.pitch[rows] < 128)]
+        step, track = step[rows], score.track[rows]
 
         edges = self._bar_edges(score, int(step.max(initial=0)))
-        bar = np.searchsorted(edges, step, side="right") - 1
+        bar = np.repeat(np.arange(len(edges) - 1), np.diff(step.searchsorted(edges)))
         sound, place = np.divmod(part, self.parts_per_sound)
-        level = nearest(self.velocities, np.arange(128))[score.velocity[rows].clip(0, 127)]
-        columns = (
-            step - edges[bar],
-            sound,
-            place,
-            level,
-            duration,
-            np.where(sound == DRUMS, pitch + 128, pitch),
-        )
-        notes = np.stack(columns, axis=1) + self._first_of_column
-        notes[:, ~self._has_column] = _NO_TOKEN
+        pitch = score.pitch[rows] + np.where(sound == DRUMS, 128, 0)[track]
+        notes = np.zeros((len(rows), len(self.note_kinds)), np.int16)
+        columns = (step - edges[bar], sound[track], place[track], level[rows], duration[rows], pitch)
+        for column in self._columns_in_use:
+            notes[:, column] = columns[column] + self._first_of_column[column]
         signatures = signatures_at(score, edges[:-1], self.steps_per_beat)
         return Bars(*self._heads(np.diff(edges), signatures), notes, bar), rows, signatures
 
@@ -146,14 +144,16 @@ class BarredEncoding(Encoding):
             barlines = regular_barlines(
                 score.meters, score.end_tick + 12 * score.resolution, score.resolution
             )
-        starts = np.unique(np.append(0, self.to_steps(barlines, score.resolution)))
-        starts = starts[starts < end]
+        starts = np.sort(np.append(0, self.to_steps(barlines, score.resolution)))
+        starts = starts[changes(starts) & (starts < end)]
         meter = signatures_at(score, starts[-1:], self.steps_per_beat)[0, 1]
         full = self.meter_steps[_DEFAULT_METER if meter == UNKNOWN else meter]
         edges = np.append(starts, np.arange(starts[-1] + full, end + full, full))
         overlong = np.flatnonzero(np.diff(edges) > self.max_bar_steps)
-        splits = [np.arange(edges[bar], edges[bar + 1], self.max_bar_steps) for bar in overlong]
-        return np.unique(np.concatenate((edges, *splits)))
+        splits = [
+            np.arange(edges[bar] + self.max_bar_steps, edges[bar + 1], self.max_bar_steps) for bar in overlong
+        ]
+        return np.sort(np.concatenate((edges, *splits)))
 
     def _heads(self, lengths: Ints, signatures: Ints) -> tuple[Ints, Ints]:
         meter = np.where(signatures[:, 1] == UNKNOWN, _DEFAULT_METER, signatures[:, 1])
@@ -165,19 +165,20 @@ class BarredEncoding(Encoding):
         heads += [self.first[kind] for kind in (Kind.BAR, Kind.METER, Kind.LENGTH, Kind.TEMPO)]
         return heads[written], written.nonzero()[0]
 
-    def part_of_notes(self, notes: Ints) -> Ints:
-        return self.numbers[notes[:, _INSTRUMENT]] * self.parts_per_sound + self.numbers[notes[:, _PART]]
+    def part_of_notes(self, notes: Tokens) -> Ints:
+        sound, place = self.numbers.take(notes[:, _INSTRUMENT]), self.numbers.take(notes[:, _PART])
+        return sound * self.parts_per_sound + place
 
     def write(self, bars: Bars) -> Ints:
         notes, opens_bar = bars.notes, changes(bars.note_bar)
         written = changes(notes)
-        written[opens_bar] = written[:, _PITCH] = True
+        written[opens_bar.nonzero()] = written[:, _PITCH] = True
         is_later_part = notes[:, _PART] > self.first[Kind.PART]
         written[:, _PART] = np.where(written[:, _INSTRUMENT], is_later_part, written[:, _PART])
         if len(self.velocities):
             part = self.part_of_notes(notes)
             by_part = order_by(part)
-            written[by_part, _VELOCITY] = changes(part[by_part]) | changes(notes[by_part, _VELOCITY])
+            written[:, _VELOCITY][by_part] = changes(part[by_part]) | changes(notes[:, _VELOCITY][by_part])
         at = (written & (notes != _NO_TOKEN)).ravel().nonzero()[0]
 
         # A bar's head goes before its notes.

@@ -82,6 +82,7 @@ class Encoding(ABC):
         self.name, self.options = name, asdict(options)
         self.steps_per_beat, self.parts_per_sound = options.steps_per_beat, options.parts_per_sound
         self.durations: Ints = DURATIONS[options.durations]
+        self._duration_of_half_steps = nearest(self.durations, np.arange(2 * self.durations[-1]) / 2)
         entries: list[tuple[str, Kind, int]] = []
         self.first: dict[Kind, int] = {}
         for kind, group in {
@@ -148,7 +149,9 @@ class Encoding(ABC):
         return to_steps(ticks, resolution, self.steps_per_beat)
 
     def _nearest_durations(self, ticks: Ints, resolution: int) -> Ints:
-        return nearest(self.durations, ticks * self.steps_per_beat / resolution)
+        # The borders between lengths lie on half steps, so a table of those decides exactly.
+        half_steps = -(-2 * self.steps_per_beat * ticks // resolution)
+        return self._duration_of_half_steps.take(half_steps, mode="clip")
 
     def _music(self, tokens: ArrayLike) -> Ints:
         """The tokens of the music itself, without any prefix."""

@@ -67,8 +67,8 @@ def signatures_at(score: Score, steps: Ints, steps_per_beat: int) -> Ints:
 
 def changes(values: NDArray[np.generic]) -> NDArray[np.bool_]:
     """True for the first value and for each that differs from the one before."""
-    changed = np.ones(values.shape, np.bool_)
-    changed[1:] = values[1:] != values[:-1]
+    changed = np.empty(values.shape, np.bool_)
+    changed[:1], changed[1:] = True, values[1:] != values[:-1]
     return changed
 
 
