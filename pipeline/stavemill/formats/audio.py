@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.common import StavemillError, atomic_write
+from stavemill.common import StavemillError
 from stavemill.formats.midi.writer import to_midi
 from stavemill.score import DRUMS, Score, Track
 from stavemill.score.pedal import sustained
@@ -63,12 +63,6 @@ def check_can_render_audio() -> None:
 def to_wav(score: Score) -> bytes:
     """The score as a 16-bit stereo WAV file, from its first tick until its last notes have rung out."""
     return wav_bytes(render(score, SAMPLE_RATE), SAMPLE_RATE)
-
-
-def write_audio(score: Score, path: Path) -> None:
-    data = to_wav(score)
-    with atomic_write(path) as partial:
-        partial.write_bytes(data)
 
 
 def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:

@@ -6,7 +6,7 @@ PDMX's dialect adds fields to MusPy's. Those that change the music are a note's 
 
 import codecs
 import re
-from itertools import repeat
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import orjson
 from numpy.typing import NDArray
 
 from stavemill.formats.errors import ScoreError
+from stavemill.formats.json_columns import print_objects
 from stavemill.formats.limits import (
     MAX_BARS,
     MAX_NOTES,
@@ -31,17 +32,14 @@ from stavemill.score.muspy_form import (
     TONIC_FIFTHS,
     WARNING_GROUP,
     music_outline,
-    note_rows,
+    notes_by_track,
 )
 from stavemill.score.pedal import join_pedals
 from stavemill.score.score import DEFAULT_VELOCITY
 
-_KEYS = (b'},{"time":', b',"pitch":', b',"duration":', b',"velocity":')
-"""What stands before each of `NOTE_FIELDS`."""
-_MARKS = np.arange(len(_KEYS), dtype=np.uint8)[:, None]
 # Quotes inside a JSON string are escaped, so no title or name can contain this.
 _NO_NOTES = b'"notes":[]'
-_PLAIN_NOTE = b", ?".join(b'"%s": ?[0-9]{1,15}+' % field.encode() for field in NOTE_FIELDS)
+_PLAIN_NOTE = b", ?".join(b'"%s": *+[0-9]{1,15}+' % field.encode() for field in NOTE_FIELDS)
 # Before Python 3.11.5, a possessive repeat ends in the wrong place unless its body is atomic.
 _PLAIN_NOTES = re.compile(rb'"notes": ?\[(\{%s\}(?:(?>, ?\{%s\}))*+)\]' % (_PLAIN_NOTE, _PLAIN_NOTE))
 _NOT_IN_NUMBERS = bytes(set(range(256)) - set(b"0123456789,"))
@@ -55,23 +53,13 @@ _Object = dict[str, Any]
 def to_muspy_json(score: Score) -> bytes:
     """Everything in the score, as JSON that `muspy.load_json` reads. Equal scores give equal bytes."""
     around = orjson.dumps(music_outline(score)).split(_NO_NOTES)
-    pieces = [around[0]]
-    for rows, after in zip(note_rows(score), around[1:], strict=True):
-        pieces += (b'"notes":[', _notes_json(rows), b"]", after)
+    columns, counts = notes_by_track(score)
+    text = memoryview(print_objects(dict(zip(NOTE_FIELDS, columns, strict=True))))
+    note_bytes = len(text) // max(len(score), 1)
+    pieces: list[bytes | memoryview] = [around[0]]
+    for (start, stop), after in zip(pairwise([0, *accumulate(counts)]), around[1:], strict=True):
+        pieces += (b'"notes":[', text[start * note_bytes : stop * note_bytes][:-1], b"]", after)
     return b"".join(pieces)
-
-
-def _notes_json(rows: NDArray[np.int64]) -> bytes:
-    """orjson prints the numbers, and each comma in its text then becomes the key of the next one."""
-    if not len(rows):
-        return b""
-    text = np.frombuffer(orjson.dumps(rows.ravel(), option=orjson.OPT_SERIALIZE_NUMPY), np.uint8).copy()
-    text[0] = ord(",")
-    text[np.flatnonzero(text == ord(",")).reshape(rows.shape).T] = _MARKS
-    notes = text[:-1].tobytes()
-    for mark, key in enumerate(_KEYS):
-        notes = notes.replace(bytes([mark]), key)
-    return notes[2:] + b"}"
 
 
 def read_muspy_json(data: bytes, name: str = "") -> Score:
@@ -118,15 +106,13 @@ def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
     resolution = int(resolution)
     tracks = _list(music, "tracks")
     check_limit(len(tracks), MAX_PARTS, "parts")
-    notes_by_track = [
+    tables = [
         plain_notes[track["notes"]] if type(track.get("notes")) is int else _note_rows(track)
         for track in tracks
     ]
-    check_limit(sum(map(len, notes_by_track)), MAX_NOTES, "notes")
+    check_limit(sum(map(len, tables)), MAX_NOTES, "notes")
 
-    time, pitch, duration, velocity = np.concatenate(
-        [np.zeros((0, len(NOTE_FIELDS))), *notes_by_track]
-    ).T.copy()
+    time, pitch, duration, velocity = np.concatenate([np.zeros((0, len(NOTE_FIELDS))), *tables]).T.copy()
     if not np.all((time >= 0) & (duration >= 0) & (pitch >= 0) & (pitch <= 127)):
         raise ValueError("a note's time, duration or pitch is missing or out of range")
     check_limit(max(time.max(initial=0), duration.max(initial=0)) / resolution, MAX_QUARTERS, "quarter notes")
@@ -143,7 +129,7 @@ def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
         time,
         duration,
         pitch,
-        track=np.repeat(np.arange(len(tracks)), np.fromiter(map(len, notes_by_track), np.int64)),
+        track=np.repeat(np.arange(len(tracks)), np.fromiter(map(len, tables), np.int64)),
         tracks=[_track(track) for track in tracks],
         velocity=velocity.clip(0, 127),
         barlines=_barlines(music, resolution),

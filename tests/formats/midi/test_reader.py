@@ -7,7 +7,7 @@ import pytest
 
 from stavemill.formats import ScoreError, read_midi, to_midi
 from stavemill.formats.midi.chunks import split_file
-from stavemill.formats.midi.events import read_sequence
+from stavemill.formats.midi.events import read_events
 from stavemill.score import Key, Meter, Tempo
 from tests.formats.made_scores import full_score, mutations, notes_of
 from tests.formats.midi.files import NOTE, midi_file, text
@@ -36,13 +36,17 @@ def test_events_are_those_that_another_library_wrote(seed):
                 expected.append((tick, track, bytes(message.bytes())))
     file.save(file=(buffer := io.BytesIO()))
 
-    events, sysex, _ = read_sequence(split_file(buffer.getvalue(), set()).tracks, set())
+    events = read_events(split_file(buffer.getvalue(), set()).tracks, set())
     found = []
-    for index, (tick, track, channel, kind, *data) in enumerate(zip(*events, strict=True)):
-        rest = sysex.get(index, data[:1] if kind in (0xC0, 0xD0) else data)
-        found.append((tick, track, bytes([kind | channel, *rest])))
-    assert sorted(found, key=lambda event: event[:2]) == sorted(expected, key=lambda event: event[:2])
-    assert events.tick.tolist() == sorted(events.tick)
+    columns = (events.tick, events.track, events.channel, events.kind, events.first, events.second)
+    for index, (tick, track, channel, kind, *data) in enumerate(zip(*columns, strict=True)):
+        if index in events.sysex:
+            found.append((tick, track, b"\xf0" + events.sysex[index]))
+        elif kind < 0xF0:
+            found.append(
+                (tick, track, bytes([kind | channel, *(data[:1] if kind in (0xC0, 0xD0) else data)]))
+            )
+    assert found == expected
 
 
 def lengthened(data):
@@ -54,6 +58,7 @@ REAL_FILES = {
     "wrapped": (b"RIFF\0\0\0\0RMIDdata\0\0\0\0" + midi_file(NOTE) + b"junk", ONE, ()),
     "another chunk first": (midi_file(NOTE).replace(b"MTrk", b"XFIH\0\0\0\1xMTrk"), ONE, ()),
     "bytes over 127": (midi_file("00 b007ff 00 903cff 60 3c00"), ONE, ()),
+    "and under running status": (midi_file("00 b00740 00 903c40 60 3c00 00 3cff 60 3c00"), TWO, ()),
     "running status after text": (midi_file("00 903c40 00 ff0101aa 60 3c00"), ONE, ()),
     "running status of one byte": (midi_file("00 c005 00 ff0100 00 00" + NOTE), ONE, ()),
     "an escape": (midi_file(NOTE + "00 f702f301" + NOTE), TWO, ()),

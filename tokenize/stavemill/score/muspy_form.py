@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,22 +60,22 @@ def music_outline(score: Score) -> dict[str, Any]:
     }
 
 
-def note_rows(score: Score) -> list[NDArray[np.int64]]:
-    """For each track, an array with a row for each note and the columns `NOTE_FIELDS`."""
-    rows = np.stack([score.onset, score.pitch, score.duration, score.velocity], axis=1)
+def notes_by_track(score: Score) -> tuple[list[NDArray[np.int64]], list[int]]:
+    """The columns `NOTE_FIELDS` with each track's notes together, and how many each track has."""
     # NumPy sorts small integers by counting, which is several times as fast.
-    track = score.track.astype(np.min_scalar_type(len(score.tracks)))
-    rows = rows.take(np.argsort(track, kind="stable"), axis=0)
-    stops = np.bincount(score.track, minlength=len(score.tracks)).cumsum().tolist()
-    return [rows[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+    order = np.argsort(score.track.astype(np.min_scalar_type(len(score.tracks))), kind="stable")
+    columns = [column.take(order) for column in (score.onset, score.pitch, score.duration, score.velocity)]
+    return columns, np.bincount(score.track, minlength=len(score.tracks)).tolist()
 
 
 def to_music(score: Score) -> muspy.Music:
     import muspy
 
     music = muspy.Music.from_dict(music_outline(score))
-    for track, rows in zip(music.tracks, note_rows(score), strict=True):
-        track.notes = [muspy.Note(*row) for row in rows.tolist()]
+    columns, counts = notes_by_track(score)
+    notes = map(muspy.Note, *(column.tolist() for column in columns))
+    for track, count in zip(music.tracks, counts, strict=True):
+        track.notes = list(islice(notes, count))
     return music
 
 

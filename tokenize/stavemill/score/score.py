@@ -100,7 +100,7 @@ class Score:
         columns = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in given))
         order = _note_order(columns[0], columns[4], columns[2], columns[1])
         notes: dict[str, Any] = {
-            name: column[order] for name, column in zip(_NOTE_COLUMNS, columns, strict=True)
+            name: column.take(order) for name, column in zip(_NOTE_COLUMNS, columns, strict=True)
         }
         return cls(resolution, tracks=tuple(tracks), **notes, **details)
 
@@ -145,9 +145,14 @@ class Score:
 
 def _note_order(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
     """The stable order of the notes by the first of `keys`, then by the next."""
-    try:
-        # Sorting one number a note takes a third of the time.
-        packed = np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys])
-    except ValueError:  # There are no notes, or their values are negative or too large to pack.
+    columns = (*keys, np.arange(len(keys[0])))
+    widths = [int(column.max(initial=0)).bit_length() for column in columns]
+    if sum(widths) > 63 or min(key.min(initial=0) for key in keys) < 0:
         return np.lexsort(keys[::-1])
-    return np.argsort(packed, kind="stable")
+    # Sorting one number a note, with its place in the lowest bits, is several times as fast.
+    packed = np.zeros(len(keys[0]), np.int64)
+    for column, width in zip(columns, widths, strict=True):
+        packed <<= width
+        packed |= column
+    packed.sort()
+    return packed & (2 ** widths[-1] - 1)

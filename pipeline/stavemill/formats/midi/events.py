@@ -1,4 +1,4 @@
-"""The events of a MIDI file's tracks, as columns in the order of play.
+"""The events of a MIDI file's tracks, as columns.
 
 Nearly every event is a delta time, perhaps a status, and two data bytes. Exactly three of those bytes are under
 128, so NumPy can take any number of such events apart at once. A regular expression passes over each run of
@@ -6,50 +6,47 @@ them, and Python rewrites the few others in the same form.
 """
 
 import re
+from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.formats.limits import check_limit
-from stavemill.formats.midi.chunks import (
-    CONTROL,
-    DEVICE_NAME,
-    END_OF_TRACK,
-    ESCAPE,
-    META,
-    NOTE_OFF,
-    NOTE_ON,
-    PITCH_BEND,
-    PORT,
-    PROGRAM_CHANGE,
-    SYSEX,
-)
+from stavemill.formats.midi import chunks
+from stavemill.formats.midi.chunks import END_OF_TRACK, META, NOTE_ON, PITCH_BEND, PROGRAM_CHANGE, SYSEX
 
 Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
 
 MAX_TICK = 2**31
 """Later events are put at this tick."""
 MAX_OTHER_EVENTS = 2_000_000
-INDEX_BITS = 25
-"""An event takes at least two bytes of a file that has at most 2**26."""
+MAX_PORTS = 256
+
+_QUANTITY = rb"[\x80-\xff]{0,3}+[\0-\x7f]"
 # Before Python 3.11.5, a possessive repeat ends in the wrong place unless its body is atomic.
-_USUAL_EVENTS = re.compile(rb"(?:(?>[\x80-\xff]{0,3}+[\0-\x7f][\x80-\xbf\xe0-\xef]?+[\0-\x7f][\0-\x7f]))*+")
-_NOTE_ON_STATUS = re.compile(rb"[\x90-\x9f][\0-\x7f]{2}")
-_QUANTITY = re.compile(rb"[\x80-\xff]{0,3}[\0-\x7f]")
-# Messages of the cable that have no place in a file, by the number of their data bytes.
-_CABLE_MESSAGES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
+_USUAL_EVENTS = rb"(?:(?>%s[\x80-\xbf\xe0-\xef]?+[\0-\x7f][\0-\x7f]))*+" % _QUANTITY
+# Each gives the usual events, then the delta time and the status of the next event, as far as they are there.
+_after_two_data_bytes = re.compile(rb"(%s)(%s|)([\x80-\xff]?)" % (_USUAL_EVENTS, _QUANTITY)).match
+_after_any_other = re.compile(rb"()(%s|)([\x80-\xff]?)" % _QUANTITY).match
+_length = re.compile(_QUANTITY).match
+_ANY_NOTE_ON = re.compile(rb"[\x90-\x9f][\0-\x7f]{2}")
 
-
-class Events(NamedTuple):
-    tick: Ints
-    track: Ints
-    channel: Ints
-    """16 times the port, plus the channel from 0. For a system-exclusive event, its port's first channel."""
-    kind: NDArray[np.uint8]
-    """The status without its channel, or `SYSEX`. A note-on with velocity 0 is a `NOTE_OFF`."""
-    first: NDArray[np.uint8]
-    second: NDArray[np.uint8]
+_KEPT_METAS = {
+    chunks.COPYRIGHT,
+    chunks.TRACK_NAME,
+    chunks.DEVICE_NAME,
+    chunks.PORT,
+    chunks.TEMPO,
+    chunks.METER,
+    chunks.KEY,
+}
+_NOTHING = b"\xfe\0\0"
+"""Stands for an event that is of no use, and keeps its delta time."""
+_CABLE_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
+"""Of the cable's own messages, which have no place in a file."""
 
 
 class MetaEvent(NamedTuple):
@@ -59,163 +56,164 @@ class MetaEvent(NamedTuple):
     body: bytes
 
 
-class Sequence(NamedTuple):
-    events: Events
-    """All but the meta events."""
+class Events(NamedTuple):
+    """By track, then in time."""
+
+    tick: Ints
+    track: NDArray[np.uint16]
+    channel: NDArray[np.uint16]
+    """16 times the port, plus the channel from 0. For a system-exclusive event, its port's first channel."""
+    kind: Bytes
+    """The status without its channel."""
+    first: Bytes
+    second: Bytes
+    is_strike: NDArray[np.bool_]
+    """A note-on with velocity 0 is a release."""
     sysex: dict[int, bytes]
-    """The data of each system-exclusive event, by its index in `events`."""
+    """The data of each system-exclusive event, by its index."""
     metas: list[MetaEvent]
-    """By track, then in time. Every track has one `END_OF_TRACK`."""
+    track_ends: Ints
 
 
-def read_sequence(tracks: list[bytes], warnings: set[str]) -> Sequence:
+def read_events(tracks: list[bytes], warnings: set[str]) -> Events:
     pieces: list[bytes] = []
     bodies: list[bytes] = []
     for data in tracks:
         _rewrite(data, pieces, bodies, warnings)
     delta, status, first, second = _take_apart(b"".join(pieces))
 
-    with_body = np.flatnonzero(status >= SYSEX)
-    is_meta = status[with_body] == META
-    meta_index = with_body[is_meta]
-    track_ends = meta_index[first[meta_index] == END_OF_TRACK]
-    lengths = np.diff(track_ends, prepend=-1)
-    track = np.repeat(np.arange(len(tracks)), lengths)
-    tick = delta.cumsum()
-    tick = np.minimum(tick - np.repeat(np.append(0, tick[track_ends])[:-1], lengths), MAX_TICK)
+    with_body = np.flatnonzero((status == SYSEX) | (status == META))
+    last_events = with_body[first[with_body] == END_OF_TRACK]
+    edges = np.append(0, last_events + 1)
+    track = np.repeat(np.arange(len(tracks), dtype=np.uint16), edges[1:] - edges[:-1])
+    # Each track's first delta takes back the length of the track before, so that one sum serves them all.
+    delta[edges[1:-1]] -= np.add.reduceat(delta, edges[:-1])[:-1]
+    tick = np.minimum(delta.cumsum(out=delta), MAX_TICK, out=delta)
 
-    body_at = dict(zip(with_body.tolist(), bodies, strict=True))
-    columns = (column[meta_index].tolist() for column in (track, tick, first))
-    metas = list(map(MetaEvent, *columns, map(body_at.__getitem__, meta_index.tolist())))
-    kind = status & np.uint8(0xF0)
-    kind[(kind == NOTE_ON) & (second == 0)] = NOTE_OFF
-    channel = 16 * _ports(metas, meta_index, track, kind) + (status & 0x0F)
-
-    order = _play_order(tick, track, kind, np.flatnonzero((kind != PITCH_BEND) & (status != META)))
-    events = Events(tick[order], track[order], channel[order], kind[order], first[order], second[order])
-    sysex = {index: body_at[order[index]] for index in np.flatnonzero(events.kind == SYSEX).tolist()}
-    return Sequence(events, sysex, metas)
+    sysex, metas, port_names = {}, [], defaultdict(list)
+    columns = (column[with_body].tolist() for column in (status, track, tick, first))
+    for index, body, its_status, number, its_tick, kind in zip(
+        with_body.tolist(), bodies, *columns, strict=True
+    ):
+        if its_status == SYSEX:
+            sysex[index] = body
+        elif kind in (chunks.PORT, chunks.DEVICE_NAME):
+            port_names[number, kind].append((index, body))
+        elif kind != END_OF_TRACK:
+            metas.append(MetaEvent(number, its_tick, kind, body))
+    kinds, channel = status & np.uint8(0xF0), (status & 0x0F).astype(np.uint16)
+    is_strike = (kinds == NOTE_ON) & (second > 0)
+    if any(name != b"\0" for names in port_names.values() for _, name in names):
+        channel += 16 * _ports(port_names, edges, is_strike)
+    return Events(tick, track, channel, kinds, first, second, is_strike, sysex, metas, tick[last_events])
 
 
 def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: set[str]) -> None:
     """Add the track's events to `pieces` with two data bytes each, and any longer data to `bodies`."""
-    at = running = 0
+    # Within a run of usual events `running` falls behind, but still says how many data bytes follow.
+    at, running, scan = 0, b"", _after_any_other
     last_delta = b"\0"
     try:
-        while at < len(track) and len(pieces) <= 2 * MAX_OTHER_EVENTS:
-            if running and not PROGRAM_CHANGE <= running < PITCH_BEND:
-                start, at = at, _USUAL_EVENTS.match(track, at).end()  # type: ignore[union-attr]
-                pieces.append(track[start:at])
-                if at == len(track):
-                    break
-            delta, status, at = _head(track, at, running)
-            if status < SYSEX:
-                running, size = status, 1 if PROGRAM_CHANGE <= status < PITCH_BEND else 2
-                # Many files in Lakh have data bytes over 127, which players clamp.
-                pieces.append(delta + bytes((status, min(track[at], 127), min(track[at + size - 1], 127))))
-                at += size
-            elif status == META:
-                kind = track[at] & 0x7F
+        for _ in range(MAX_OTHER_EVENTS):
+            found = scan(track, at)
+            assert found, "each part of the pattern may be empty"
+            usual, delta, written = found.groups()
+            pieces.append(usual)
+            at = found.end()
+            if not delta:
+                if written:
+                    raise ValueError("a delta time is cut short or too long")
+                break
+            status = (written or running)[0]
+            if status == META:
+                kind = track[at]
                 if kind == END_OF_TRACK:
                     last_delta = delta
-                    if _NOTE_ON_STATUS.search(track, at):
+                    if _ANY_NOTE_ON.search(track, at):
                         warnings.add("unplayed_midi_data")
                     break
                 body, at = _body(track, at + 1)
-                pieces.append(delta + bytes((META, kind, 0)))
-                bodies.append(body)
-            else:
-                if status in (SYSEX, ESCAPE):
-                    body, at = _body(track, at)
+                if kind in _KEPT_METAS:
+                    pieces.append(delta + bytes((META, kind, 0)))
+                    bodies.append(body)
                 else:
-                    warnings.add("illegal_midi_event")
-                    body, at = b"", at + _CABLE_MESSAGES.get(status, 0)
+                    pieces.append(delta + _NOTHING)
+            elif status < SYSEX:
+                running = written or running
+                size = 1 if PROGRAM_CHANGE <= status < PITCH_BEND else 2
+                scan = _after_two_data_bytes if size == 2 else _after_any_other
+                # Many files in Lakh have data bytes over 127, which players clamp.
+                pieces.append(delta + written + bytes((min(track[at], 127), min(track[at + size - 1], 127))))
+                at += size
+            elif status in (SYSEX, chunks.ESCAPE):
+                body, at = _body(track, at)
                 pieces.append(delta + bytes((SYSEX, 0, 0)))
                 bodies.append(body.removeprefix(b"\xf0"))
+            else:
+                warnings.add("illegal_midi_event")
+                pieces.append(delta + _NOTHING)
+                at += _CABLE_DATA_BYTES.get(status, 0)
     except (IndexError, ValueError):
         warnings.add("damaged_track")
-    # Each such event makes a piece, and so does the run before it.
-    check_limit(len(pieces) / 2, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
     pieces.append(last_delta + bytes((META, END_OF_TRACK, 0)))
     bodies.append(b"")
-
-
-def _head(track: bytes, at: int, running: int) -> tuple[bytes, int, int]:
-    """The bytes of an event's delta time, its status, and the position of its data."""
-    end = at + 1 if track[at] < 0x80 else _quantity_end(track, at)
-    if track[end] >= 0x80:
-        return track[at:end], track[end], end + 1
-    if not running:
-        raise ValueError("the first event has no status")
-    return track[at:end], running, end
-
-
-def _quantity_end(track: bytes, at: int) -> int:
-    if found := _QUANTITY.match(track, at):
-        return found.end()
-    raise ValueError("a number is cut short or too long")
+    # Each such event makes a piece, and so does the run before it.
+    check_limit(len(pieces) / 2, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
 
 
 def _body(track: bytes, at: int) -> tuple[bytes, int]:
     """The data that follows its length at `at`, and the position after it."""
     start, size = at + 1, track[at]
     if size >= 0x80:
-        start, size = _quantity_end(track, at), 0
-        for byte in track[at:start]:
+        if not (found := _length(track, at)):
+            raise ValueError("a length is cut short or too long")
+        start, size = found.end(), 0
+        for byte in found[0]:
             size = size << 7 | byte & 0x7F
     if start + size > len(track):
         raise ValueError("an event runs past the end of its track")
     return track[start : start + size], start + size
 
 
-def _take_apart(rewritten: bytes) -> tuple[Ints, NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
+def _take_apart(rewritten: bytes) -> tuple[Ints, Bytes, Bytes, Bytes]:
     """Each event's delta time, status and two data bytes."""
     data = np.frombuffer(rewritten, np.uint8)
-    delta_end, first, second = np.flatnonzero(data < 0x80).reshape(-1, 3).T
-    delta = data[delta_end].astype(np.int64)
-    longer = np.flatnonzero(data[delta_end - 1] >= 0x80)
+    low = np.flatnonzero(data < 0x80)
+    low_delta, first, second = data.take(low).reshape(-1, 3).T.copy()
+    delta, delta_end = low_delta.astype(np.int64), low[::3].copy()
+    longer = np.flatnonzero(data.take(delta_end - 1) >= 0x80)
     for place in (1, 2, 3):
-        delta[longer] |= (data[delta_end[longer] - place] & 0x7F).astype(np.int64) << 7 * place
-        longer = longer[data[delta_end[longer] - place - 1] >= 0x80]
+        if len(longer):
+            at = delta_end[longer] - place
+            delta[longer] |= (data[at] & 0x7F).astype(np.int64) << 7 * place
+            longer = longer[data[at - 1] >= 0x80]
 
     # An event without a status has that of the last channel message, even across a meta or exclusive event.
-    written = data[delta_end + 1]
-    sets_status = np.flatnonzero((written >= 0x80) & (written < SYSEX))
-    n_events = np.diff(sets_status, prepend=0, append=len(written))
-    running = np.repeat(np.append(np.uint8(0), written[sets_status]), n_events)
-    return delta, np.where(written >= SYSEX, written, running), data[first], data[second]
+    written = data[1:].take(delta_end)
+    last_set = np.arange(len(written), dtype=np.int32)
+    last_set[(written < 0x80) | (written >= SYSEX)] = 0
+    running = written.take(np.maximum.accumulate(last_set))
+    return delta, np.where(written < 0x80, running, written), first, second
 
 
-def _ports(metas: list[MetaEvent], meta_index: Ints, track: Ints, kind: NDArray[np.uint8]) -> Ints:
-    """Each event's port. A track names one by number or by device, and is on port 0 if it names none."""
-    numbered = {meta.track for meta in metas if meta.kind == PORT and meta.body}
-    numbers: dict[bytes, int] = {b"\0": 0}
-    port = np.zeros(len(track), np.int64)
-    changes: dict[int, list[tuple[int, int]]] = {}
-    for index, meta in zip(meta_index.tolist(), metas, strict=True):
-        if meta.body and meta.kind == (PORT if meta.track in numbered else DEVICE_NAME):
-            changes.setdefault(meta.track, []).append((index, numbers.setdefault(meta.body, len(numbers))))
-    check_limit(len(numbers), 256, "MIDI ports")
-    if len(numbers) == 1:
-        return port
-    edges = track.searchsorted(np.arange(track[-1] + 2)).tolist()
-    for number, named in changes.items():
-        starts, ports = zip(*named, strict=True)
-        start, stop = edges[number : number + 2]
-        port[start:stop] = np.repeat(ports, np.diff([start, *starts[1:], stop]))
-    # A set-up track that names no port means the one that the music is on.
-    is_strike = kind == NOTE_ON
-    is_placed = np.bincount(track[is_strike], minlength=len(edges)) > 0
-    is_placed[list(changes)] = True
-    if is_strike.any():
-        port[~is_placed[track]] = port[is_strike].min()
+def _ports(
+    names: dict[tuple[int, int], list[tuple[int, bytes]]], edges: Ints, is_strike: NDArray[np.bool_]
+) -> NDArray[np.uint16]:
+    """Each event's port, from the index and data of each track's `PORT` events, or else its `DEVICE_NAME`s."""
+    numbers = {b"\0": 0}
+    port = np.zeros(len(is_strike), np.uint16)
+    set_up_tracks = []
+    for track, (start, stop) in enumerate(pairwise(edges.tolist())):
+        if named := names.get((track, chunks.PORT)) or names.get((track, chunks.DEVICE_NAME)):
+            # The first holds from the track's start.
+            spans = pairwise([start, *(index for index, _ in named[1:]), stop])
+            for (since, until), (_, name) in zip(spans, named, strict=True):
+                check_limit(numbers.setdefault(name, len(numbers)) + 1, MAX_PORTS, "MIDI ports")
+                port[since:until] = numbers[name]
+        elif not is_strike[start:stop].any():
+            set_up_tracks.append(slice(start, stop))
+    # A track with no notes that names no port means the one that the music is on.
+    first_port = port.min(where=is_strike, initial=MAX_PORTS - 1)
+    for events in set_up_tracks:
+        port[events] = first_port
     return port
-
-
-def _play_order(tick: Ints, track: Ints, kind: NDArray[np.uint8], wanted: Ints) -> Ints:
-    """`wanted` by tick, then by track. At one tick, the tracks that change a setting go before the others."""
-    tick, track = tick[wanted], track[wanted]
-    moment = np.append(0, (tick[1:] != tick[:-1]) | (track[1:] != track[:-1])).cumsum()[: len(wanted)]
-    turn = np.ones(len(wanted), np.int64)
-    turn[moment[kind[wanted] >= CONTROL]] = 0
-    return np.sort((2 * tick + turn[moment]) << INDEX_BITS | wanted) & (2**INDEX_BITS - 1)

@@ -1,5 +1,9 @@
-"""Pair each key's strikes with its releases, and give each note the sound that its channel had."""
+"""Pair each key's strikes with its releases, and give each note the sound that its channel had.
 
+Several numbers are packed into one wherever that lets one sort or search stand for a loop over channels or keys.
+"""
+
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +11,16 @@ from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_NOTES, check_limit
 from stavemill.formats.midi.chunks import NOTE_ON
-from stavemill.formats.midi.events import INDEX_BITS, Events, Ints
-from stavemill.formats.midi.synthesiser import History
+from stavemill.formats.midi.events import Events, Ints
+from stavemill.formats.midi.synthesiser import History, Setting
 
 NEVER = 2**62
 LONG_NOTE_QUARTERS = 4
 _KEY_BITS = 19
 """A key is a pitch on one of the 16 channels of 256 ports."""
-_INDEX_MASK = 2**INDEX_BITS - 1
+_INDEX_BITS = 25
+"""An event takes at least two bytes of a file that has at most 2**26."""
+_TICK_BITS = 33
 
 
 class Notes(NamedTuple):
@@ -28,60 +34,83 @@ class Notes(NamedTuple):
     sound: Ints
 
 
-def play_notes(events: Events, history: History, resolution: int, warnings: set[str]) -> Notes:
-    """The notes, by track, channel and key."""
-    start, stop = _pair(events, resolution, warnings)
-    channel = events.channel[start]
-    if history.silences:
-        silenced_channel, silence = np.array(history.silences).T
-        silence = _next(silenced_channel, silence, channel, _end_of_tick(events, start))
-        stop = np.minimum(stop, silence)
-    is_ended = stop < NEVER
-    ender = np.where(is_ended, stop, 0)
-    if (is_ended & (events.kind[ender] == NOTE_ON)).any():
-        warnings.add("lost_note_off")
+class _Strokes(NamedTuple):
+    """The strikes of keys and their releases, by track, channel and pitch, then in time."""
 
-    settings = np.array(sorted(history.settings, key=lambda setting: setting[0]), np.int64).reshape(-1, 4)
-    setting_channel, setting_index, sound, semitones = settings.T
-    in_force = (setting_channel << INDEX_BITS | setting_index).searchsorted(
-        channel << INDEX_BITS | start, "right"
-    ) - 1
+    event: Ints
+    group: Ints
+    """The track and the key."""
+    is_strike: NDArray[np.bool_]
+
+
+def _sort_strokes(events: Events) -> _Strokes:
+    keyed = np.flatnonzero(events.kind <= NOTE_ON)
+    group = (events.track.astype(np.int32) << 12 | events.channel) << 7 | events.first
+    packed = group.take(keyed).astype(np.int64) << _INDEX_BITS | keyed
+    packed.sort()
+    index = packed & (2**_INDEX_BITS - 1)
+    return _Strokes(index, packed >> _INDEX_BITS, events.is_strike.take(index))
+
+
+def play_notes(events: Events, history: History, resolution: int, warnings: set[str]) -> Notes:
+    """The notes, by track, channel and pitch.
+
+    Those of one key that overlap end in the order in which they began. One that has no release of its own ends
+    when any track next strikes or releases its key.
+    """
+    strokes = _sort_strokes(events)
+    strikes = np.flatnonzero(strokes.is_strike)
+    check_limit(len(strikes), MAX_NOTES, "notes")
+    tick, group, start = (
+        events.tick.take(strokes.event),
+        strokes.group.take(strikes),
+        strokes.event.take(strikes),
+    )
+    onset, key = tick.take(strikes), group & (2**_KEY_BITS - 1)
+    channel = key >> 7
+
+    end = _own_ends(strokes, tick)
+    is_shifted = _are_shifted(group, onset, end, resolution)
+    end[is_shifted] = NEVER
+    open_notes = np.flatnonzero(end == NEVER)
+    if history.silences:
+        end = np.minimum(end, _next_tick(*np.array(history.silences).T, channel, onset))
+    if len(open_notes):
+        next_strike = _next_tick(key, onset, key[open_notes], onset[open_notes])
+        is_release = ~strokes.is_strike
+        release_key = strokes.group[is_release] & (2**_KEY_BITS - 1)
+        next_release = _next_tick(release_key, tick[is_release], key[open_notes], onset[open_notes])
+        released = np.minimum(end[open_notes], next_release)
+        if is_shifted.any() or (next_strike < released).any():
+            warnings.add("lost_note_off")
+        end[open_notes] = np.minimum(released, next_strike)
+
+    track = group >> _KEY_BITS
+    sound, semitones = _settings_of(history.settings, channel, onset, track, start)
     return Notes(
-        onset=events.tick[start],
-        end=np.where(is_ended, events.tick[ender], NEVER),
-        pitch=events.first[start] + semitones[in_force],
-        velocity=events.second[start].astype(np.int64),
-        track=events.track[start],
-        channel=channel,
-        sound=sound[in_force],
+        onset, end, (key & 127) + semitones, events.second.take(start).astype(np.int64), track, channel, sound
     )
 
 
-def _pair(events: Events, resolution: int, warnings: set[str]) -> tuple[Ints, Ints]:
-    """The index of each strike, and of the strike or release that ends it.
+def _own_ends(strokes: _Strokes, tick: Ints) -> Ints:
+    """The tick of each strike's release in its own track, or `NEVER`.
 
-    Notes of one key that overlap end in the order in which they began. One that has no release of its own ends
-    when any track next strikes or releases its key.
+    Strikes and releases are matched as opening and closing brackets. That leaves out a strike whose release was
+    lost, and a release with nothing to end. Of the rest, the nth strike goes with the nth release.
     """
-    keyed = np.flatnonzero(events.kind <= NOTE_ON)
-    key = events.channel << 7 | events.first
-    packed = np.sort((events.track[keyed] << _KEY_BITS | key[keyed]) << INDEX_BITS | keyed)
-    group, index = packed >> INDEX_BITS, packed & _INDEX_MASK
-    strikes = events.kind[index] == NOTE_ON
-    check_limit(int(np.count_nonzero(strikes)), MAX_NOTES, "notes")
-    if strikes[::2].all() and not strikes[1::2].any() and np.array_equal(group[::2], group[1::2]):
-        return index[::2], index[1::2]
-
-    has_partner = _have_partners(group, strikes)
-    start, stop = index[strikes & has_partner], index[~strikes & has_partner]
-    is_shifted = _are_shifted(group[strikes & has_partner], events.tick[start], events.tick[stop], resolution)
-    if is_shifted.any():
-        warnings.add("lost_note_off")
-    start, stop = index[strikes], np.full(np.count_nonzero(strikes), NEVER)
-    stop[has_partner[strikes]] = np.where(is_shifted, NEVER, index[~strikes & has_partner])
-    if (is_open := stop == NEVER).any():
-        stop[is_open] = _next(key[keyed], keyed, key[start[is_open]], _end_of_tick(events, start[is_open]))
-    return start, stop
+    step = np.where(strokes.is_strike, 1, -1)
+    depth = step.cumsum()
+    is_last_of_group = strokes.group != np.append(strokes.group[1:], -1)
+    if depth.min(initial=0) == 0 and not depth[is_last_of_group].any():
+        return tick.take(np.flatnonzero(~strokes.is_strike))
+    # Setting each group far below the one before, or above it, restarts a running minimum there.
+    apart = strokes.group << _INDEX_BITS + 1
+    before, after = depth - step - apart, depth + apart
+    was_opened = np.minimum.accumulate(before) < before
+    gets_closed = np.minimum.accumulate(after[::-1])[::-1] < after
+    end = np.full(np.count_nonzero(strokes.is_strike), NEVER)
+    end[gets_closed[strokes.is_strike]] = tick[was_opened & ~strokes.is_strike]
+    return end
 
 
 def _are_shifted(group: Ints, onset: Ints, end: Ints, resolution: int) -> NDArray[np.bool_]:
@@ -90,42 +119,43 @@ def _are_shifted(group: Ints, onset: Ints, end: Ints, resolution: int) -> NDArra
     They form a chain in which each overlaps the next, as legato notes may. It gives itself away by a long note
     that goes on well after its key is struck again. A short chain needs one that is twice as long.
     """
-    overlap = np.where(group[1:] == group[:-1], end[:-1] - onset[1:], 0)
-    quarters = (end[:-1] - onset[:-1]) / resolution
-    suspects = np.flatnonzero(
-        (quarters > LONG_NOTE_QUARTERS) & (overlap > resolution // 8) & (onset[1:] > onset[:-1])
+    links = np.flatnonzero((group[1:] == group[:-1]) & (end[:-1] > onset[1:]) & (end[:-1] < NEVER))
+    quarters, overlap = (end[links] - onset[links]) / resolution, end[links] - onset[links + 1]
+    is_suspect = (
+        (quarters > LONG_NOTE_QUARTERS) & (overlap > resolution // 8) & (onset[links + 1] > onset[links])
     )
-    if not len(suspects):
-        return np.zeros(len(group), np.bool_)
-    chain = np.append(0, np.cumsum(overlap <= 0))
-    n_notes = np.bincount(chain)[chain[suspects]]
-    is_proof = np.where(quarters[suspects] > 2 * LONG_NOTE_QUARTERS, n_notes > 2, n_notes > 5)
-    return np.isin(chain, chain[suspects[is_proof]])
+    is_shifted = np.zeros(len(group), np.bool_)
+    if is_suspect.any():
+        chain = np.cumsum(np.diff(links, prepend=-2) > 1)
+        n_notes = np.bincount(chain)[chain] + 1
+        is_proof = is_suspect & np.where(quarters > 2 * LONG_NOTE_QUARTERS, n_notes > 2, n_notes > 5)
+        shifted = links[np.isin(chain, chain[is_proof])]
+        is_shifted[shifted] = is_shifted[shifted + 1] = True
+    return is_shifted
 
 
-def _have_partners(group: Ints, strikes: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Which strikes and releases of each rising `group` match, taken as opening and closing brackets.
-
-    Those that are left are a strike whose release was lost, and a release with nothing to end. Without them,
-    the nth strike goes with the nth release.
-    """
-    step = np.where(strikes, 1, -1)
-    depth = step.cumsum()
-    # Setting each group far below the one before, or above it, restarts a running minimum there.
-    apart = group << INDEX_BITS + 1
-    before, after = depth - step - apart, depth + apart
-    was_shallower = np.minimum.accumulate(before) < before
-    gets_shallower = np.minimum.accumulate(after[::-1])[::-1] < after
-    return np.where(strikes, gets_shallower, was_shallower)
+def _next_tick(group: Ints, tick: Ints, in_group: Ints, after: Ints) -> Ints:
+    """For each of `in_group`, the first of that group's ticks that is later than `after`, or `NEVER`."""
+    packed = np.append(np.sort(group << _TICK_BITS | tick), NEVER)
+    found = packed.take(packed.searchsorted(in_group << _TICK_BITS | after, "right"))
+    return np.where(found >> _TICK_BITS == in_group, found & (2**_TICK_BITS - 1), NEVER)
 
 
-def _end_of_tick(events: Events, index: Ints) -> Ints:
-    """The last event at the tick of each. What else happens at a note's own tick does not end it."""
-    return events.tick.searchsorted(events.tick[index], "right") - 1
-
-
-def _next(group: Ints, index: Ints, in_group: Ints, after: Ints) -> Ints:
-    """Among the events `index`, the first of each group `in_group` that follows `after`, or `NEVER`."""
-    packed = np.append(np.sort(group << INDEX_BITS | index), NEVER)
-    found = packed[packed[:-1].searchsorted(in_group << INDEX_BITS | after, "right")]
-    return np.where(found >> INDEX_BITS == in_group, found & _INDEX_MASK, NEVER)
+def _settings_of(
+    settings: list[Setting], channel: Ints, onset: Ints, track: Ints, index: Ints
+) -> tuple[Ints, Ints]:
+    """Each note's sound and tuning. All changes at its tick count, unless its own track makes one of them."""
+    table = np.array(sorted(settings, key=itemgetter(0)), np.int64).reshape(-1, 6)
+    of_channel, tick, by_track, at_index, sound, semitones = table.T.copy()
+    moment = (of_channel << _TICK_BITS) + tick
+    own_moment = channel << _TICK_BITS | onset
+    in_force = moment.searchsorted(own_moment, "right") - 1
+    tied = np.flatnonzero(moment.take(in_force) == own_moment)
+    if len(tied):
+        # The file's own order then decides, in which the changes of a note's track stand on either side of it.
+        in_order = moment.searchsorted(moment) << _INDEX_BITS | at_index
+        after = in_order.searchsorted(moment.searchsorted(own_moment[tied]) << _INDEX_BITS | index[tied])
+        around = np.stack([after - 1, np.minimum(after, in_force[tied])])
+        is_own = ((by_track[around] == track[tied]) & (tick[around] == onset[tied])).any(axis=0)
+        in_force[tied[is_own]] = after[is_own] - 1
+    return sound.take(in_force), semitones.take(in_force)

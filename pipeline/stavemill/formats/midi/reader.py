@@ -9,7 +9,7 @@ from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_bar_count, check_limit
 from stavemill.formats.midi import chunks
 from stavemill.formats.midi.beat import follows_beat
-from stavemill.formats.midi.events import MAX_TICK, Ints, MetaEvent, read_sequence
+from stavemill.formats.midi.events import MAX_TICK, Ints, MetaEvent, read_events
 from stavemill.formats.midi.notes import NEVER, Notes, play_notes
 from stavemill.formats.midi.signatures import read_signatures, without_pickup
 from stavemill.formats.midi.synthesiser import History, follow
@@ -42,10 +42,11 @@ def _score(data: bytes) -> Score:
         detail = "MIDI format 2 holds separate pieces in one file. Save each of them as format 0 or 1."
         raise ScoreError("unsupported_format", detail)
     resolution, scale = _time_base(midi.division, warnings)
-    sequence = read_sequence(midi.tracks, warnings)
-    metas = sequence.metas
-    history = follow(sequence, warnings)
-    notes = _mended(play_notes(sequence.events, history, resolution, warnings), metas, resolution, warnings)
+    events = read_events(midi.tracks, warnings)
+    history = follow(events, warnings)
+    notes = _mended(
+        play_notes(events, history, resolution, warnings), events.track_ends, resolution, warnings
+    )
     end_tick = int(notes.end.max(initial=0))
     if end_tick >= MAX_TICK:
         raise chunks.damaged("its notes lie at absurd times")
@@ -53,7 +54,7 @@ def _score(data: bytes) -> Score:
         raise chunks.damaged("a track breaks off before any note")
     check_limit(end_tick * scale / resolution, MAX_QUARTERS, "quarter notes")
 
-    meters, keys, tempos = read_signatures(metas, end_tick, warnings)
+    meters, keys, tempos = read_signatures(events.metas, end_tick, warnings)
     if "smpte_time" in warnings:
         meters, tempos = [], _DEFAULT_TEMPOS
     own_meters = [] if meters == _DEFAULT_METERS else meters
@@ -62,10 +63,11 @@ def _score(data: bytes) -> Score:
     if is_performance:
         meters, tempos = own_meters, own_tempos
     check_bar_count(meters, end_tick * scale, resolution)
-    names, copyright = _texts(metas)
+    names, copyright = _texts(events.metas)
     tracks, track, on_channel = _parts(notes, names, by_channel=len(midi.tracks) == 1)
     # The first track's name is that of the piece, unless it is one instrument among several.
     names_piece = midi.format == 0 or 0 not in notes.track
+    file_end = min(int(events.track_ends.max(initial=0)), end_tick + _LONGEST_TAIL_QUARTERS * resolution)
     return Score.from_notes(
         resolution,
         notes.onset * scale,
@@ -81,7 +83,7 @@ def _score(data: bytes) -> Score:
         title=(names.get(0) or None) if names_piece else None,
         copyright=copyright or None,
         warnings=tuple(sorted(warnings)),
-        pedals=_pedals(history, on_channel, end_tick + _LONGEST_TAIL_QUARTERS * resolution, metas, scale),
+        pedals=_pedals(history, on_channel, file_end, scale),
         is_performance=is_performance,
     )
 
@@ -99,16 +101,12 @@ def _time_base(division: int, warnings: set[str]) -> tuple[int, int]:
     return division, scale
 
 
-def _track_ends(metas: list[MetaEvent]) -> Ints:
-    return np.array([meta.tick for meta in metas if meta.kind == chunks.END_OF_TRACK], np.int64)
-
-
-def _mended(notes: Notes, metas: list[MetaEvent], resolution: int, warnings: set[str]) -> Notes:
+def _mended(notes: Notes, track_ends: Ints, resolution: int, warnings: set[str]) -> Notes:
     """The notes, each with an end after its onset and a pitch that MIDI has."""
     if NEVER in notes.end:
         warnings.add("unended_note")
         latest = np.where(notes.end == NEVER, notes.onset, notes.end).max()
-        ends = np.minimum(_track_ends(metas), latest + _LONGEST_TAIL_QUARTERS * resolution)
+        ends = np.minimum(track_ends, latest + _LONGEST_TAIL_QUARTERS * resolution)
         last = np.where(ends[notes.track] > notes.onset, ends[notes.track], ends.max())
         notes = notes._replace(end=np.where(notes.end == NEVER, last, notes.end))
     if (notes.end == notes.onset).any():
@@ -143,12 +141,11 @@ def _parts(
     A file with one track keeps its parts apart by channel. Otherwise a track's channels are one part.
     """
     packed = (notes.track << 16 | notes.channel) << 8 | notes.sound
-    run_starts = np.flatnonzero(np.diff(packed, prepend=-1))
-    sources = np.unique(packed[run_starts])
+    sources = sorted({*packed[:1].tolist(), *packed[1:][packed[1:] != packed[:-1]].tolist()})
     index_of: dict[tuple[int, int], int] = {}
     on_channel = defaultdict(set)
     indices = []
-    for source in sources.tolist():
+    for source in sources:
         midi_track, channel, sound = source >> 24, source >> 8 & 0xFFFF, source & 0xFF
         indices.append(index_of.setdefault((channel if by_channel else midi_track, sound), len(index_of)))
         on_channel[channel].add(indices[-1])
@@ -158,19 +155,16 @@ def _parts(
     tracks = [
         Track(0 if sound == DRUMS else sound, sound == DRUMS, names.get(part, "")) for part, sound in index_of
     ]
-    return tracks, np.array(indices, np.int64)[sources.searchsorted(packed)], on_channel
+    return tracks, np.array(indices, np.int64).take(np.searchsorted(sources, packed)), on_channel
 
 
 def _pedals(
-    history: History, on_channel: dict[int, set[int]], latest: int, metas: list[MetaEvent], scale: int
+    history: History, on_channel: dict[int, set[int]], file_end: int, scale: int
 ) -> tuple[Pedal, ...]:
     """A channel's pedal is that of every track on it. The end of the file lifts it."""
-    if not history.presses:
-        return ()
     check_limit(
         sum(len(on_channel[press[0]]) for press in history.presses), MAX_NOTES, "presses of the pedal"
     )
-    file_end = min(int(_track_ends(metas).max()), latest)
     return join_pedals(
         Pedal(track, down * scale, (file_end if up is None else min(up, file_end)) * scale)
         for channel, down, up in history.presses

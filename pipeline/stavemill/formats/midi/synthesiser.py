@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, NOTE_ON, PROGRAM_CHANGE, SUSTAIN, SYSEX
-from stavemill.formats.midi.events import Sequence
+from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, PROGRAM_CHANGE, SUSTAIN, SYSEX
+from stavemill.formats.midi.events import MAX_TICK, Events, Ints
 from stavemill.score import DRUMS
 
 _BANK, _DATA_ENTRY, _INCREMENT, _DECREMENT = 0, 6, 96, 97
@@ -15,10 +14,8 @@ _NRPN_LOW, _NRPN_HIGH, _RPN_LOW, _RPN_HIGH = 98, 99, 100, 101
 _ALL_SOUND_OFF, _RESET_CONTROLLERS = 120, 121
 _ENDS_NOTES = (_ALL_SOUND_OFF, *range(123, 128))
 """All Notes Off is 123, and each change of mode after it implies it."""
-_IS_FOLLOWED = np.isin(
-    np.arange(256),
-    (_BANK, _DATA_ENTRY, SUSTAIN, *range(_INCREMENT, _RPN_HIGH + 1), _RESET_CONTROLLERS, *_ENDS_NOTES),
-)
+_IS_FOLLOWED = np.isin(np.arange(128), (_BANK, SUSTAIN, _RESET_CONTROLLERS, *_ENDS_NOTES))
+_IS_OF_PARAMETER = np.isin(np.arange(128), (_DATA_ENTRY, *range(_INCREMENT, _RPN_HIGH + 1)))
 _COARSE_TUNING, _NO_PARAMETER = (0, 2), (127, 127)
 _IN_TUNE = 64
 _GM2_BANKS = {120: True, 121: False}
@@ -47,22 +44,17 @@ _GS_SETTINGS = {0x00: "bank", 0x01: "program", 0x15: "drums", 0x16: "key shift"}
 _XG_SETTINGS = {0x01: "bank", 0x03: "program", 0x07: "drums", 0x08: "key shift"}
 
 
-class Setting(NamedTuple):
-    """How a channel's notes sound, from one event on."""
-
-    channel: int
-    first_index: int
-    sound: int
-    semitones: int
+Setting = tuple[int, int, int, int, int, int]
+"""A channel; the tick, track and index of an event; and the sound and semitones of tuning that hold from it on."""
 
 
 @dataclass
 class History:
-    """What happened to the channels. Indices are those of the sequence's events."""
+    """What happened to the channels."""
 
     settings: list[Setting] = field(default_factory=list)
     silences: list[tuple[int, int]] = field(default_factory=list)
-    """The channel and index of each event that ends all of a channel's notes."""
+    """The channel and tick of each event that ends all of a channel's notes."""
     presses: list[tuple[int, int, int | None]] = field(default_factory=list)
     """The channel of each press of the sustain pedal, and the ticks at which it goes down and, if ever, up."""
 
@@ -82,25 +74,24 @@ class _Channel:
     pedal_tick: int | None = None
 
 
-def follow(sequence: Sequence, warnings: set[str]) -> History:
+def follow(events: Events, warnings: set[str]) -> History:
     """Send a synthesiser everything but the notes, and record what it does to the channels that have some."""
-    events, history = sequence.events, History()
-    strikes = np.flatnonzero(events.kind == NOTE_ON)
-    channels = np.flatnonzero(np.bincount(events.channel[strikes])).tolist()
+    history = History()
+    strikes = np.flatnonzero(events.is_strike)
+    channels = np.flatnonzero(np.bincount(events.channel.take(strikes))).tolist()
+    first_onset = int(events.tick.take(strikes).min(initial=MAX_TICK))
     ports = {
-        port: _Port(
-            [number for number in channels if number // 16 == port], int(strikes[0]), history, warnings
-        )
+        port: _Port([number for number in channels if number // 16 == port], first_onset, history, warnings)
         for port in {number // 16 for number in channels}
     }
-    is_control = (events.kind == CONTROL) & _IS_FOLLOWED.take(events.first)
-    indices = np.flatnonzero(is_control | (events.kind == PROGRAM_CHANGE) | (events.kind == SYSEX))
-    rows = zip(indices.tolist(), *(column[indices].tolist() for column in events), strict=True)
+    indices = _messages(events)
+    columns = (events.tick, events.track, events.channel, events.kind, events.first, events.second)
+    rows = zip(indices.tolist(), *(column[indices].tolist() for column in columns), strict=True)
     for index, tick, track, number, kind, first, second in rows:
         if port := ports.get(number // 16):
             port.index, port.tick, port.track = index, tick, track
             if kind == SYSEX:
-                port.exclusive(sequence.sysex[index])
+                port.exclusive(events.sysex[index])
             elif number in port.channels and kind == CONTROL:
                 port.control(number, first, second)
             elif number in port.channels:
@@ -112,13 +103,25 @@ def follow(sequence: Sequence, warnings: set[str]) -> History:
     return history
 
 
+def _messages(events: Events) -> Ints:
+    """The indices of the events that may matter, by tick and then by track."""
+    controls = np.flatnonzero(events.kind == CONTROL)
+    controller = events.first.take(controls)
+    # Many files set other parameters by the hundred, and few set this one.
+    tunes = _COARSE_TUNING[1] in events.second.take(controls[controller == _RPN_LOW])
+    followed = controls[(_IS_FOLLOWED | _IS_OF_PARAMETER if tunes else _IS_FOLLOWED).take(controller)]
+    programs = np.flatnonzero(events.kind == PROGRAM_CHANGE)
+    indices = np.concatenate([followed, programs, np.fromiter(events.sysex, np.int64)])
+    return indices[np.lexsort((indices, events.tick[indices]))]
+
+
 class _Port:
     """One synthesiser. `index`, `tick` and `track` are those of the event that it is handling."""
 
-    def __init__(self, numbers: list[int], first_strike: int, history: History, warnings: set[str]) -> None:
+    def __init__(self, numbers: list[int], first_onset: int, history: History, warnings: set[str]) -> None:
         self.first_channel = numbers[0] - numbers[0] % 16
-        self.first_strike, self.history, self.warnings = first_strike, history, warnings
-        self.index = self.tick = self.track = self.master_tuning = 0
+        self.first_onset, self.history, self.warnings = first_onset, history, warnings
+        self.index, self.tick, self.track, self.master_tuning = 0, -1, -1, 0
         self.standard: str | None = None
         self.channels = {number: _Channel(is_drum=number % 16 == DRUM_CHANNEL) for number in numbers}
         for number in numbers:
@@ -130,23 +133,22 @@ class _Port:
             self.silence(number)
             self.lift_pedal(number)
             channel = self.channels[number] = _Channel(is_drum=number % 16 == DRUM_CHANNEL)
-            if self.index < self.first_strike and before.program and before.program_track != self.track:
+            if self.tick <= self.first_onset and before.program and before.program_track != self.track:
                 # Sequencers save each track's program at tick 0, though they send it after the reset.
                 self.warnings.add("reset_after_programs")
                 channel.program, channel.program_track = before.program, before.program_track
             self.record(number)
 
     def silence(self, number: int) -> None:
-        if self.index > self.first_strike:
-            self.history.silences.append((number, self.index))
+        if self.tick > self.first_onset:
+            self.history.silences.append((number, self.tick))
 
     def record(self, number: int) -> None:
         channel = self.channels[number]
+        sound, semitones = channel.program, self.master_tuning + channel.tuning + channel.key_shift
         if channel.is_drum:  # A drum's key is its name, which no tuning changes.
-            self.history.settings.append(Setting(number, self.index, DRUMS, 0))
-        else:
-            semitones = self.master_tuning + channel.tuning + channel.key_shift
-            self.history.settings.append(Setting(number, self.index, channel.program, semitones))
+            sound, semitones = DRUMS, 0
+        self.history.settings.append((number, self.tick, self.track, self.index, sound, semitones))
 
     def lift_pedal(self, number: int) -> None:
         channel = self.channels[number]
