@@ -15,6 +15,7 @@ from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset, shares_work
 from stavemill.dataset.layout import SPLITS
 from stavemill.dataset.works import fingerprint
+from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH
 from tests.pipeline.building.corpora import by_path, quick_build, tune
 
 
@@ -46,7 +47,7 @@ def test_fingerprints_are_in_the_order_of_the_songs(reference):
 def test_an_empty_split(shared_scores, out):
     quick_build(shared_scores / "part0/tune000.mid", out)
     dataset = open_dataset(out)
-    assert (len(dataset.songs("test")), dataset.fingerprints("test").shape) == (0, (0, 512))
+    assert (len(dataset.songs("test")), dataset.fingerprints("test").shape) == (0, (0, FINGERPRINT_WIDTH))
 
 
 def test_a_bare_copy_opens_with_numpy_and_pyarrow_alone(copied):

@@ -5,6 +5,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +81,12 @@ def test_withheld_songs_are_counted_as_left_out(data, release, tmp_path):
     assert stats(tmp_path / "open").left_out.rows() == [("excluded", "withheld", 25)]
     assert query("SELECT count(*) FROM songs JOIN tokens USING (sha256)", tmp_path / "open").item() == 16
     assert opened.manifest_sha256 != open_dataset(release).manifest_sha256
+
+
+@pytest.mark.parametrize("pattern", ["shards/*", "subsets/songs-*", "dataset.json"])
+def test_a_pruned_cache_is_unpacked_again(data, release, pattern):
+    next(Path(open_dataset(release).folder.root).glob(pattern)).unlink()
+    assert_same_songs(open_dataset(release), open_dataset(data))
 
 
 def test_a_release_of_version_1():

@@ -44,7 +44,7 @@ class Unpacked(NamedTuple):
 
 
 def unpack(release: Folder, subset: str | None) -> Unpacked:
-    """Unpack a subset, by default the widest. After the first time this reads only `release.json`."""
+    """Unpack a subset, by default the widest. After the first time, only its `release.json` is read."""
     files = {entry["path"]: entry for entry in recorded_files(release)}
     published = [name for name in layout.SUBSETS if released_manifest(name) in files]
     subset = subset or next(iter(published), layout.SUBSETS[0])
@@ -59,9 +59,21 @@ def unpack(release: Folder, subset: str | None) -> Unpacked:
         )
     sha256 = hashlib.sha256("".join(entry["sha256"] for entry in (files[name], *data)).encode()).hexdigest()
     folder = Folder(user_cache() / "releases" / f"{sha256}-{layout.FORMAT_VERSION}")
-    if not folder.exists(layout.MARKER):
+    if not _is_unpacked(folder, subset):
         _write_dataset(release, files[name], data, folder)
     return Unpacked(release, folder, sha256, {entry["path"]: entry["sha256"] for entry in data})
+
+
+def _is_unpacked(folder: Folder, subset: str) -> bool:
+    """Caches get pruned and damaged. The shards are large, and are hashed when they are read."""
+    try:
+        catalog, name = layout.read_marker(folder)["catalog"], layout.manifest_path(subset)
+        manifest = parse_manifest(folder.read(name), name)
+        tables = catalog, manifest["songs"], manifest["fingerprints"]
+        has_shards = all(folder.exists(shard["path"]) for shard in manifest["shards"])
+        return has_shards and all(layout.is_whole(folder, table["path"]) for table in tables)
+    except (FileNotFoundError, StavemillError):
+        return False
 
 
 def _write_dataset(release: Folder, manifest_file: FileEntry, data: Sequence[FileEntry], out: Folder) -> None:

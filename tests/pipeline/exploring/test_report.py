@@ -120,12 +120,18 @@ def band_page(tmp_path_factory):
     for number in range(30):
         (folder / f"{number}.mid").write_bytes(to_midi(replace(tune(number), tracks=(Track(4 * number),))))
     rows = "".join(
-        f"{number}.mid,{'a very long name for a genre ' * (number % 2)}x\n" for number in range(30)
+        f"{number}.mid,{'a very long name for a genre ' * (number % 2)}x,take{number}\n"
+        for number in range(30)
     )
-    (folder / "metadata.csv").write_text(f"path,genres\n{rows}")
+    (folder / "metadata.csv").write_text(f"path,genres,take\n{rows}")
     (folder / f"{'long' * 40}.xml").write_text("<score-partwise>")
     build_in_process(folder, folder / "dataset")
     return report(folder / "report.html", folder / "dataset", n_samples=2), stats(folder / "dataset")
+
+
+def test_an_own_column_of_ids_gets_no_chart(band_page):
+    panel = parsed(band_page[0]).find("h3", string="take").parent
+    assert "30 values, such as take0" in panel.text and not panel.table
 
 
 @needs_browser

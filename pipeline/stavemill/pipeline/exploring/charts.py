@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 _NOTHING = '<p class="note">None.</p>'
-_MOST_COUNTS = 200
-"""More than there are instruments."""
 
 
 def text(value: object) -> str:
@@ -31,8 +29,8 @@ def tiles(values: Mapping[str, object]) -> str:
     return f'<dl class="tiles">{items}</dl>'
 
 
-def bars(counts: Sequence[Sequence], most: int = 20) -> str:
-    """A horizontal bar for each of the first (label, count) pairs, and then the rest in running text."""
+def bars(counts: Sequence[Sequence], most: int = 20, most_in_all: int = 200) -> str:
+    """A bar for each of the first (label, count) pairs, and then more in running text. The default holds every instrument."""
     if not counts:
         return _NOTHING
     longest = max(max(count for _, count in counts), 1)
@@ -41,9 +39,9 @@ def bars(counts: Sequence[Sequence], most: int = 20) -> str:
         f'<td><div style="width:{100 * count / longest:.1f}%"></div></td></tr>'
         for label, count in counts[:most]
     )
-    rest = [f"{text(label)}&nbsp;<b>{text(count)}</b>" for label, count in counts[most:_MOST_COUNTS]]
-    if len(counts) > _MOST_COUNTS:
-        rest.append(f"and {len(counts) - _MOST_COUNTS:,} more")
+    rest = [f"{text(label)}&nbsp;<b>{text(count)}</b>" for label, count in counts[most:most_in_all]]
+    if len(counts) > most_in_all:
+        rest.append(f"and {len(counts) - most_in_all:,} more")
     note = f'<p class="note rest">{" · ".join(rest)}</p>' if rest else ""
     return f'<table class="bars">{rows}</table>{note}'
 

@@ -1,5 +1,6 @@
 """One self-contained HTML page about a subset."""
 
+import math
 import os
 from importlib.resources import files
 from pathlib import Path
@@ -147,10 +148,15 @@ def _genres_and_instruments(counted: Stats, songs: pl.DataFrame, left_out: pl.Da
 
 
 def _own_columns(counted: Stats) -> str:
-    panels = [
-        panel(name, bars(values.rows(), _EXAMPLES), "Songs with each value.")
-        for name, values in counted.own_columns.items()
-    ]
+    panels = []
+    for name, values in counted.own_columns.items():
+        # A column of ids, file names or remarks would be a bar for each song.
+        if values.height > _GRID_SIZE and values.height > values["songs"].sum() / 2:
+            note = f"Few songs share any of its {values.height:,} values, such as {values['value'][0][:100]}"
+            panels.append(panel(name, "", note))
+        else:
+            counts = values.with_columns(pl.col("value").str.slice(0, 100)).rows()
+            panels.append(panel(name, bars(counts, _EXAMPLES, 3 * _EXAMPLES), "Songs with each value."))
     return section("Own columns", *panels) if panels else ""
 
 
@@ -249,9 +255,10 @@ def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     for song in songs.sort(turn, "id").head(n_samples).iter_rows(named=True):
         # Decoded from the tokens, which are what a model sees and are there even without the MusPy files.
         score = dataset.tokenizer.decode(dataset.tokens(song["id"]))
+        n_beats = math.ceil((score.onset + score.duration).max() / score.resolution)
         roll = charts.picture(
-            piano_roll_png(score, _ROLL_BEATS),
-            piano_roll_png(score, _PHONE_ROLL_BEATS, width=_PHONE_ROLL_PIXELS),
+            piano_roll_png(score, min(n_beats, _ROLL_BEATS)),
+            piano_roll_png(score, min(n_beats, _PHONE_ROLL_BEATS), width=_PHONE_ROLL_PIXELS),
             f"Piano roll of {song['name']}",
         )
         facts = [song["composer"], *song["genres"], f"{song['n_notes']:,} notes", song["split"], song["id"]]

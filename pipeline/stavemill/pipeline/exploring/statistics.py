@@ -85,10 +85,13 @@ def _tally_values(column: pl.Series) -> pl.DataFrame:
     group = value if is_few else (value.rank("min").cast(pl.Int64) - 1) * _N_RANGES // values.height
     ranges = values.group_by(group=group).agg(low=value.min(), high=value.max(), songs=pl.len()).sort("group")
     labels = [
-        " to ".join(f"{number:.6g}" for number in sorted({low, high}))
-        for low, high in ranges["low", "high"].rows()
+        " to ".join(map(_number_text, sorted({low, high}))) for low, high in ranges["low", "high"].rows()
     ]
     return pl.DataFrame({"value": pl.Series(labels, dtype=pl.String), "songs": ranges["songs"]})
+
+
+def _number_text(number: float) -> str:
+    return f"{number:.0f}" if abs(number) >= 1000 else f"{number:.4g}"
 
 
 def _subset_row(dataset: Dataset) -> dict[str, str | int]:
