@@ -30,7 +30,7 @@ def tiles(values: Mapping[str, object]) -> str:
 
 
 def bars(counts: Sequence[Sequence], most: int = 20, most_in_all: int = 200) -> str:
-    """A bar for each of the first (label, count) pairs, and then more in running text. The default holds every instrument."""
+    """A bar for each of the first (label, count) pairs, and then more, enough for any instruments, as text."""
     if not counts:
         return _NOTHING
     longest = max(max(count for _, count in counts), 1)
