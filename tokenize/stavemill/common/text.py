@@ -16,8 +16,8 @@ def decode_text(data: bytes, may_be_dos: bool = False) -> str:
 
     A guess improves with length, so decode the texts of one file together.
     """
-    if not data:
-        return ""
+    if data.isascii():  # The same result, without the cost of the call for each of a corpus's texts.
+        return data.decode()
     from bs4 import UnicodeDammit
 
     unlikely = _RARE if may_be_dos else _RARE + _DOS
