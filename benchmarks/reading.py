@@ -16,6 +16,7 @@ import muspy
 
 from stavemill.formats import read
 from stavemill.formats.musescore.elements import ELEMENTS, NOTES
+from stavemill.formats.musicxml.directions import DIRECTIONS
 from stavemill.formats.musicxml.elements import elements_at
 
 Reader = Callable[[str], object]
@@ -44,6 +45,7 @@ def cpu_seconds(reader: Reader, paths: list[str]) -> dict[str, float]:
     elements_at.cache_clear()
     ELEMENTS.clear()
     NOTES.clear()
+    DIRECTIONS.clear()
     seconds = {}
     for path in paths:
         start = time.process_time()
@@ -78,6 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="a folder that holds scores/ and pairs/")
     parser.add_argument("--rounds", type=int, default=2, help="the quickest round counts")
+    parser.add_argument("--small", action="store_true", help="one file of each kind")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     gc.freeze()  # so that no reader pays for collecting the others' imports
@@ -85,7 +88,11 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for label, pattern, most in SETS:
         if paths := sorted(map(str, options.corpus.glob(pattern))):
-            compare(label, random.Random(0).sample(paths, min(most, len(paths))), options.rounds)
+            compare(
+                label,
+                random.Random(0).sample(paths, min(1 if options.small else most, len(paths))),
+                options.rounds,
+            )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from stavemill.formats.abc.sections import part_order
 from stavemill.formats.abc.tune import Tune
 from stavemill.formats.abc.voice import DRUM_CHANNEL, Voice
 from stavemill.formats.limits import MAX_PART_BARS, check_limit
+from stavemill.formats.notation.places import pair_lines, place_of
 from stavemill.formats.notation.programs import sound_or_piano
 from stavemill.formats.notation.values import sounding_key
 from stavemill.formats.notation.words import add_expression, apply_meaning
@@ -24,9 +25,7 @@ from stavemill.formats.notation.written import (
     WrittenPart,
     WrittenScore,
     pack_note,
-    pair_lines,
     place_notes,
-    place_of,
 )
 
 
@@ -173,6 +172,6 @@ def _part(
         add_expression(score, part, Line(*place_of(time, edges), None, instruction))
     for kind, lines in (("hairpin", part.hairpins), ("pedal", part.pedals)):
         lines += pair_lines(
-            [Change(*place_of(t, edges), value) for t, own, value in voice.line_ends if own == kind]
+            [(*place_of(t, edges), value, 1) for t, own, value in voice.line_ends if own == kind]
         )
     return part

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stavemill.formats.notation.places import times_of
 from stavemill.formats.notation.programs import played_with, sound_or_piano, sung_sound
 from stavemill.formats.notation.values import sounding_key
-from stavemill.formats.notation.written import EPSILON, Change, Notes, Sound, time_of
+from stavemill.formats.notation.written import EPSILON, Change, Notes, Sound
 from stavemill.formats.xml_tree import Node, bounded, fields_query, nodes_query, number, string_query
 
 _MOST_FRETS = 36
@@ -84,7 +85,7 @@ def raise_by_capos(
 ) -> None:
     capos = sorted(capos, key=lambda change: change[:2])
     times = np.array(bar_starts)[notes["bar"]] + notes["offset"] + EPSILON
-    in_force = np.searchsorted([time_of(change, bar_starts) for change in capos], times).tolist()
+    in_force = np.searchsorted(times_of(capos, bar_starts), times).tolist()
     settings = [Capo(0), *(change.value for change in capos)]
     notes["pitch"] += np.array(
         [

@@ -31,7 +31,7 @@ _FIELDS = (
     "direction-type/dynamics/other-dynamics",
     "sound/@tempo",
     "sound/@dynamics",
-    "count(sound/@*) + count(sound/*) - count(sound/@tempo) - count(sound/@dynamics)",
+    "count(sound/@*) + count(sound/*) > count(sound/@tempo) + count(sound/@dynamics)",
     "direction-type/metronome/beat-unit",
     "count(direction-type/metronome/beat-unit-dot)",
     "direction-type/metronome/per-minute",
@@ -68,7 +68,7 @@ def velocity_of(percent: str) -> int:
 
 
 def _decode(key: str) -> Direction | None:
-    (words, sign, marks, mark_words, tempo, percent, n_other, unit, dots, per_minute, delay, is_heard, *lines
+    (words, sign, marks, mark_words, tempo, percent, says_more, unit, dots, per_minute, delay, is_heard, *lines
     ) = split_fields(key, len(_FIELDS))  # fmt: skip
     instruction = instruction_in(words)
     if marks or percent:
@@ -86,11 +86,11 @@ def _decode(key: str) -> Direction | None:
         end, _, line_number = line.partition(" ")
         line_ends += [(kind, int(loose_number(line_number)) or 1, value) for value in values.get(end, ())]
     played_tempo = loose_number(tempo) or loose_number(per_minute) * note_value(unit, int(loose_number(dots)))
-    if instruction is NO_INSTRUCTION and not (played_tempo or line_ends or n_other != "0"):
+    if instruction is NO_INSTRUCTION and not (played_tempo or line_ends or says_more == "true"):
         return None
     divisions = number(delay, "offset")
     heard = divisions if is_heard == "yes" else 0.0
-    return Direction(instruction, played_tempo, line_ends, n_other != "0", heard, divisions)
+    return Direction(instruction, played_tempo, line_ends, says_more == "true", heard, divisions)
 
 
 DIRECTIONS = Memo(_decode)

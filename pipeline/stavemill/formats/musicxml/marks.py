@@ -8,6 +8,7 @@ from math import lcm
 from stavemill.formats.limits import MAX_BARS, MAX_STAVES
 from stavemill.formats.musicxml.directions import DIRECTIONS, direction_key, loose_number, velocity_of
 from stavemill.formats.musicxml.sounds import program_changes
+from stavemill.formats.notation.places import LineEnd, pair_lines
 from stavemill.formats.notation.values import sounding_key
 from stavemill.formats.notation.words import NO_INSTRUCTION, add_expression, apply_meaning, pass_numbers
 from stavemill.formats.notation.written import (
@@ -20,7 +21,6 @@ from stavemill.formats.notation.written import (
     Line,
     WrittenPart,
     WrittenScore,
-    pair_lines,
 )
 from stavemill.formats.xml_tree import (
     Node,
@@ -38,10 +38,10 @@ _attributes_key = string_query(
     "divisions",
     "key/fifths",
     "key/mode",
-    "count(time/beats)",
+    "name(time/beats[2])",
     "time/beats",
     "time/beat-type",
-    "count(transpose | staff-details | measure-style | clef[sign='TAB'])",
+    "name(transpose), name(staff-details), name(measure-style), name(clef[sign='TAB'])",
 )
 _time_fields = nodes_query("time[1]/*[self::beats or self::beat-type]")
 _text = string_query(".")
@@ -77,8 +77,8 @@ _barline = fields_query(
     "ending",
     "@segno",
     "@coda",
-    "count(segno)",
-    "count(coda)",
+    "name(segno)",
+    "name(coda)",
 )
 
 
@@ -94,7 +94,7 @@ class PartMarks:
         self.endings: list[Ending] = []
         self.program_changes: list[Change] = []
         self.unplayed_staves: list[Change] = []  # whether the staff in its scope is left out from there on
-        self._line_ends: defaultdict[str, list[Change]] = defaultdict(list)
+        self._line_ends: defaultdict[str, list[LineEnd]] = defaultdict(list)
         self._plain_attributes = ""
         self._ending_is_open = False
         self._open_bar_repeats: dict[int, BarRepeat] = {}
@@ -104,17 +104,17 @@ class PartMarks:
         key = _attributes_key(node)
         if key == self._plain_attributes:  # some exporters restate them in every bar
             return
-        divisions, fifths, mode, n_meters, beats, beat_type, n_rare = split_fields(key, 7)
-        self._plain_attributes = key if n_rare == "0" and n_meters in ("0", "1") else ""
+        divisions, fifths, mode, is_composite, beats, beat_type, rare = split_fields(key, 7)
+        self._plain_attributes = key if not (rare or is_composite) else ""
         if divisions:
             self.divisions = number(divisions, "number of divisions")
             if self.divisions < 1e-3:
                 raise bad_value(divisions, "number of divisions")
-        if n_meters != "0":
-            fields = (beats, beat_type) if n_meters == "1" else tuple(map(_text, _time_fields(node)[:16]))
+        if beats:
+            fields = tuple(map(_text, _time_fields(node)[:16])) if is_composite else (beats, beat_type)
             if meter := _meter(fields):
                 self.score.meters.append(Change(bar, 0.0, meter))
-        if n_rare != "0":
+        if rare:
             self._staff_attributes(node, bar, offset)
         if fifths:
             self.keys.append(sounding_key(bar, offset, bounded(fifths, "key", -99, 99), mode, *self.interval))
@@ -152,7 +152,7 @@ class PartMarks:
         for kind, line_number, value in line_ends:
             # A hairpin is where it is drawn. For other marks, an offset may only nudge the print.
             at = offset + drawn_delay / (self.divisions or 1) if kind == "wedge" else heard
-            self._line_ends[kind].append(Change(bar, at, value, line_number))
+            self._line_ends[kind].append((bar, at, value, line_number))
             is_dashed |= value is instruction
         is_marked = says_more and self.sound(_sounds(node)[0], bar, heard, in_direction=True)
         if instruction is NO_INSTRUCTION:
@@ -182,7 +182,7 @@ class PartMarks:
         if damper:
             # A number is a percentage, and a MIDI pedal is down from half way.
             is_down = damper == "yes" or loose_number(damper) >= 50
-            self._line_ends["damper"].append(Change(bar, offset, True if is_down else None))
+            self._line_ends["damper"].append((bar, offset, True if is_down else None, 1))
         if changes := program_changes(node):
             self.program_changes.append(Change(bar, offset, changes))
         self._landings += [(bar, offset, *sign) for sign in (("segno", segno), ("coda", coda)) if sign[1]]
@@ -197,8 +197,8 @@ class PartMarks:
         return bool(segno or coda or to_coda or dal_segno)
 
     def barline(self, node: Node, bar: int, offset: float) -> None:
-        side, repeat, times, after_jump, ending, numbers, printed, segno, coda, n_segnos, n_codas = _barline(
-            node
+        side, repeat, times, after_jump, ending, numbers, printed, segno, coda, segno_sign, coda_sign = (
+            _barline(node)
         )
         # A bar line on the left also ends the bar before, and one on the right starts the bar after.
         ends = bar - 1 if side == "left" else bar
@@ -209,9 +209,9 @@ class PartMarks:
             signs = self.score.signs[ends]
             signs.end_repeat = max(signs.end_repeat, round(number(times, "number of passes", 2)), 1)
             signs.repeat_after_jump |= after_jump == "yes"
-        if segno or n_segnos != "0":
+        if segno or segno_sign:
             self.score.signs[starts].segnos.add(segno)
-        if coda or n_codas != "0":
+        if coda or coda_sign:
             self.score.signs[starts].codas.add(coda)
         if ending == "start":
             self.endings.append(Ending(bar, bar, pass_numbers(numbers) or pass_numbers(printed)))

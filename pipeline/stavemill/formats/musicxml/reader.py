@@ -62,8 +62,9 @@ _header = fields_query(
 _score_parts = nodes_query("part-list/score-part")
 _parts = nodes_query("part")
 _bars = nodes_query("measure")
-_bar_contents = node_set_query("measure/*")
-_n_children = number_query("count(*)")
+# A quarter of a lead sheet's elements are chord symbols.
+_bar_contents = node_set_query("measure/*[not(self::harmony)]")
+_n_children = number_query("count(*) - count(harmony)")
 _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @number = 1])")
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
@@ -71,7 +72,7 @@ _part_name = string_query("normalize-space(part-name)")
 _sounding_notes = nodes_query(
     "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none')]"
 )
-_has_note_marks = boolean_query("measure/note[@dynamics or @pizzicato or notations/dynamics]")
+_has_note_marks = boolean_query("measure[note/@dynamics or note/@pizzicato or note/notations/dynamics]")
 _note_marks_key = string_query("@attack", "@release", "@dynamics", "@pizzicato", "name(notations/dynamics/*)")
 _bar_number = string_query("@number")
 

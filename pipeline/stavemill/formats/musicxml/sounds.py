@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from stavemill.formats.limits import MAX_PARTS, check_limit
 from stavemill.formats.musicxml.elements import PLUCKED, UNPITCHED, instrument_code
 from stavemill.formats.notation.programs import (
@@ -67,7 +69,7 @@ def assign_sounds(
     default_code = next(iter(instruments))
     notes = part.notes
     codes = notes["sound"].copy()
-    used = sorted(set(codes.tolist())) if codes.any() else [0]
+    used = sorted(set(codes.tolist())) if np.count_nonzero(codes) else [0]
     check_limit(len(used), MAX_PARTS, "instruments in one part")
     part.sounds = []
     has_lyrics = partial(_has_lyrics, node)

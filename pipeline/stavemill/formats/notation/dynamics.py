@@ -2,11 +2,13 @@
 
 import math
 import re
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.formats.notation.written import EPSILON, Dynamic, Swell, WrittenPart, spans_of, time_of
+from stavemill.formats.notation.places import spans_of, times_of
+from stavemill.formats.notation.written import EPSILON, Dynamic, Swell, WrittenPart
 from stavemill.score.score import DEFAULT_VELOCITY
 
 LEVELS = {"ppp": 16, "pp": 33, "p": 49, "mp": 64, "mf": 80, "f": 96, "ff": 112, "fff": 126}
@@ -38,11 +40,12 @@ def velocities_at(
     times: NDArray[np.float64], part: WrittenPart, bar_starts: list[float], warnings: set[str]
 ) -> NDArray[np.float64]:
     """The velocity of notes that start at `times`, each of which is `EPSILON` late."""
-    marks = sorted(((time_of(mark, bar_starts), mark.value) for mark in part.dynamics), key=lambda m: m[0])
+    values = [mark.value for mark in part.dynamics]
+    marks = sorted(zip(times_of(part.dynamics, bar_starts), values, strict=True), key=itemgetter(0))
     levels = [mark for mark in marks if mark[1].level]
-    starts, values, slopes = np.array(_pieces(levels, spans_of(part.hairpins, bar_starts), warnings)).T
+    starts, firsts, slopes = np.array(_pieces(levels, spans_of(part.hairpins, bar_starts), warnings)).T
     piece = starts.searchsorted(times) - 1
-    velocities = values[piece]
+    velocities = firsts[piece]
     if part.hairpins:
         velocities += slopes[piece] * (times - starts[piece])
     if accents := [(time, *dynamic) for time, dynamic in marks if dynamic.attack != dynamic.level]:
@@ -56,7 +59,7 @@ def velocities_at(
 
 
 def _pieces(
-    marks: list[tuple[float, Dynamic]], hairpins: list[tuple[float, float | None, Swell]], warnings: set[str]
+    marks: list[tuple[float, Dynamic]], hairpins: list[tuple[float, float, Swell]], warnings: set[str]
 ) -> list[tuple[float, float, float]]:
     """The level as straight pieces, in order: each one's start, first value and rise in a quarter note."""
     pieces = [(-1.0, float(DEFAULT_VELOCITY), 0.0)]
@@ -69,9 +72,9 @@ def _pieces(
             pieces.append((time, level, 0.0))
             marked = level
         mark_time, (aim, _) = ahead[-1]
-        reach = start + _WORDS_REACH_QUARTERS if end is None else end + _MARK_REACH_QUARTERS
+        reach = end + _MARK_REACH_QUARTERS if end else start + _WORDS_REACH_QUARTERS
         meets_mark = mark_time <= min(reach, next_start)
-        if end is None:
+        if not end:
             end = mark_time if meets_mark else start + _WORDS_QUARTERS
         end = min(end, mark_time, next_start)
         if end <= start:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_NOTES, check_limit
 from stavemill.formats.notation.dynamics import velocities_at
+from stavemill.formats.notation.places import values_by_time
 from stavemill.formats.notation.programs import played_with
 from stavemill.formats.notation.written import (
     ALL_STAVES,
@@ -17,7 +18,6 @@ from stavemill.formats.notation.written import (
     WrittenPart,
     WrittenScore,
     join_notes,
-    time_of,
 )
 from stavemill.score import Track
 from stavemill.score.score import DEFAULT_VELOCITY
@@ -50,7 +50,7 @@ def sounding_notes(
         track_parts += [part] * len(sounds)
 
     pitch = notes["pitch"]
-    if len(notes) and (pitch.min() < 0 or pitch.max() > 127):
+    if np.count_nonzero(pitch // 128):
         score.warnings.add("pitch_out_of_range")
         notes = notes[(pitch >= 0) & (pitch <= 127)]
     if any(part.tablature_staves for part in score.parts):
@@ -67,8 +67,7 @@ def _apply_marks(part: WrittenPart, notes: Notes, bar_starts: list[float], warni
     velocity[:] = np.where(velocity, velocity, velocities_at(times, part, bar_starts, warnings))
 
     def in_force(changes: list[Change], at: NDArray[np.float64], default: int) -> NDArray[np.int64]:
-        # Of changes at one time, the last given holds.
-        by_time = {time_of(change, bar_starts): change.value for change in changes}
+        by_time = values_by_time(changes, bar_starts)
         starts = sorted(by_time)
         return np.array([default, *map(by_time.get, starts)])[np.searchsorted(starts, at)]
 

@@ -1,8 +1,9 @@
 """From written bars to what is played: line up the parts, unroll the repeats and join the ties."""
 
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from math import lcm
+from operator import sub
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,25 +26,26 @@ def perform(written: WrittenScore) -> Score:
     warnings = written.warnings
     lengths = _line_up(written)
     order = written.order or play_order(written, len(lengths))
-    bars = np.array(order.bars, np.int64)
-    check_limit(max(lengths.sum(), lengths[bars].sum()), MAX_QUARTERS, "quarter notes")
-    bar_starts = [0.0, *accumulate(lengths.tolist())]
+    bar_starts = [0.0, *accumulate(lengths)]
+    check_limit(max(bar_starts[-1], sum(map(lengths.__getitem__, order.bars))), MAX_QUARTERS, "quarter notes")
     notes, tracks, track_parts = sounding_notes(written, bar_starts)
     tempos = spelled_tempos(written, bar_starts)
-    is_adjusted = notes["attack"].any() or notes["release"].any()
+    is_adjusted = np.count_nonzero(notes["attack"]) or np.count_nonzero(notes["release"])
     columns = ("offset", "duration", "attack", "release") if is_adjusted else ("offset", "duration")
-    times = np.concatenate([lengths, *(notes[column] for column in columns)])
-    check_limit(np.abs(times).max(initial=0), MAX_QUARTERS, "quarter notes")
     marks = [change.offset for change in tempos + written.keys]
     pedal_lines = [line for part in written.parts for line in part.pedals]
     marks += [line.offset for line in pedal_lines] + [line.end[1] for line in pedal_lines if line.end]
-    resolution = _resolution(np.concatenate([times, marks]), warnings)
+    resolution = _resolution(
+        np.concatenate([lengths + marks, *(notes[column] for column in columns)]), warnings
+    )
 
     def ticks(quarters: NDArray[np.float64]) -> Ints:
         return np.rint(quarters * resolution).astype(np.int64)
 
-    barlines = np.concatenate([[0], np.maximum(ticks(lengths), 1)[bars].cumsum()])
-    notes, played_bar = _unroll(notes, bars, order, len(lengths))
+    bar_ticks = [round(length * resolution) or 1 for length in lengths]
+    edges = [0, *accumulate(map(bar_ticks.__getitem__, order.bars))]
+    barlines = np.array(edges, np.int64)
+    notes, played_bar = _unroll(notes, order, len(lengths))
     bar_start = barlines[played_bar]
     onset = bar_start + ticks(notes["offset"])
     end = np.maximum(bar_start + ticks(notes["offset"] + notes["duration"]), onset + 1)
@@ -54,9 +56,8 @@ def perform(written: WrittenScore) -> Score:
         end = np.maximum(end + ticks(notes["release"])[last], onset + 1)
 
     track = notes["sound"][struck]
-    is_used = np.bincount(track, minlength=len(tracks)) > 0
-    timeline = Timeline(order.bars, barlines.tolist(), resolution)
-    used = np.flatnonzero(is_used).tolist()
+    used = np.bincount(track).nonzero()[0]
+    timeline = Timeline(order.bars, edges, resolution)
     pedals = [
         Pedal(number, *press)
         for number, index in enumerate(used)
@@ -68,7 +69,7 @@ def perform(written: WrittenScore) -> Score:
         onset[struck],
         (end - onset)[struck],
         notes["pitch"][struck],
-        (is_used.cumsum() - 1)[track],
+        used.searchsorted(track),
         [tracks[index] for index in used],
         notes["velocity"][struck],
         barlines=barlines[:-1],
@@ -83,27 +84,25 @@ def perform(written: WrittenScore) -> Score:
     )
 
 
-def _line_up(written: WrittenScore) -> NDArray[np.float64]:
+def _line_up(written: WrittenScore) -> list[float]:
     """Each bar's length: that of its longest part, or that of the meter if it is empty."""
-    n_bars = max((len(part.bar_lengths) for part in written.parts), default=0)
+    by_part = [part.bar_lengths for part in written.parts]
+    n_bars = max(map(len, by_part), default=0)
     check_limit(n_bars, MAX_BARS, "bars")
-    filled = np.zeros(n_bars)
-    for part in written.parts:
-        own = filled[: len(part.bar_lengths)]
-        np.maximum(own, part.bar_lengths, out=own)
-        if len(own) < n_bars:
-            written.warnings.add("missing_bars")
+    if any(len(own) < n_bars for own in by_part):
+        written.warnings.add("missing_bars")
+    filled = by_part[0] if len(by_part) == 1 else list(map(max, zip_longest(*by_part, fillvalue=0.0)))
 
-    nominal = np.full(n_bars, 4.0)
+    nominal = [4.0] * n_bars
     meters = first_at_each_place(written.meters)
     for meter, stop in zip(meters, [*(meter.bar for meter in meters[1:]), n_bars], strict=False):
-        nominal[meter.bar : stop] = 4 * meter.value[0] / meter.value[1]
+        nominal[meter.bar : stop] = [4 * meter.value[0] / meter.value[1]] * (min(stop, n_bars) - meter.bar)
     for bar, length in written.stated_lengths.items():
         nominal[bar] = length
-    if meters and (filled > nominal + EPSILON).any():
+    if meters and max(map(sub, filled, nominal), default=0) > EPSILON:
         written.warnings.add("overfull_bar")
 
-    lengths = np.where(filled < EPSILON, nominal, filled)
+    lengths = [full if own < EPSILON else own for own, full in zip(filled, nominal, strict=True)]
     for bar, rest in written.rest_lengths.items():
         if filled[bar] >= EPSILON:
             if bar:  # beside a pickup, the rest may be that of a full bar
@@ -115,9 +114,10 @@ def _line_up(written: WrittenScore) -> NDArray[np.float64]:
 
 def _resolution(quarters: NDArray[np.float64], warnings: set[str]) -> int:
     resolution = 1
-    fractions = quarters - np.floor(quarters)
-    fractions.sort()  # np.unique takes several times as long
-    for value in fractions[1:][fractions[1:] != fractions[:-1]].tolist() + fractions[:1].tolist():
+    quarters.sort()  # np.unique takes several times as long
+    distinct = quarters[:1].tolist() + quarters[1:][quarters[1:] != quarters[:-1]].tolist()
+    check_limit(max(map(abs, distinct), default=0), MAX_QUARTERS, "quarter notes")
+    for value in {time % 1 for time in distinct}:
         scaled = value * resolution
         if abs(scaled - round(scaled)) > 1e-10 * resolution:
             denominator = next(
@@ -130,12 +130,13 @@ def _resolution(quarters: NDArray[np.float64], warnings: set[str]) -> int:
     return resolution
 
 
-def _unroll(notes: Notes, bars: Ints, order: PlayOrder, n_bars: int) -> tuple[Notes, Ints]:
+def _unroll(notes: Notes, order: PlayOrder, n_bars: int) -> tuple[Notes, Ints]:
     """A copy of each note for every time that it is played, and the index of that played bar."""
     if order.bars == list(range(n_bars)):
         check_limit(len(notes), MAX_NOTES, "notes")
         played_bar = notes["bar"].astype(np.int64)
     else:
+        bars = np.array(order.bars, np.int64)
         per_bar = np.bincount(notes["bar"], minlength=n_bars)
         counts = per_bar[bars]
         check_limit(int(counts.sum()), MAX_NOTES, "notes")
@@ -145,7 +146,7 @@ def _unroll(notes: Notes, bars: Ints, order: PlayOrder, n_bars: int) -> tuple[No
             notes["bar"].argsort(kind="stable")[np.arange(len(played_bar)) + shift[played_bar]]
         )
 
-    if (notes["passes"] != EVERY_PASS).any() or (notes["tie_start"] > 0).any():
+    if np.count_nonzero(notes["passes"] != EVERY_PASS) or np.count_nonzero(notes["tie_start"] > 0):
         this_pass = (1 << np.minimum(order.passes, 31))[played_bar]
         notes["tie_start"] = (notes["tie_start"] & this_pass) != 0
         sounds = (notes["passes"] & this_pass) != 0

@@ -13,6 +13,11 @@ from stavemill.score import DRUMS
 _SAX = r"sax\w*(?<!horn)|sassofon\w"
 _GUITAR = r"guitar\w*|gitarren?|chitarra|gtr"
 _ELECTRIC = r"electri\w+|eletric\w|elec|el|e"
+_VOICE_RULE = (
+    r"voices?|vocals?|voix|vo[cz][ei]?s?|\w*stimmen?|gesang|canto|chant|choir|chorus|cho?r|coro|choeur"
+    r"|sopran\w*|mezzo|alt|altos?|contralto|\w*tenor\w*|bar[iy]ton\w*|bass|basso|basses?",
+    52,
+)
 _PROGRAM_RULES: tuple[tuple[str, int], ...] = (
     (r"timpan[io]|timp|pauken?|kettle ?drums?", 47), (r"steel ?(drums?|pans?)", 114), ("taiko", 116),
     ("rototoms?|melodic toms?", 117), (r"glockenspiel|glock|campanelli|crotales|orchestral? bells", 9),
@@ -54,8 +59,7 @@ _PROGRAM_RULES: tuple[tuple[str, int], ...] = (
     ("harmonium", 20), ("organ & reed", 20), (r"organo?|orgel|orgue|orgao", 19),
     (f"piano & {_ELECTRIC}", 4), ("rhodes|wurlitzer", 4), ("honky", 3),
     (r"\w*piano\w*|\w*klavier|pno|pf|keyboards?|keys", 0),
-    (r"voices?|vocals?|voix|vo[cz][ei]?s?|\w*stimmen?|gesang|canto|chant|choir|chorus|cho?r|coro|choeur"
-     r"|sopran\w*|mezzo|alt|altos?|contralto|\w*tenor\w*|bar[iy]ton\w*|bass|basso|basses?", 52),
+    _VOICE_RULE,
     ("pad", 88), (r"synth\w* & effects?", 96), ("saw(tooth)?", 81), (r"synth\w*", 80),
 )  # fmt: skip
 
@@ -144,7 +148,8 @@ def sung_sound(
     if sound_id:
         return voice if sound_id.startswith("voice.") else None
     # A name alone is too little: a "Bass" or an "Alto" need not sing.
-    if sound != voice and has_lyrics() and guess_sound(*names) == Sound(_SUNG[0]):
+    may_sing = sound != voice and _guess((_VOICE_RULE,), tuple(names))
+    if may_sing and has_lyrics() and guess_sound(*names) == Sound(_SUNG[0]):
         warnings.add("guessed_voice")
         return voice
     return None

@@ -3,17 +3,8 @@
 import math
 from bisect import bisect_right
 
-from stavemill.formats.notation.timeline import first_at_each_place
-from stavemill.formats.notation.written import (
-    A_TEMPO,
-    TEMPO_PRIMO,
-    Change,
-    Ramp,
-    WrittenScore,
-    place_of,
-    spans_of,
-    time_of,
-)
+from stavemill.formats.notation.places import place_of, spans_of, times_of, values_by_time
+from stavemill.formats.notation.written import A_TEMPO, TEMPO_PRIMO, Change, Ramp, WrittenScore
 
 _REACH_QUARTERS = 16
 """A "rit." holds until a tempo mark, or the end of the movement, that is no further off than this."""
@@ -27,17 +18,12 @@ def spelled_tempos(score: WrittenScore, bar_starts: list[float]) -> list[Change]
     """The score's tempos with its ramps and returns. Before the first tempo, those have nothing to change."""
     if not score.tempos or not (score.ramps or score.tempo_returns):
         return score.tempos
-    stated = {time_of(mark, bar_starts): mark.value for mark in first_at_each_place(score.tempos)}
-    movements = {
-        time_of(Change(bar, 0.0, None), bar_starts)
-        for bar, signs in score.signs.items()
-        if signs.starts_movement
-    }
-    returns = dict.fromkeys(movements, A_TEMPO) | {
-        time_of(m, bar_starts): m.value for m in score.tempo_returns
-    }
+    stated = values_by_time(score.tempos[::-1], bar_starts)  # the top part's mark counts
+    new_starts = [Change(bar, 0.0, A_TEMPO) for bar, signs in score.signs.items() if signs.starts_movement]
+    movements = values_by_time(new_starts, bar_starts)
+    returns = movements | values_by_time(score.tempo_returns, bar_starts)
     ramps = {start: (end, ramp) for start, end, ramp in spans_of(score.ramps, bar_starts)}
-    stops = sorted({*stated, *returns, bar_starts[-1]})
+    stops = sorted({*stated, *returns, *times_of([(len(bar_starts), 0.0)], bar_starts)})
 
     walk = _TempoWalk(score.warnings)
     for time in sorted({*stated, *returns, *ramps}):
@@ -88,8 +74,8 @@ class _TempoWalk:
             self._set(time, tempo)
         self.before_ramp, self.ramp_end = 0.0, -math.inf
 
-    def start_ramp(self, start: float, end: float | None, ramp: Ramp, stop: float, next_tempo: float) -> None:
-        """`stop` is the time of the next mark, and `next_tempo` what it states, or 0."""
+    def start_ramp(self, start: float, end: float, ramp: Ramp, stop: float, next_tempo: float) -> None:
+        """`end` is 0 for mere words. `stop` is the time of the next mark, and `next_tempo` what it states, or 0."""
         is_slowing = ramp.factor < 1
         if start < self.ramp_end and is_slowing == self.is_slowing and not ramp.is_stated:
             return  # another part's copy of the same words

@@ -36,7 +36,7 @@ def join_ties(
     last[first] = np.fromiter(links.values(), np.int64, len(links))
     struck[last[first]] = False
     # Each round doubles how far along its chain a note points.
-    while ((further := last[last[first]]) != last[first]).any():
+    while np.count_nonzero((further := last[last[first]]) != last[first]):
         last[first] = further
     return struck, last
 

@@ -36,10 +36,18 @@ class _Walk:
     def run(self) -> PlayOrder:
         order = PlayOrder([], [])
         bar, repeating = 0, None
+        stops = {route.stop for leaving in self.routes.values() for route in leaving}
+        with_signs = {*self.repeats.starts, *self.repeats.ends, *self.repeats.endings, *self.routes, *stops}
         for _ in range(2 * MAX_BARS):
             if bar >= self.n_bars:
                 check_limit(len(order.bars), MAX_BARS, "bars as played")
                 return order
+            if bar not in with_signs:
+                self.visits[bar] += 1
+                order.bars.append(bar)
+                order.passes.append(self.visits[bar])
+                bar += 1
+                continue
             for section in self.repeats.starts.get(bar, ()):
                 if section is not repeating:
                     self.passes.pop(section, None)

@@ -5,7 +5,6 @@ resolution that makes them whole ticks.
 """
 
 import struct
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -117,44 +116,6 @@ class Ramp(NamedTuple):
     factor: float
     is_stated: bool = False
     """Whether the file sets it up for playback, and does not only print it."""
-
-
-def time_of(mark: Change | Line, bar_starts: list[float]) -> float:
-    """Quarter notes from the start of the written bars, rounded so that equal times compare equal."""
-    return _time(mark.bar, mark.offset, bar_starts)
-
-
-def _time(bar: int, offset: float, bar_starts: list[float]) -> float:
-    return round(bar_starts[min(bar, len(bar_starts) - 1)] + max(offset, 0.0), 10)
-
-
-def place_of(time: float, bar_starts: list[float]) -> tuple[int, float]:
-    """The bar of a time, and its offset there. The end of the last bar starts one more."""
-    bar = max(bisect_right(bar_starts, time + EPSILON) - 1, 0)
-    offset = time - bar_starts[bar]
-    return bar, offset if offset > EPSILON else 0.0
-
-
-def spans_of(lines: list[Line], bar_starts: list[float]) -> list[tuple[float, float | None, Any]]:
-    """Each line's start, end and value, in order. Of lines that start together, one with an end is last."""
-    spans = [
-        (time_of(line, bar_starts), line.end and _time(*line.end, bar_starts), line.value) for line in lines
-    ]
-    return sorted(spans, key=lambda span: (span[0], span[1] or 0.0))
-
-
-def pair_lines(ends: list[Change]) -> list[Line]:
-    """Lines from their two ends, which share a scope. A start has the line's value, and a stop has None."""
-    lines: list[Line] = []
-    open_lines: dict[int, int] = {}
-    for bar, offset, value, scope in sorted(ends, key=lambda end: end[:2]):
-        if value is not None:
-            open_lines[scope] = len(lines)
-            lines.append(Line(bar, offset, None, value))
-        elif (index := open_lines.pop(scope, None)) is not None:
-            start = lines[index]
-            lines[index] = Line(start.bar, start.offset, (bar, offset), start.value)
-    return [line for line in lines if line.end != line[:2]]
 
 
 class PlayOrder(NamedTuple):
