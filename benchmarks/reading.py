@@ -69,7 +69,7 @@ def compare(label: str, paths: list[str], n_rounds: int) -> None:
             print(f"| {label} | {peer} | 0 of {len(paths)} | | | |")
             continue
         ours, theirs = (
-            1000 * min(sum(times[name][path] for path in opened) for times in rounds) / len(opened)
+            1000 * sum(min(times[name][path] for times in rounds) for path in opened) / len(opened)
             for name in ("stavemill", peer)
         )
         files = f"{len(opened)} of {len(paths)}"
@@ -79,7 +79,7 @@ def compare(label: str, paths: list[str], n_rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="a folder that holds scores/ and pairs/")
-    parser.add_argument("--rounds", type=int, default=2, help="the quickest round counts")
+    parser.add_argument("--rounds", type=int, default=3, help="each file's quickest round counts")
     parser.add_argument("--small", action="store_true", help="one file of each kind")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

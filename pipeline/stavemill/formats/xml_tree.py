@@ -62,7 +62,7 @@ def string_query(*paths: str) -> Callable[[Node], str]:
     A field such as "step, octave" runs the texts of several paths together.
     """
     joined = f",'{SEPARATOR}',".join(paths)
-    return pugi.XPathQuery(f"concat({joined},'')").evaluate_string
+    return pugi.XPathQuery(f"concat({joined})" if len(paths) > 1 else f"concat({joined},'')").evaluate_string
 
 
 def split_fields(text: str, count: int) -> list[str]:

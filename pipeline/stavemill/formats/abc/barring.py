@@ -20,7 +20,6 @@ from stavemill.formats.notation.written import (
     EVERY_PASS,
     Change,
     Ending,
-    Line,
     Sound,
     WrittenPart,
     WrittenScore,
@@ -169,7 +168,7 @@ def _part(
             ]
 
     for time, instruction in voice.instructions:
-        add_expression(score, part, Line(*place_of(time, edges), None, instruction))
+        add_expression(score, part, *place_of(time, edges), None, instruction)
     for kind, lines in (("hairpin", part.hairpins), ("pedal", part.pedals)):
         lines += pair_lines(
             [(*place_of(t, edges), value, 1) for t, own, value in voice.line_ends if own == kind]

@@ -217,7 +217,7 @@ class StaffMarks:
             if sound:
                 self._change_sound(line.bar, line.offset, sound, self.staff)
             line = line._replace(value=line.value._replace(technique=None))
-        add_expression(self.score, self.part, line)
+        add_expression(self.score, self.part, *line)
 
     def _text(self, node: Node, bar: int, offset: float) -> None:
         words, n_markups, symbol, channel, technique, fret_id = _text(node)

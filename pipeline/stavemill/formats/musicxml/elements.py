@@ -18,25 +18,22 @@ UNPITCHED, PLUCKED = 1, 2
 """The lowest bits of a packed note's `sound`. The others are `instrument_code`."""
 
 _PLAIN_PITCHES = {
-    f"{step}{alter or ''}/{octave}": 12 * octave + 12 + semitones + alter
+    f"{octave}{step}{alter}": 12 * octave + 12 + semitones + int(alter or 0)
     for step, semitones in _SEMITONES.items()
-    for alter in range(-2, 3)
+    for alter in ("", "0", "1", "-1", "2", "-2")
     for octave in range(10)
 }
-_PLAIN_PITCHES |= {name.replace("/", "0/"): key for name, key in _PLAIN_PITCHES.items() if name[1] == "/"}
 
-# Each path costs a pass over a note's children. So most elements are known by a short key, whose last two
-# fields only tell whether a note needs the detailed one.
+# Every path and separator costs time for every element. So most elements are known by this short key. Its
+# first field runs names together, and shows whether a note has anything that needs the detailed key.
 element_key = string_query(
-    "name()",
-    "name(*)",
-    "name(chord)",
-    "pitch/step, pitch/alter, '/', pitch/octave",
+    "name(), name(*), name(chord), name(tie), name(notations/tied), name(instrument), notehead, @time-only",
+    "pitch/octave, pitch/step, pitch/alter",
     "duration",
     "staff",
     "time-modification/actual-notes",
-    "name(tie), name(notations/tied), name(instrument), notehead, @time-only",
 )
+_PLAIN_KINDS = {"notepitch": NOTE, "notechordchord": CHORD_NOTE, "noterest": REST}
 _DETAILS = (
     "name(chord), name(rest), name(grace), name(cue), name(unpitched)",
     "duration",
@@ -80,26 +77,24 @@ def elements_at(divisions: float) -> tuple[Memo[Element], Memo[Element]]:
 
 
 def _decode_short(divisions: float, key: str) -> Element:
-    name, first_child, chord, pitch, duration, staff, tuplet, details = key.split(SEPARATOR, 7)
-    if name in ("backup", "forward"):
-        length = number(duration, "duration") / (divisions or 1)
-        return MOVE, -length if name == "backup" else length, b"", None
-    if name != "note":
-        return _KIND_OF_NAME.get(name, IGNORED), 0.0, b"", None
-    if first_child == "grace":
-        return IGNORED, 0.0, b"", None
-    may_be_rounded = tuplet and divisions % (number(tuplet, "tuplet") or 1)
-    if (
-        divisions
-        and not (details or may_be_rounded)
-        and (length := number(duration, "duration") / divisions) > EPSILON
-    ):
-        if first_child == "rest" and not chord:
+    names, pitch, duration, staff, tuplet = key.split(SEPARATOR, 4)
+    if names in _PLAIN_KINDS and divisions and not (tuplet and divisions % (number(tuplet, "tuplet") or 1)):
+        length = number(duration, "duration") / divisions
+        if length > EPSILON and names == "noterest":
             return REST, length, b"", None
-        if first_child in ("pitch", "chord") and pitch in _PLAIN_PITCHES:
-            packed = pack_note(length, _PLAIN_PITCHES[pitch], _staff(staff))
-            return CHORD_NOTE if chord else NOTE, length, packed, None
-    return DETAILED, 0.0, b"", None
+        if length > EPSILON and pitch in _PLAIN_PITCHES:
+            return _PLAIN_KINDS[names], length, pack_note(length, _PLAIN_PITCHES[pitch], _staff(staff)), None
+    if names.startswith("note"):
+        return IGNORED if names.startswith("notegrace") else DETAILED, 0.0, b"", None
+    if names.startswith(("backup", "forward")):
+        length = number(duration, "duration") / (divisions or 1)
+        return MOVE, -length if names.startswith("backup") else length, b"", None
+    return (
+        next((kind for name, kind in _KIND_OF_NAME.items() if names.startswith(name)), IGNORED),
+        0.0,
+        b"",
+        None,
+    )
 
 
 @lru_cache(maxsize=MAX_STAVES)
@@ -124,7 +119,7 @@ def _decode_detailed(divisions: float, key: str) -> Element:
     is_unpitched = "unpitched" in flags
     if is_unpitched and not step:
         step, octave = "C", "5"
-    pitch = _PLAIN_PITCHES.get(f"{step}{alter}/{octave}")
+    pitch = _PLAIN_PITCHES.get(f"{octave}{step}{alter}")
     if pitch is None:
         pitch = _unusual_pitch(step, alter, octave)
         guess = Guess("microtones") if number(alter, "alteration") % 1 and not guess else guess

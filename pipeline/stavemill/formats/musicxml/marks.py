@@ -18,7 +18,6 @@ from stavemill.formats.notation.written import (
     Dynamic,
     Ending,
     Jump,
-    Line,
     WrittenPart,
     WrittenScore,
 )
@@ -145,20 +144,22 @@ class PartMarks:
         if direction is None:
             return
         instruction, tempo, line_ends, says_more, heard_delay, drawn_delay = direction
-        heard = offset + heard_delay / (self.divisions or 1)
+        heard = drawn = offset
+        if drawn_delay:
+            heard += heard_delay / (self.divisions or 1)
+            drawn += drawn_delay / (self.divisions or 1)
         if tempo:
             self.score.tempos.append(Change(bar, heard, tempo))
         is_dashed = False
         for kind, line_number, value in line_ends:
             # A hairpin is where it is drawn. For other marks, an offset may only nudge the print.
-            at = offset + drawn_delay / (self.divisions or 1) if kind == "wedge" else heard
-            self._line_ends[kind].append((bar, at, value, line_number))
+            self._line_ends[kind].append((bar, drawn if kind == "wedge" else heard, value, line_number))
             is_dashed |= value is instruction
         is_marked = says_more and self.sound(_sounds(node)[0], bar, heard, in_direction=True)
         if instruction is NO_INSTRUCTION:
             return
         if not is_dashed:
-            add_expression(self.score, self.part, Line(bar, heard, None, instruction))
+            add_expression(self.score, self.part, bar, heard, None, instruction)
         if instruction.order in ("segno", "coda"):
             if not is_marked:
                 self._landings.append((bar, offset, str(instruction.order), ""))
@@ -230,7 +231,7 @@ class PartMarks:
                 self.part.hairpins += lines
             elif kind == "dashes":
                 for line in lines:
-                    add_expression(self.score, self.part, line)
+                    add_expression(self.score, self.part, *line)
             elif kind == "damper" or "damper" not in self._line_ends:  # what is played before what is printed
                 self.part.pedals += [line for line in lines if line.value]
         for bar, offset, kind, label in self._landings:

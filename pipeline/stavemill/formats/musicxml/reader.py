@@ -184,13 +184,13 @@ def _collect_bars(node: Node, longest: Node, marks: PartMarks) -> None:
             elif kind == CHORD_NOTE:
                 offsets.append(onset)
                 packed_notes.append(packed)
-            elif kind == DIRECTION:
-                marks.direction(element, bar, position)
             elif kind == REST:
                 if not position:
                     first_rest_end = length
                 onset = position
                 position += length
+            elif kind == DIRECTION:
+                marks.direction(element, bar, position)
             elif kind == MOVE:
                 if position == first_rest_end:
                     lone_rest = max(lone_rest, position)

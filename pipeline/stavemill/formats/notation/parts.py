@@ -64,7 +64,7 @@ def _apply_marks(part: WrittenPart, notes: Notes, bar_starts: list[float], warni
         velocity[velocity == 0] = DEFAULT_VELOCITY
         return
     times = np.array(bar_starts)[notes["bar"]] + notes["offset"] + EPSILON
-    velocity[:] = np.where(velocity, velocity, velocities_at(times, part, bar_starts, warnings))
+    np.copyto(velocity, velocities_at(times, part, bar_starts, warnings), "unsafe", where=velocity == 0)
 
     def in_force(changes: list[Change], at: NDArray[np.float64], default: int) -> NDArray[np.int64]:
         by_time = values_by_time(changes, bar_starts)

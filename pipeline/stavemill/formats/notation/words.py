@@ -130,9 +130,15 @@ def _order(text: str, words: str) -> Jump | str | None:
     )
 
 
-def add_expression(score: WrittenScore, part: WrittenPart, line: Line) -> None:
-    """Add all that the `Instruction` in `line` asks for, but for the order of play."""
-    bar, offset, end, instruction = line
+def add_expression(
+    score: WrittenScore,
+    part: WrittenPart,
+    bar: int,
+    offset: float,
+    end: tuple[int, float] | None,
+    instruction: Instruction,
+) -> None:
+    """Add all that an instruction asks for, but for the order of play. `end` is that of its line, if it has one."""
     if instruction.dynamic:
         part.dynamics.append(Change(bar, offset, instruction.dynamic))
     if instruction.swell:
