@@ -61,7 +61,7 @@ def measure(data):
     batches = plan.batches()
     batches.at(0)
     start_up, memory, began = perf_counter() - began, megabytes() - imported, process_time()
-    delivered = sum(pack(batches.at(step)).columns.shape[1] for step in range(1, 500))
+    delivered = sum(pack(batches.at(step), states=plan.run.states).columns.shape[1] for step in range(1, 500))
     tokens = plan.songs["n_tokens"].to_numpy().sum()
     return (
         f"| {plan.dataset.encoding} | {len(plan.songs):,} | {tokens:,} | {start_up:.2f} | {memory:.0f} "

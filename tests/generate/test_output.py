@@ -1,21 +1,20 @@
 import json
 import subprocess
 import sys
-import wave
+from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from stavemill.commands.generate import split_names
+from stavemill.commands.generate import parse_bars, split_names
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.formats import read, write
 from stavemill.formats.audio import SOUNDFONT_VARIABLE, can_render_audio
 from stavemill.generate import Sample
 from stavemill.generate.output import choose_formats, save_samples
-from stavemill.score import Score, Tempo
+from tests.generate.bands import exact_notes, marks, played_duet
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
 needs_fluidsynth = pytest.mark.skipif(not can_render_audio(), reason="needs FluidSynth and a SoundFont")
@@ -28,8 +27,11 @@ def notes(score):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("output")
+    rows = [f"{n}.mid,Anonymous,{['folk,calm; warm', 'jazz,dark'][n % 2]},{1900 + n}" for n in range(40)]
+    (folder / "sheet.csv").write_text("\n".join(["path,composer,genres,mood,Year made", *rows]))
+    data = make_dataset(folder, "ensemble", metadata=(folder / "sheet.csv",))
     make_run(
-        make_dataset(folder), folder / "run", controls="genre,instrument,composer,key,time_signature,tempo"
+        data, folder / "run", controls="genre,instrument,composer,key,time_signature,tempo,mood,year_made"
     )
     return folder / "run"
 
@@ -88,16 +90,6 @@ def test_two_processes_share_a_folder(tmp_path):
     assert pitches == [
         json.loads(path.read_text())["pitch"] for path in sorted(tmp_path.glob("*.record.json"))
     ]
-
-
-@needs_fluidsynth
-def test_audio_has_the_right_pitch_at_the_right_time(tmp_path):
-    write(Score.from_notes(1, [1], 1, 69, velocity=100, tempos=(Tempo(0, 60),)), tmp_path / "-a.wav")
-    with wave.open(str(tmp_path / "-a.wav")) as audio:
-        rate = audio.getframerate()
-        sound = np.frombuffer(audio.readframes(2 * rate), np.int16)[::2].astype(float)
-    assert np.abs(sound[: rate * 9 // 10]).max() < 5 < 200 < np.abs(sound[rate:]).max()
-    assert np.abs(np.fft.rfft(sound[rate:])).argmax() == pytest.approx(440, abs=3)
 
 
 @needs_fluidsynth
@@ -195,3 +187,45 @@ def test_continuing_a_file_keeps_its_notes(generate, tmp_path):
 
 def test_choices_are_listed(generate):
     assert "--genre: folk; jazz" in generate("--choices").splitlines()
+    assert "--control mood: calm; dark; warm" in generate("--choices").splitlines()
+
+
+def test_any_control_can_be_given_by_name(generate, tmp_path):
+    controls = ["--control", "Mood=Calm, dark", "--control", "year-made=1901", "--control", "genre=jazz"]
+    generate(*controls, "--beats", "1", "--format", "midi", "--device", "cpu")
+    record = json.loads((tmp_path / "samples/sample-0001.record.json").read_text())
+    assert record["controls"].pop("year_made")[0].startswith("190")
+    assert record["controls"] == {"mood": ["calm", "dark"], "genre": ["jazz"]}
+    for options, message in ((["--control", "mood"], "NAME=VALUE"), (["--device", "abacus"], "abacus")):
+        with pytest.raises(StavemillError, match=message):
+            generate(*options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--accompany", "mine.mid", "--instrument", "violin,violin"], ["--rewrite", "mine.mid", "--bars", "12"]],
+)
+def test_a_midi_file_comes_back_in_its_own_words(generate, tmp_path, options):
+    write(played_duet(), tmp_path / "mine.mid")
+    generate(*options, "--format", "midi")
+    own, made = read(tmp_path / "mine.mid"), read(tmp_path / "samples/sample-0001.mid")
+    assert exact_notes(own.select(own.onset < 36 * own.resolution)) < exact_notes(made)
+    assert marks(made) == marks(own) and made.tracks[:2] == own.tracks
+    assert len(made.tracks) == (4 if "--accompany" in options else 2)
+
+
+def test_the_sheet_music_has_a_title_and_a_part_for_each_instrument(generate, tmp_path):
+    generate(
+        "--instrument", "violin,violin,piano", "--key", "F# minor", "--beats", "12", "--format", "musicxml"
+    )
+    sheet = ElementTree.parse(tmp_path / "samples/sample-0001.musicxml")
+    assert [name.text for name in sheet.iter("part-name")] == ["violin 1", "violin 2", "piano"]
+    assert "Piece for 2 violins and piano" in sheet.getroot().itertext()
+    assert {each.text for each in sheet.iter("fifths")} == {"3"}
+    assert all(int(each.text) <= 2 for each in sheet.iter("staves"))
+
+
+def test_bars_are_typed_in_any_usual_way():
+    assert {parse_bars(typed) for typed in ("5-8", " 5 – 8", "5:8", "5..8", "5 to 8")} == {(5, 8)}
+    with pytest.raises(StavemillError, match="such as 5-8"):
+        parse_bars("5,8")

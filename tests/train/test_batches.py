@@ -1,12 +1,15 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from stavemill.dataset import open_dataset
+from stavemill.model.transformer import NOT_SCORED
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import CONTROLS, Control
+from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
-from stavemill.train.batches import Batches, Windows
-from stavemill.train.labels import control_choices
+from stavemill.train.batches import Batches, Windows, pack
 
 ENCODING = get_encoding("compact")
 
@@ -14,7 +17,9 @@ ENCODING = get_encoding("compact")
 def windows_of(data, controls=(), **size):
     dataset = open_dataset(data)
     songs = dataset.songs("train")
-    vocabulary = Vocabulary(ENCODING.vocabulary, {}).with_controls(control_choices(controls, songs))
+    vocabulary = (
+        Vocabulary(ENCODING.vocabulary, {}).with_controls(control_choices(controls, songs)).with_cues()
+    )
     return Windows(dataset, songs, vocabulary, **size)
 
 
@@ -56,3 +61,23 @@ def test_windows_reach_their_size_and_keep_to_it(data, tokens, beats):
 def test_held_out_windows_hold_the_same_music_whatever_the_controls(data):
     plain, told = (windows_of(data, controls, tokens=150).fixed(20) for controls in ([], ["genre", "key"]))
     assert [each.music.tolist() for each in plain] == [each.music.tolist() for each in told]
+
+
+def test_a_share_of_windows_ask_for_notes_and_endings_count_down_and_no_cue_is_a_target(data):
+    windows = windows_of(data, ["instrument"])
+    examples = batch(windows, 300, fill=0.25)
+    names = Counter(windows.vocabulary.tokens[token] for example in examples for token in set(example.music))
+    assert 55 < names["start-of-answer"] == names["gap"] < 95 and names["program_drums"] > 0
+    cues = windows.vocabulary.cues
+    endings = [each.music for each in examples if each.music[-1] == 1 and cues.answer not in each.music]
+    assert 0.6 < np.mean([cues.bars_left[0] in music for music in endings]) < 0.8
+    targets = pack(examples).columns[2]
+    assert targets.max() < len(ENCODING.vocabulary)
+    assert (targets != NOT_SCORED).sum() == sum(example.n_scored for example in examples)
+
+
+def test_covering_windows_score_each_token_of_a_song_once(data):
+    windows = windows_of(data, ["genre"], tokens=128)
+    targets = pack(windows.covering(0)).columns[2]
+    song = windows.dataset.song_arrays(windows.shards[0], windows.rows[0])[0]
+    assert targets[targets != NOT_SCORED].tolist() == song[1:].tolist() and len(song) > 128

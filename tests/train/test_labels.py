@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from stavemill.train.labels import MAX_LIFT, control_choices, read_labels, song_weights
+from stavemill.tokenize.labels import read_labels
+from stavemill.train.labels import MAX_LIFT, song_weights
 
 
 def songs(n_common, n_rare):
@@ -19,22 +20,6 @@ def test_balance_lifts_a_rare_genre(balance, share):
 
 def test_one_song_is_never_lifted_without_bound():
     assert song_weights(songs(9_999, 1), 1, 0).max() == MAX_LIFT
-
-
-def test_choices_leave_out_unknown_and_rare_values():
-    table = pa.table(
-        {
-            "composer": ["Bach"] * 5 + ["Once", None],
-            "rating": [4.9, 4.2, None, 0, None, None, None],
-            "n_views": pa.array([None] * 7, pa.int64()),
-        }
-    )
-    assert control_choices(["composer", "rating", "popularity"], table) == {
-        "composer": ["Bach"],
-        "rating": ["good", "top"],
-        "popularity": [],
-    }
-    assert [read_labels("rating", table).of(song) for song in range(4)] == [["top"], ["good"], [], []]
 
 
 def test_balance_lifts_a_rare_instrument_by_half_as_much():

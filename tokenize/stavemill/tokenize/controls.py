@@ -190,8 +190,9 @@ def control_named(name: str, choices: Sequence[str] = ()) -> Control:
     borders = [(below[1] + above[0]) / 2 for below, above in pairwise(classes)]
 
     def label(value: object) -> str | None:
-        is_number = isinstance(value, int | float) and isfinite(value)
-        return names[bisect_right(borders, value)] if is_number else _plain(value)  # type: ignore[call-overload]
+        if not isinstance(value, int | float):
+            return _plain(value)
+        return names[bisect_right(borders, value)] if isfinite(value) else None
 
     def spell(text: str) -> str:
         number = as_number(text)

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stavemill.tokenize.labels import control_choices as control_choices
-from stavemill.tokenize.labels import read_labels as read_labels
+from stavemill.tokenize.labels import read_labels
 from stavemill.tokenize.windows import WINDOW_TOKENS
 
 MAX_LIFT = 10
