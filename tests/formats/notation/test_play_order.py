@@ -197,6 +197,8 @@ def test_a_jump_restores_the_meter_key_and_tempo():
         "(alt. D/C)",
         "D/C#",
         "D/Calt",
+        "D(C)",
+        "D/c",
     ],
 )
 def test_other_words_are_not_jumps(text):

@@ -3,15 +3,14 @@
 A value that makes no sense raises `ValueError` or `ZeroDivisionError`.
 """
 
-import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from stavemill.formats.notation.values import SEMITONES, whole_semitones
 from stavemill.score.muspy_form import TONIC_FIFTHS
 
 PITCH_PATTERN = r"[A-Ga-g][,']{0,9}"
-_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _BY_FIFTHS = "FCGDAEB"
 _ALTERATIONS = {"^^": 2, "^": 1, "=": 0, "_": -1, "__": -2}
 _MODES = {mode[:3]: mode for mode in TONIC_FIFTHS}
@@ -49,17 +48,16 @@ NO_KEY = KeyField(0, None, {})
 def natural_pitch(name: str) -> int:
     """The MIDI pitch of a letter and its octave marks."""
     lowest = 72 if name[0].islower() else 60
-    return lowest + _SEMITONES[name[0].upper()] + 12 * (name.count("'") - name.count(","))
+    return lowest + SEMITONES[name[0].upper()] + 12 * (name.count("'") - name.count(","))
 
 
 @_remembered
 def alteration(sign: str) -> int:
-    """The semitones of an accidental. A microtone such as `^3/2` goes to the side of the natural note."""
+    """The semitones of an accidental, or the nearest to a microtone such as `^3/2`."""
     whole = sign.rstrip("0123456789/")
     if whole == sign:
         return _ALTERATIONS[sign]
-    semitones = _ALTERATIONS[whole] * length_factor(sign.removeprefix(whole))
-    return int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
+    return whole_semitones(_ALTERATIONS[whole] * length_factor(sign.removeprefix(whole)))
 
 
 def pitches_in(text: str) -> list[int]:

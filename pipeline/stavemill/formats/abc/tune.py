@@ -158,7 +158,8 @@ class Tune:
 
     def _set_fields(self, tag: str, value: str) -> None:
         # In the header, a directive is for the voice declared above it, and any other field is for all.
-        own = self._voice if self.in_body or tag == "I" else None
+        # The rule for accidentals is always for all.
+        own = self._voice if (self.in_body or tag == "I") and not value.startswith("propagate") else None
         voices = [own] if own else list(self.voices.values())
         for fields in [voice.fields for voice in voices] + ([] if own else [self._header]):
             if tag == "L":

@@ -1,25 +1,23 @@
 """Decode the children of a MusicXML <measure> into small records that can be cached."""
 
-import math
 import zlib
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from stavemill.formats.limits import MAX_STAVES
-from stavemill.formats.notation.values import note_value
+from stavemill.formats.notation.values import SEMITONES, note_value, whole_semitones
 from stavemill.formats.notation.words import pass_numbers
 from stavemill.formats.notation.written import EPSILON, pack_note, pass_mask
 from stavemill.formats.xml_tree import SEPARATOR, Memo, bad_value, bounded, number, split_fields, string_query
 
 NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND = range(10)
 _KIND_OF_NAME = {"direction": DIRECTION, "attributes": ATTRIBUTES, "barline": BARLINE, "sound": SOUND}
-_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 UNPITCHED, PLUCKED = 1, 2
 """The lowest bits of a packed note's `sound`. The others are `instrument_code`."""
 
 _PLAIN_PITCHES = {
     f"{octave}{step}{alter}": 12 * octave + 12 + semitones + int(alter or 0)
-    for step, semitones in _SEMITONES.items()
+    for step, semitones in SEMITONES.items()
     for alter in ("", "0", "1", "-1", "2", "-2")
     for octave in range(10)
 }
@@ -138,12 +136,10 @@ def _decode_detailed(divisions: float, key: str) -> Element:
 
 
 def _unusual_pitch(step: str, alter: str, octave: str) -> int:
-    if step.upper() not in _SEMITONES or not octave:
+    if step.upper() not in SEMITONES or not octave:
         raise bad_value(step + octave, "pitch")
-    semitones = number(alter, "alteration")
-    # A quarter tone goes to the side of the natural note.
-    whole_semitones = int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
-    return 12 * bounded(octave, "octave", -99, 99) + 12 + _SEMITONES[step.upper()] + whole_semitones
+    alteration = whole_semitones(number(alter, "alteration"))
+    return 12 * bounded(octave, "octave", -99, 99) + 12 + SEMITONES[step.upper()] + alteration
 
 
 @lru_cache(maxsize=4096)

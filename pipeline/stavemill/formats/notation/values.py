@@ -1,7 +1,10 @@
-"""What both notation readers do with titles, keys and note values."""
+"""What the notation readers do with titles, pitches, keys and note values."""
+
+import math
 
 from stavemill.formats.notation.written import Change
 
+SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _PLACEHOLDERS = {
     "untitled score",
     "untitled",
@@ -33,6 +36,11 @@ def first_text(*candidates: str) -> str | None:
 def note_value(name: str, n_dots: int) -> float:
     """The quarter notes in a value such as "eighth", or 0 for an unknown name."""
     return _QUARTERS.get(name, 0.0) * (2 - 0.5**n_dots)
+
+
+def whole_semitones(semitones: float) -> int:
+    """The nearest. A quarter tone goes to the side of the natural note."""
+    return int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
 
 
 def sounding_key(bar: int, offset: float, fifths: int, mode: str, diatonic: int, chromatic: int) -> Change:

@@ -33,7 +33,7 @@ _CODA = re.compile(r"coda( [0-9i]+)?")
 _NUMBER_OR_RANGE = re.compile(r"(\d{1,9})(?:\.?\s*[-–]\s*(\d{1,9}))?")
 _CHORD = r"\(?[A-G][#b♯♭]?(?: ?(?:maj|min|dim|aug|sus|add|alt)|[mM0-9#b♯♭+°øΔ])*\)?"
 _CHORD_SYMBOLS = re.compile(rf"{_CHORD}(?:[ /,;|-]+{_CHORD})*")
-_D_OVER_C = re.compile(r"\bd ?/ ?c(?!\.? al\b)")
+_D_OVER_C = re.compile(r"\bd ?[^\w .]+ ?c(?!\.? al\b)")
 _DYNAMIC_GLYPHS = str.maketrans("\ue520\ue521\ue522\ue523\ue524\ue525𝆏𝆐𝆑𝆌𝆍𝆎", "pmfrszpmfrsz")
 # A left-hand pizzicato is for one note.
 _NOT_ASKED = re.compile(r"\b(?:senza|non|no|not|sans|ohne|without|l h|m g) (?!sord|sourd|mute|dämpf)\w+")
