@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -63,19 +64,13 @@ def _together(first: Score, second: Score) -> Score:
     resolution = min(math.lcm(first.resolution, second.resolution), MAX_RESOLUTION)
     first, second = at_resolution(first, resolution), at_resolution(second, resolution)
     n_tracks = len(first.tracks)
-    order = np.lexsort(
-        [
-            np.concatenate(pair)
-            for pair in ((first.track, second.track + n_tracks), (first.onset, second.onset))
-        ]
-    )
+    second = replace(second, track=second.track + n_tracks)
+    columns = ("onset", "duration", "pitch", "velocity", "track")
+    notes: dict[str, Any] = {name: np.append(getattr(first, name), getattr(second, name)) for name in columns}
+    in_order = Score.from_notes(resolution, **notes)
     return replace(
         first,
-        onset=np.concatenate([first.onset, second.onset])[order],
-        duration=np.concatenate([first.duration, second.duration])[order],
-        pitch=np.concatenate([first.pitch, second.pitch])[order],
-        velocity=np.concatenate([first.velocity, second.velocity])[order],
-        track=np.concatenate([first.track, second.track + n_tracks])[order],
+        **{name: getattr(in_order, name) for name in columns},
         tracks=first.tracks + second.tracks,
         pedals=first.pedals + tuple(pedal._replace(track=pedal.track + n_tracks) for pedal in second.pedals),
         warnings=tuple(sorted({*first.warnings, *second.warnings})),
