@@ -15,15 +15,15 @@ from tests.train.tiny_runs import MICRO, lively_model, plan_for
 def test_cached_sampling_gives_the_logits_of_a_full_pass(request, dataset, recipe):
     plan = plan_for(request.getfixturevalue(dataset), recipe=recipe, **{**MICRO, "layers": 2})
     model = lively_model(plan)
-    windows = [pack([each], states=model.states).columns[:, :60] for each in plan.batches().at(1)]
+    windows = [pack([each], states=model.states).columns[:, :100] for each in plan.batches().at(1)]
     with torch.no_grad():
         whole = [
-            model(each[0], each[1], window_by_window([60]), torch.float32, state=each[3:]) for each in windows
+            model(each[0], each[1], window_by_window([100]), torch.float32, state=each[3:]) for each in windows
         ]
     columns = [np.delete(each.numpy(), (1, 2), axis=0) for each in windows]
 
     cache = Cache(model, 5)
-    for starts in ([25, 0, 9, 1], [0, 0, 3]):
+    for starts in ([25, 0, 9, 60], [0, 0, 3]):
         rows, positions = np.arange(len(starts)), np.array(starts)
         cache.fill([columns[row][:, :start] for row, start in enumerate(starts)])
         for step in range(30):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from stavemill.commands.evaluate import app as evaluate_app
 from stavemill.commands.generate import app as generate_app
@@ -85,6 +85,31 @@ def paper(
 
     settings = _settings(assignments, data=data, size=size, recipe=recipe, steps=steps, seed=seed)
     train_four_models(out, config, finetune_steps, **settings)
+
+
+@app.command()
+def runs(
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="Runs, or folders of them. Default: runs/.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
+) -> None:
+    """Compare runs: the settings that differ, and how each did."""
+    import json
+    from dataclasses import asdict
+
+    from stavemill.common.tables import latex, markdown, print_tables
+    from stavemill.train.comparing import compare_runs, runs_table
+
+    summaries = compare_runs(paths or ())
+    if as_json:
+        print(json.dumps([asdict(each) for each in summaries], indent=1))
+    elif as_markdown or as_latex:
+        print((markdown if as_markdown else latex)([runs_table(summaries)]))
+    else:
+        print_tables([runs_table(summaries)])
 
 
 for commands in (generate_app, evaluate_app, studio_app):

@@ -1,21 +1,19 @@
-"""The model's side of sampling: the keys and values of every row's window, and one step for all rows."""
+"""The model's side of sampling: reading each row's context, and then one token a row at a time."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from stavemill.model.attention import in_rows
 from stavemill.model.graphs import Graphs
-from stavemill.model.hardware import round_up
+from stavemill.model.hardware import describe, round_up
+from stavemill.model.memories import CpuMemory, Memory
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
 
-_SPAN_MULTIPLE = 128
-"""A GPU pays for each new shape, with a graph or with memory, so it reads a rounded span of the cache."""
 _FILL_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 32_768}
 
 
@@ -25,13 +23,13 @@ class Cache:
     def __init__(self, model: Transformer, rows: int) -> None:
         shape, weight = model.shape, model.embedding.weight
         self.model, self.device, self.dtype = model, weight.device, weight.dtype
-        size = (shape.layers, rows, shape.heads, shape.context, shape.head_width)
-        self.keys, self.values = weight.new_zeros(size), weight.new_zeros(size)
+        self.kind = describe(self.device).kind
+        self.memory = (CpuMemory if self.kind == "cpu" else Memory)(shape, rows, weight)
         self.last_keys = weight.new_zeros(shape.layers, rows, shape.heads, shape.head_width)
         """Before smearing, which mixes each into the next."""
         self.places = np.arange(rows)
         """Where each of the caller's rows lies."""
-        self.graphs = Graphs() if self.device.type == "cuda" else None
+        self.graphs = Graphs() if self.kind == "cuda" else None
         n_columns = 1 if model.states is None else 2 + model.states.n_fields
         self.inputs = torch.zeros(1 + n_columns, rows, dtype=torch.int64, device=self.device)
         self.outputs = torch.zeros(rows, model.vocabulary_size, device=self.device)
@@ -47,8 +45,8 @@ class Cache:
         self.places, longest = np.arange(len(contexts)), max(each.shape[1] for each in contexts)
         if not longest:
             return
-        length = self._span(longest)
-        at_once = max(_FILL_TOKENS[self.device.type] // length, 1)
+        length = min(round_up(longest, self.memory.span_multiple), self.model.shape.context)
+        at_once = max(_FILL_TOKENS[self.kind] // length, 1)
         for first in range(0, len(contexts), at_once):
             self._fill(first, contexts[first : first + at_once], length)
 
@@ -57,6 +55,7 @@ class Cache:
         padded = np.hstack([np.pad(each, ((0, 0), (0, length - each.shape[1]))) for each in contexts])
         columns = torch.from_numpy(padded).to(self.device)
         positions = torch.arange(length, device=self.device).repeat(len(contexts))
+        owners = torch.arange(rows.start, rows.stop, device=self.device)[:, None].expand(-1, length).flatten()
         ends = [row * length + max(each.shape[1] - 1, 0) for row, each in enumerate(contexts)]
 
         def earlier(layer: int, key: Tensor) -> Tensor:
@@ -64,8 +63,7 @@ class Cache:
             return key.roll(1, 0)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            for held, new in ((self.keys, key), (self.values, value)):
-                held[layer, rows, :, :length] = new.unflatten(0, (-1, length)).transpose(1, 2)
+            self.memory.write(layer, owners, positions, key, value)
             return in_rows(length)(layer, query, key, value)
 
         self.model(columns[0], positions, attend, self.dtype, state=columns[1:], earlier=earlier)
@@ -73,23 +71,23 @@ class Cache:
     def keep(self, rows: Sequence[int] | Ints) -> None:
         """Go on with these of the current rows, in this order. A CPU then stops computing the others."""
         self.places = self.places[rows]
-        if self.device.type != "cpu":
+        if self.kind != "cpu":
             return
         holes = np.setdiff1d(np.arange(len(self.places)), self.places)
         for row, hole in zip(np.flatnonzero(self.places >= len(self.places)), holes, strict=True):
-            for held in (self.keys, self.values, self.last_keys):
+            for held in (self.memory.keys, self.memory.values, self.last_keys):
                 held[:, hole] = held[:, self.places[row]]
             self.places[row] = hole
 
     @torch.no_grad()
     def logits(self, columns: Ints, positions: Ints) -> Tensor:
         """Add one token to each row, and give [rows, vocabulary] without waiting for the device."""
-        rows = len(self.places) if self.device.type == "cpu" else len(self.outputs)
+        rows = len(self.places) if self.kind == "cpu" else len(self.outputs)
         inputs = np.zeros(self.inputs.shape, np.int64)
         inputs[0, self.places], inputs[1:, self.places] = positions, columns
         places = torch.from_numpy(self.places).to(self.device)
         self.inputs.copy_(torch.from_numpy(inputs))
-        span = self._span(int(positions.max()) + 1)
+        span = round_up(int(positions.max()) + 1, self.memory.span_multiple)
         if self.graphs and span in self.graphs:
             self.graphs[span].replay()
         else:
@@ -98,26 +96,14 @@ class Cache:
                 self.graphs.record(span, partial(self._step, rows, span))
         return self.outputs[places]
 
-    def _span(self, tokens: int) -> int:
-        if self.device.type == "cpu":
-            return tokens
-        return min(round_up(tokens, _SPAN_MULTIPLE), self.model.shape.context)
-
     def _step(self, rows: int, span: int) -> None:
         positions, columns = self.inputs[0, :rows], self.inputs[1:, :rows]
-        every_row = torch.arange(rows, device=self.device)
-        hidden = torch.arange(span, device=self.device) > positions[:, None, None, None]
-        bias = torch.zeros_like(hidden, dtype=self.dtype).masked_fill_(hidden, -torch.inf)
+        attend = self.memory.attention(positions, span)
 
         def earlier(layer: int, key: Tensor) -> Tensor:
             last = self.last_keys[layer, :rows].clone()
             self.last_keys[layer, :rows] = key
             return last
-
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            keys, values = self.keys[layer, :rows, :, :span], self.values[layer, :rows, :, :span]
-            keys[every_row, :, positions], values[every_row, :, positions] = key, value
-            return F.scaled_dot_product_attention(query[:, :, None], keys, values, bias)[:, :, 0]
 
         self.outputs[:rows] = self.model(
             columns[0], positions, attend, self.dtype, state=columns[1:], earlier=earlier

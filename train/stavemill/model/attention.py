@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from stavemill.model.hardware import describe
 from stavemill.model.transformer import Attend
 
 _BLOCK_TOKENS = 256
@@ -48,9 +49,10 @@ def window_by_window(lengths: list[int]) -> Attend:
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Each is [rows, heads, tokens, head width]."""
-    if query.is_cpu and query.shape[2] <= _LONGEST_IN_BLOCKS:
+    kind = describe(query.device).kind
+    if kind == "cpu" and query.shape[2] <= _LONGEST_IN_BLOCKS:
         return _attend_in_blocks(query, key, value)
-    if query.is_cuda and len(query) > 1:
+    if kind == "cuda" and len(query) > 1:
         # On recent cards cuDNN's kernel is half as fast again, but it plans anew for each shape.
         kernels = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
         with sdpa_kernel([*kernels, SDPBackend.MATH], set_priority=True):

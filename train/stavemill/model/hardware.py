@@ -22,6 +22,8 @@ class Hardware:
 
     kind: str
     multiplies_bf16: bool = False
+    has_fbgemm: bool = False
+    """torch's library of products with rounded weights, for x86 CPUs."""
     has_flash: bool = False
     """Flash attention needs Ampere or later, and torch's builds for Windows leave it out."""
     has_triton: bool = False
@@ -55,7 +57,12 @@ def describe(device: torch.device) -> Hardware:
             has_triton=generation >= 7 and find_spec("triton") is not None,
         )
     if device.type == "cpu":
-        return Hardware("cpu", multiplies_bf16=bool(torch.cpu.get_capabilities().get("avx512_bf16")))
+        has = torch.cpu.get_capabilities().get
+        return Hardware(
+            "cpu",
+            multiplies_bf16=bool(has("avx512_bf16")),
+            has_fbgemm=bool(has("avx2")) and "fbgemm" in torch.backends.quantized.supported_engines,
+        )
     return Hardware(device.type)
 
 
@@ -74,6 +81,13 @@ def fastest_dtype(hardware: Hardware) -> torch.dtype:
     if hardware.multiplies_bf16:
         return torch.bfloat16
     return torch.float16 if hardware.kind == "cuda" else torch.float32
+
+
+def weights_for_sampling(hardware: Hardware, precision: str) -> torch.dtype | None:
+    """The type in which a CPU keeps its wide matrices, laid out for its kernels. None leaves them as they are."""
+    if hardware.kind == "cpu" and hardware.multiplies_bf16 and precision in ("auto", "bf16"):
+        return torch.bfloat16
+    return torch.float16 if hardware.has_fbgemm and precision == "auto" else None
 
 
 def has_ragged_kernel(hardware: Hardware, dtype: torch.dtype, head_width: int) -> bool:

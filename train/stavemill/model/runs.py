@@ -141,9 +141,13 @@ class Run:
 
     def trained_works(self) -> np.ndarray:
         """The fingerprints of the training songs of all the `lineage`, in its order."""
+        data = self._read(WORKS_FILE)
         try:
-            return np.load(io.BytesIO(self._read(WORKS_FILE)), allow_pickle=False)
-        except (ValueError, EOFError):
+            # `np.load` would copy what can be gigabytes.
+            np.lib.format.read_magic(file := io.BytesIO(data))
+            shape, _, _ = np.lib.format.read_array_header_1_0(file)
+            return np.frombuffer(data, np.uint8, offset=file.tell()).reshape(shape)
+        except ValueError:
             raise StavemillError(f"{self.file(WORKS_FILE)} is damaged. {_RESTORE}") from None
 
     def song_table(self) -> pa.Table | None:

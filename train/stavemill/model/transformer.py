@@ -164,7 +164,7 @@ class Intervals(nn.Module):
         # For each value of a field, the token that each interval leads to, or 0.
         lowest, pitches = states.encoding.first[Kind.PITCH], torch.arange(128)[:, None] + steps
         table = torch.zeros(states.n_rows, len(steps), dtype=torch.int64)
-        for first in (lowest, int(states.part_sets[0, lowest])):
+        for first in (lowest, states.first_pitch):
             table[first : first + 128] = torch.where((pitches >= 0) & (pitches < 128), lowest + pitches, 0)
         self.register_buffer("pitch_tokens", table, persistent=False)
 

@@ -18,7 +18,7 @@ from rich.console import Console
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.model.checkpoints import BEST, LAST, Milestone, read_checkpoint, read_progress
-from stavemill.model.hardware import Team, join_team, pick_device
+from stavemill.model.hardware import Team, describe, join_team, pick_device
 from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
 from stavemill.model.settings import Settings, read_options
 from stavemill.tokenize.labels import read_labels
@@ -106,7 +106,7 @@ def _shared_run(folder: Path | None, team: Team) -> Run:
 
 def _take_up(run: Run, device: torch.device, team: Team, stack: ExitStack) -> tuple[Stepper, Milestone]:
     settings, checkpoint = run.settings, read_checkpoint(run.file(LAST))
-    is_plain_cpu = device.type == "cpu" and team.size == 1 and not settings.compile
+    is_plain_cpu = describe(device).kind == "cpu" and team.size == 1 and not settings.compile
     count = count_lanes(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
     lanes = stack.enter_context(open_lanes(count))
     stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, team, lanes)

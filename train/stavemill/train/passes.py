@@ -34,10 +34,10 @@ class Passes:
         shape = self.model.shape
         free = 0.8 * memory_bytes(self.device) - 20 * sum(p.numel() for p in self.model.parameters())
         per_token = 28 * self.dtype.itemsize * shape.layers * shape.width + 16 * self.model.vocabulary_size
-        if self.device.type == "mps":  # Its attention keeps every score for the backward pass.
+        if self.hardware.kind == "mps":  # Its attention keeps every score for the backward pass.
             per_token += 3 * self.dtype.itemsize * shape.layers * shape.heads * shape.context
         fit = max(int(free / per_token), shape.context)
-        return min(fit, CPU_TOKENS) if self.device.type == "cpu" else fit
+        return min(fit, CPU_TOKENS) if self.hardware.kind == "cpu" else fit
 
     def pack(self, examples: Sequence[Example]) -> MicroBatch:
         context, lengths = self.model.shape.context, [example.n_inputs for example in examples]
@@ -46,7 +46,7 @@ class Passes:
         return MicroBatch(columns, bounds, packing.row_tokens, max(context, *lengths))
 
     def send(self, tensor: Tensor) -> Tensor:
-        if self.device.type == "cuda" and tensor.is_cpu:
+        if self.hardware.kind == "cuda" and tensor.is_cpu:
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 

@@ -22,7 +22,7 @@ from stavemill.train.batches import Example, in_groups
 from stavemill.train.lanes import Lanes
 from stavemill.train.passes import Passes
 
-_MOST_TOKENS = 32_768
+_TOKENS_AT_ONCE = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def score_examples(
 ) -> Losses:
     """Only scored tokens count, and only the notes that they end."""
     passes = Passes(model.eval(), dtype)
-    groups = in_groups(examples, min(passes.tokens_that_fit(), _MOST_TOKENS))
+    groups = in_groups(examples, min(passes.tokens_that_fit(), _TOKENS_AT_ONCE[passes.hardware.kind]))
     # Compiling the model a second time would take longer than it could save.
     with torch.compiler.set_stance("force_eager") if model.is_compiled else nullcontext():
         results = (lanes or Lanes()).run(partial(_scored_tokens, passes, group) for group in groups)

@@ -1,0 +1,93 @@
+"""State, clock, smeared keys and logits by interval."""
+
+import numpy as np
+import pytest
+import torch
+
+from stavemill.common import StavemillError
+from stavemill.model.attention import window_by_window
+from stavemill.tokenize import Kind
+from stavemill.train.batches import Example, pack
+from tests.train.tiny_runs import MICRO, lively_model, plan_for
+
+PARTS = ("state", "clock", "smear", "intervals")
+
+
+@torch.no_grad()
+def logits(model, columns, lengths=None):
+    attend = window_by_window(lengths or [columns.shape[1]])
+    return model(columns[0], columns[1], attend, torch.float32, state=columns[3:])
+
+
+def only(data, part):
+    plan = plan_for(data, fill=0, **{name: name == part for name in PARTS}, **MICRO)
+    model = lively_model(plan)
+    return model, pack(plan.batches().at(1)[:1], states=model.states).columns[:, :80]
+
+
+@pytest.mark.parametrize("dataset", ["data", "ensemble_data"])
+def test_no_logit_depends_on_a_later_token_or_another_window(request, dataset):
+    plan = plan_for(request.getfixturevalue(dataset), **{**MICRO, "layers": 2, "fill": 0.5, "batch_size": 6})
+    model, examples = lively_model(plan), plan.batches().at(1)
+    columns, bounds = pack(examples, states=model.states)
+    together = logits(model, columns, bounds.diff().tolist()).split(bounds.diff().tolist())
+    assert any(plan.run.vocabulary.cues.answer in example.music for example in examples)
+    for example, whole in zip(examples, together, strict=True):
+        for kept in np.random.default_rng(0).integers(1, len(example.music), 5):
+            shorter = pack([Example(example.prefix, example.music[:kept])], states=model.states).columns
+            torch.testing.assert_close(
+                logits(model, shorter), whole[: shorter.shape[1]], atol=1e-4, rtol=1e-4
+            )
+
+
+def test_the_fast_recipe_has_every_part_that_its_encoding_allows_and_the_papers_has_none(data, paper_data):
+    def parts(dataset, **settings):
+        chosen = plan_for(dataset, **settings).run.settings
+        return [name for name in (*PARTS, "fill") if getattr(chosen, name)]
+
+    assert parts(data) == parts(data, size="small", layers=1) == [*PARTS, "fill"]
+    assert (parts(paper_data), parts(data, recipe="paper")) == (["smear"], [])
+    with pytest.raises(StavemillError, match="clock needs bars"):
+        plan_for(paper_data, clock=True)
+
+
+def test_the_state_is_read(data):
+    model, columns = only(data, "state")
+    for field in range(4, len(columns)):
+        changed = columns.clone()
+        changed[field, -1] += 1
+        assert not torch.allclose(logits(model, changed)[-1], logits(model, columns)[-1], atol=1e-3)
+
+
+def test_the_clock_hears_how_long_ago_and_not_when(data):
+    model, columns = only(data, "clock")
+    later, slower = columns.clone(), columns.clone()
+    later[3] += 1_000
+    slower[3] *= 2
+    torch.testing.assert_close(logits(model, later), logits(model, columns), atol=1e-3, rtol=1e-3)
+    assert not torch.allclose(logits(model, slower), logits(model, columns), atol=1e-2)
+
+
+def test_a_fully_smeared_key_is_the_last_tokens(data):
+    model, _ = only(data, "smear")
+    layer, x = model.before[0], torch.randn(9, MICRO["width"])
+    follows = torch.arange(9) % 5 > 0
+    keys = {}
+    for share in (0, 1):
+        layer.smear.data[:] = share
+        keys[share] = layer(x, None, follows, None)[1]
+    torch.testing.assert_close(keys[1], keys[0][[0, 0, 1, 2, 3, 5, 5, 6, 7]])
+
+
+def test_an_intervals_logit_goes_to_the_pitch_that_far_from_the_last(data):
+    model, columns = only(data, "intervals")
+    encoding, project = model.states.encoding, model.head.intervals.project
+    project.weight.data.zero_()
+    plain = logits(model, columns)
+    notes = np.flatnonzero(np.isin(columns[0], np.flatnonzero(encoding.kinds == Kind.PITCH)))
+    for from_unison in (24, 49 + 24):
+        project.weight.data.zero_()
+        project.weight.data[from_unison + 7] = torch.randn(MICRO["width"])
+        moved = (logits(model, columns) - plain).abs()
+        assert not moved[: notes[0]].any() and len(notes) > 5
+        assert moved[notes].nonzero()[:, 1].tolist() == (columns[0, notes] + 7).tolist()
