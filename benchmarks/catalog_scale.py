@@ -3,8 +3,9 @@
     python -m benchmarks.catalog_scale [--rows 1500000]
 
 The rows stand for scores that are already converted. As in the paper's collection, 64% have metadata and
-12% a genre. One in ten is an edited copy of another, and one in twenty an exact copy. There is no peer:
-the tools that it replaces split at random by file. It needs about 2 kB of disk a row.
+12% a genre. One in twenty each is an exact copy, a close copy and an arrangement of another.
+ There is no peer:
+the tools that it replaces split at random by file. It needs about 5 kB of disk a row.
 """
 
 import argparse
@@ -21,7 +22,9 @@ import pyarrow as pa
 
 from stavemill.common.folder import Folder
 from stavemill.dataset.columns import COLUMNS, RECORD_COLUMNS, schema_of
-from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH
+from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH, samples_of
+from stavemill.dataset.works.motifs import N_SAMPLED
+from stavemill.dataset.works.sketches import SKETCH_WIDTH
 from stavemill.pipeline import BuildSettings
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.committing import commit
@@ -34,7 +37,8 @@ from stavemill.pipeline.building.shards.task import CONVERSION_SCHEMA, conversio
 from stavemill.pipeline.building.versions import code_versions
 from stavemill.score import GENRES
 
-SETTINGS = BuildSettings(seed=0)
+SETTINGS = BuildSettings(seed=0, encoding="compact")
+BLOCK = 10_000
 
 
 def random_hex(rng: np.random.Generator, n_rows: int, n_bytes: int) -> pl.Series:
@@ -77,19 +81,41 @@ def synthetic_inputs(rng: np.random.Generator, n_rows: int) -> pl.DataFrame:
     ).drop("lot")  # fmt: skip
 
 
+def synthetic_fingerprints(rng: np.random.Generator, n_rows: int) -> np.ndarray:
+    """Full samples of motifs, a few of them very common, so that unrelated rows meet as real ones do."""
+    prints = np.zeros((n_rows, FINGERPRINT_WIDTH), np.uint8)
+    for start in range(0, n_rows, BLOCK):
+        block = prints[start : start + BLOCK]
+        block[:, :SKETCH_WIDTH] = rng.integers(0, 256, (len(block), SKETCH_WIDTH), np.uint8)
+        samples, shape = samples_of(block), (len(block), N_SAMPLED)
+        numbers = (rng.random(shape) ** 6 * (11**8 // N_SAMPLED)).astype(np.uint32) * N_SAMPLED
+        samples["n_motifs"] = N_SAMPLED + rng.exponential(300, len(block))
+        samples["motifs"] = numbers + np.arange(1, N_SAMPLED + 1) << 4 | rng.integers(0, 12, shape)
+        samples["details"] = rng.integers(0, 128, shape) << 4 | rng.integers(8, 15, shape)
+    return prints
+
+
 def write_synthetic_state(folder: Path, n_rows: int) -> None:
     rng = np.random.default_rng(0)
     inputs = synthetic_inputs(rng, n_rows)
     inputs.write_parquet(folder / "inputs.parquet")
     plan = plan_shards(with_tier(inputs), "full").select("sha256", "bucket")
 
-    prints = rng.integers(0, 256, (n_rows, FINGERPRINT_WIDTH), np.uint8)
     n_exact, n_copies = n_rows // 20, n_rows * 3 // 20
     # Cubing gives a few works thousands of copies, as popular songs have.
     originals = n_copies + (rng.random(n_copies) ** 3 * (n_rows - n_copies)).astype(np.int64)
-    is_kept = rng.integers(0, 10, (n_copies, FINGERPRINT_WIDTH), np.uint8) < 7
-    is_kept[:n_exact] = True
-    prints[:n_copies] = np.where(is_kept, prints[originals], prints[:n_copies])
+    prints = synthetic_fingerprints(rng, n_rows)
+    samples = samples_of(prints)
+    for start in range(0, n_copies, BLOCK):
+        copies = np.arange(start, min(start + BLOCK, n_copies))
+        # Exact copies, close ones, and arrangements, which share only some motifs.
+        kind = np.searchsorted([n_exact, 2 * n_exact], copies, side="right")[:, None]
+        sketches, own = prints[:, :SKETCH_WIDTH], samples[copies]
+        is_kept = rng.random((len(copies), SKETCH_WIDTH)) < np.array([1, 0.7, 0])[kind]
+        sketches[copies] = np.where(is_kept, sketches[originals[copies]], sketches[copies])
+        samples[copies] = samples[originals[copies]]
+        is_own = rng.random((len(copies), N_SAMPLED)) >= np.array([1, 0.7, 0.15])[kind]
+        samples["motifs"][copies] = np.where(is_own, own["motifs"], samples["motifs"][copies])
     notes = np.arange(n_rows)
     notes[:n_exact] = originals[:n_exact]
     order = rng.permutation(n_rows)
@@ -109,6 +135,7 @@ def write_synthetic_state(folder: Path, n_rows: int) -> None:
         **dict.fromkeys(("tempo", "n_beats", "seconds", "even_rhythm", "repeated_figure"), 0.5),
         **dict.fromkeys(("instruments", "encoded_instruments"), pl.lit(["piano", "violin"])),
         **dict.fromkeys(("muspy_row", "shard_row"), pl.int_range(pl.len()).over("bucket")),
+        suffix=pl.lit(".mscz"),
         key=pl.lit("C major"),
         time_signature=pl.lit("4/4"),
         reading_version=pl.lit(code_versions().reading),
@@ -144,6 +171,7 @@ def finish_build(folder: Path) -> tuple[float, float, float, dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_500_000)
+    parser.add_argument("--small", dest="rows", action="store_const", const=2_000, help="a smoke run")
     options = parser.parse_args()
     # A process for each step, so that the peak memory is that of the measured one.
     steps = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)

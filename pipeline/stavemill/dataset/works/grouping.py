@@ -9,9 +9,7 @@ from stavemill.dataset.works.components import connected_labels, join_labels
 from stavemill.dataset.works.fingerprints import (
     FINGERPRINT_WIDTH,
     Fingerprints,
-    fingerprint,
     join_fingerprints,
-    notes_hash,
 )
 from stavemill.dataset.works.matching import (
     CLEAR,
@@ -25,8 +23,6 @@ from stavemill.dataset.works.matching import (
 )
 from stavemill.dataset.works.phrases import Ints, mix
 from stavemill.dataset.works.sketch_index import compare
-
-__all__ = ["fingerprint", "notes_hash"]
 
 _LONGEST_CHAIN = 16
 """A group of more distinct scores stands only if its members are like one another, and not just linked."""

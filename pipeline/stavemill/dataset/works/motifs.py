@@ -7,7 +7,7 @@ them. They still agree on some motifs, in one key and at about the same point.
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.dataset.works.phrases import PITCH_CLASS, Ints
+from stavemill.dataset.works.phrases import CONTOUR, PITCH_CLASS, Ints
 from stavemill.score import Score
 
 N_SAMPLED = 255
@@ -36,6 +36,7 @@ _FIGURE_WINDOW = 32
 _FIGURE_PERCENT = 60
 _DIGIT_VALUES = 11 ** np.arange(_STEPS)
 _NUMBER_MASK = (1 << 28) - 1
+_POINTS_FOR_PITCHES = np.clip(np.arange(13) - 3, 0, 2)
 _IS_STEP = np.isin(np.arange(12), (1, 2, 10, 11))
 _SPANS_IN_SIXTEENTHS = np.array([5, 7, 9, 11, 15, 19, 25, 32])
 
@@ -43,10 +44,11 @@ _SPANS_IN_SIXTEENTHS = np.array([5, 7, 9, 11, 15, 19, 25, 32])
 def sample_motifs(score: Score) -> NDArray[np.void]:
     """One `SAMPLE`, for a score with notes. Every score keeps the motifs whose hashes are lowest."""
     sample = np.zeros(1, SAMPLE)
-    if score.is_drum.all():
+    pitched = np.flatnonzero(~score.is_drum)
+    if not len(pitched):
         sample["is_drums_alone"] = 1
         return sample
-    part, tick, pitch = _top_lines(score)
+    part, tick, pitch = _top_lines(score, pitched)
     pitch_class = PITCH_CLASS[pitch]
     starts = np.flatnonzero(part[:-_STEPS] == part[_STEPS:])
     if not len(starts):
@@ -70,23 +72,20 @@ def sample_motifs(score: Score) -> NDArray[np.void]:
     return sample
 
 
-def _top_lines(score: Score) -> tuple[Ints, Ints, Ints]:
+def _top_lines(score: Score, pitched: Ints) -> tuple[Ints, Ints, Ints]:
     """The part, tick and pitch of each chord's highest note, part by part, without repeated notes."""
-    order = np.argsort(score.track.astype(np.uint16), kind="stable")
-    part = score.track[order]
-    is_pitched = np.array([not track.is_drum for track in score.tracks] + [True])
-    playing = [score.tracks[index] for index in part[starts_of_runs(part)] if is_pitched[index]]
+    order = pitched.take(np.argsort(score.track.take(pitched).astype(np.uint16), kind="stable"))
+    part = score.track.take(order)
+    playing = [score.tracks[index] for index in part[starts_of_runs(part)]]
     if len(playing) == 2 and playing[0].program == playing[1].program:
         # These may be the two hands, which a recording or another file has in one part.
-        both = np.flatnonzero(is_pitched[score.track])
-        order, part = np.append(order, both), np.append(part, np.full(len(both), len(score.tracks)))
+        order, part = np.append(order, pitched), np.append(part, np.full(len(pitched), len(score.tracks)))
     tick = score.onset[order]
     is_later = tick[1:] - tick[:-1] > score.resolution // _CHORDS_PER_QUARTER
     chords = np.concatenate(([True], is_later | (part[1:] != part[:-1]))).nonzero()[0]
     pitch = np.maximum.reduceat(score.pitch[order], chords) & 0x7F
     part, tick = part[chords], tick[chords]
     moves = starts_of_runs(part << 4 | PITCH_CLASS[pitch])
-    moves = moves[is_pitched[part[moves]]]
     return part[moves], tick[moves], pitch[moves]
 
 
@@ -106,22 +105,21 @@ def _tunefulness(pitch_classes: Ints, intervals: Ints, lengths: Ints, resolution
     A tune is slow, has many pitches, moves by step and varies its rhythm.
     """
     slowness = (_SPANS_IN_SIXTEENTHS * resolution).searchsorted(4 * lengths.sum(axis=0), side="right")
-    n_pitches = np.bitwise_count(np.bitwise_or.reduce(1 << pitch_classes)).astype(np.int64)
+    n_pitches = np.bitwise_count(np.bitwise_or.reduce(1 << pitch_classes))
     n_steps = _IS_STEP[intervals].sum(axis=0)
     shorter, longer = np.minimum(lengths[1:], lengths[:-1]), np.maximum(lengths[1:], lengths[:-1])
     n_changes = (5 * longer > 7 * shorter).sum(axis=0)
-    total = slowness + np.clip(n_pitches - 3, 0, 2) + (n_steps + 1) // 3 + np.minimum(n_changes // 2, 2)
+    total = slowness + _POINTS_FOR_PITCHES[n_pitches] + (n_steps + 1) // 3 + np.minimum(n_changes // 2, 2)
     return np.maximum(total, 1)
 
 
 def _is_figure(starts: Ints, tick: Ints, pitch: Ints) -> NDArray[np.bool_]:
     """Whether rhythm and contour go round in a short cycle about each motif, as in an accompaniment."""
-    leaps = pitch[1:] - pitch[:-1]
-    shapes = (tick[1:] - tick[:-1]) * 5 + np.sign(leaps) * np.where(np.abs(leaps) > 2, 2, 1)
+    shapes = ((tick[1:] - tick[:-1]) * 5 + CONTOUR.take(pitch[1:] - pitch[:-1])).astype(np.int16)
     if len(shapes) < _FIGURE_WINDOW:
         return np.zeros(len(starts), np.bool_)
-    firsts = np.clip(starts - (_FIGURE_WINDOW - _STEPS) // 2, 0, len(shapes) - _FIGURE_WINDOW)
-    around = shapes[firsts + np.arange(_FIGURE_WINDOW)[:, None]]
+    firsts = np.minimum(np.maximum(starts - (_FIGURE_WINDOW - _STEPS) // 2, 0), len(shapes) - _FIGURE_WINDOW)
+    around = shapes.take(firsts + np.arange(_FIGURE_WINDOW)[:, None])
     is_figure = np.zeros(len(starts), np.bool_)
     for period in _FIGURE_PERIODS:
         n_repeated = (around[period:] == around[:-period]).sum(axis=0, dtype=np.uint8)
