@@ -17,17 +17,39 @@ def ratings(tmp_path):
     return shutil.copy(HERE / "ratings1/listening.sqlite3", tmp_path / "listening.sqlite3")
 
 
-def test_every_stored_mark_counts(ratings):
-    found = [
-        (each.run.name, each.n_listeners, each.n_ratings, {score.mean for score in each.scores.values()})
+def summary(ratings):
+    return [
+        (
+            each.run.name,
+            each.n_listeners,
+            each.n_ratings,
+            each.n_unfinished,
+            {score.mean for score in each.scores.values()},
+        )
         for each in listening_results(ratings)
     ]
-    assert found == [("fast", 1, 5, {4}), ("paper", 2, 8, {2})]
+
+
+def test_every_stored_mark_counts_and_reading_changes_nothing(ratings):
+    before = ratings.read_bytes()
+    assert summary(ratings) == [("fast", 1, 5, 1, {4}), ("paper", 2, 8, 1, {2})]
+    assert ratings.read_bytes() == before
 
 
 def test_a_stored_listener_carries_on_with_the_same_samples(ratings):
     server = pytest.importorskip("stavemill.studio.server")
     client = server.create_app([HERE / "weights1/fast", HERE / "weights1/paper"], ratings).test_client()
-    step = client.post("/api/test/next", json={"listener": "fixture-unfinished"}).json
-    assert (step["state"], step["done"], step["total"]) == ("listening", 3, 10)
-    assert step["piece"]["notes"]
+
+    def ask(route, **body):
+        return client.post(f"/listen/api/{route}", json={"listener": "fixture-unfinished", **body}).json
+
+    assert ask("samples")["are_ready"]
+    (found,) = ask("unfinished", listeners=["fixture-finished", "fixture-unfinished"])["unfinished"]
+    assert (found["listener"], found["n_rated"], found["n_pieces"]) == ("fixture-unfinished", 3, 10)
+    for route in ("round", "conditions"):
+        current = ask(route)
+        assert [bool(piece["marks"]) for piece in current["pieces"]] == [True] * 3 + [False] * 7
+        for piece in current["pieces"][3:]:
+            assert piece["seconds"] > 0
+            ask("marks", piece=piece["id"], marks=dict.fromkeys(current["criteria"], 2))
+    assert summary(ratings) == [("fast", 2, 10, 0, {3}), ("paper", 2, 10, 0, {2})]

@@ -14,47 +14,55 @@ app = new_app("Make, hear and rate music in a browser.")
 @app.command()
 def studio(
     runs: Annotated[
-        list[Path] | None, Argument(help="Run folders. By default the newest under runs/.")
+        list[str] | None, Argument(help="Run folders. By default the newest under runs/.")
     ] = None,
     host: Annotated[
-        str, Option(help="Any but loopback lets others on the network use the studio.")
+        str, Option(help="0.0.0.0 lets volunteers on other devices reach the test.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    out: Annotated[Path, Option(metavar="DIR", help="Where the pieces are kept.")] = Path("pieces"),
+    data: Annotated[
+        str | None,
+        Option(metavar="DIR", help="The dataset of the test's real music. By default the runs' own."),
+    ] = None,
     ratings: Annotated[
         Path | None,
         Option(metavar="FILE", help="The listening test's file. By default runs/listening.sqlite3."),
     ] = None,
-    results: Annotated[bool, Option("--results", help="Print Table 3 and stop.")] = False,
+    results: Annotated[
+        bool, Option("--results", help="Print Table 3, for the runs named or all, and stop.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print Table 3 as JSON and stop.")] = False,
     as_markdown: Annotated[bool, Option("--markdown", help="Print Table 3 as Markdown and stop.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print Table 3 as LaTeX and stop.")] = False,
 ) -> None:
-    """Serve a page to make, hear and download music, and to run the paper's listening test."""
-    from stavemill.studio.ratings import DEFAULT_PATH
+    """Serve pages to make and work on music, and to run the paper's listening test."""
+    from stavemill.studio.listening.ratings import DEFAULT_PATH
 
-    if results or as_json or as_markdown:
-        _print_results(ratings or DEFAULT_PATH, as_json, as_markdown)
+    if results or as_json or as_markdown or as_latex:
+        _print_results(ratings or DEFAULT_PATH, runs or [], as_json, as_markdown, as_latex)
         return
-    require_extra("flask", "studio")
-    require_extra("waitress", "studio")
+    for module in ("flask", "waitress", "verovio"):
+        require_extra(module, "studio")
     from stavemill.studio.server import serve
 
-    def announce(url: str) -> None:
-        print(f"Open {url} in a browser. Press Ctrl+C to stop.", flush=True)
-
-    serve(runs or (), ratings or DEFAULT_PATH, host, port, announce)
+    serve(runs or (), ratings or DEFAULT_PATH, host, port, out=out, data=data, device=device)
 
 
-def _print_results(path: Path, as_json: bool, as_markdown: bool) -> None:
+def _print_results(path: Path, runs: list[str], as_json: bool, as_markdown: bool, as_latex: bool) -> None:
     import json
     from dataclasses import asdict
 
-    from stavemill.common.tables import markdown, print_tables
+    from stavemill.common.tables import latex, markdown, print_tables
     from stavemill.studio.results import listening_results, table_3
 
-    opinions = listening_results(path)
+    opinions = listening_results(path, runs)
     if as_json:
         print(json.dumps([asdict(each) for each in opinions], indent=2))
     elif as_markdown:
         print(markdown([table_3(opinions)]))
+    elif as_latex:
+        print(latex([table_3(opinions)]))
     else:
         print_tables([table_3(opinions)])

@@ -1,7 +1,6 @@
 """Ordinary groups of instruments, for people who do not know which ones go together."""
 
-from collections.abc import Collection, Mapping, Sequence
-from itertools import cycle, islice
+from collections.abc import Collection
 from typing import NamedTuple
 
 
@@ -13,7 +12,7 @@ class Band(NamedTuple):
 
 BANDS = (
     Band("Solo piano", "pop", ("piano",)),
-    Band("String quartet", "classical", ("violin", "viola", "cello")),
+    Band("String quartet", "classical", ("violin", "violin", "viola", "cello")),
     Band("Rock band", "rock", ("electric-guitar", "electric-bass", "drums")),
     Band("Jazz trio", "jazz", ("piano", "bass", "drums")),
     Band("Folk duo", "folk", ("violin", "steel-string-guitar")),
@@ -30,23 +29,3 @@ def playable_bands(instruments: Collection[str]) -> list[Band]:
         for band in BANDS
         if all(name in instruments or name == "drums" for name in band.instruments)
     ]
-
-
-def listening_conditions(
-    choices: Mapping[str, Sequence[str]], count: int
-) -> list[dict[str, tuple[str, ...]]]:
-    """What the listening test asks of a run. Runs that know the same genres and instruments get the same."""
-    genres, instruments = choices.get("genre", ()), choices.get("instrument", ())
-    bands = playable_bands(instruments) if instruments else list(BANDS)
-    bands = bands or [Band(name, "", (name,)) for name in instruments]
-    bands.sort(key=lambda band: band.genre not in genres)
-    spare_genres = cycle(sorted(genres, key=lambda genre: genre in {band.genre for band in bands}))
-    conditions = []
-    for band in islice(cycle(bands), count):
-        condition: dict[str, tuple[str, ...]] = {}
-        if genres:
-            condition["genre"] = (band.genre if band.genre in genres else next(spare_genres),)
-        if instruments:
-            condition["instrument"] = band.instruments
-        conditions.append(condition)
-    return conditions

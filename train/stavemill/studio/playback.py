@@ -1,32 +1,57 @@
-"""A score as the page needs it: notes in seconds, and files."""
+"""A score as a page plays and draws it: in seconds."""
 
-import tempfile
-from pathlib import Path
+import math
+import threading
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from flask import Response, jsonify
 
-from stavemill.generate.output import write_music
+from stavemill.formats.audio import can_render_audio
+from stavemill.formats.writing import to_bytes
 from stavemill.score import Score
-from stavemill.score.ticks import to_seconds
+from stavemill.score.pedal import sustained
+from stavemill.score.ticks import DEFAULT_TEMPO, to_seconds
+
+_RESOLUTION = 960
+_TICKS_A_SECOND = _RESOLUTION * DEFAULT_TEMPO / 60
+_LONGEST_NOTE_SECONDS = 60
+_renderers = threading.Semaphore(2)
 
 
-def timed_notes(score: Score) -> dict[str, Any]:
-    """Rows of start and length in seconds, pitch and part, with each part's sound and each bar's start."""
-    start, end = (to_seconds(score, ticks) for ticks in (score.onset, score.onset + score.duration))
-    columns = (start.round(4), (end - start).round(4), score.pitch, score.track)
-    return {
-        "seconds": float(end.max(initial=0)),
-        "notes": list(zip(*(column.tolist() for column in columns), strict=True)),
-        "parts": [
-            {"name": track.name, "program": track.program, "drums": track.is_drum} for track in score.tracks
-        ],
-        "bars": np.round(to_seconds(score, score.barlines), 4).tolist(),
-    }
+def seconds_of(score: Score) -> float:
+    return float(to_seconds(score, score.end_tick))
 
 
-def as_file(score: Score, suffix: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "piece").with_suffix(suffix)
-        write_music(score, path)
-        return path.read_bytes()
+def note_rows(score: Score) -> list[tuple[Any, ...]]:
+    """Start and length in seconds, pitch, part and velocity."""
+    start, end = to_seconds(score, score.onset), to_seconds(score, score.onset + score.duration)
+    columns = (start.round(4), (end - start).round(4), score.pitch, score.track, score.velocity)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def as_heard(score: Score) -> Score:
+    """The score with its tempos and pedal worked into the notes, so that it can be cut at any second."""
+    held = sustained(score)
+    start, end = to_seconds(held, held.onset), to_seconds(held, held.onset + held.duration)
+    onset = np.rint(start * _TICKS_A_SECOND)
+    duration = np.ceil(np.minimum(end - start, _LONGEST_NOTE_SECONDS) * _TICKS_A_SECOND)
+    return Score.from_notes(_RESOLUTION, onset, duration, held.pitch, held.track, held.tracks, held.velocity)
+
+
+def stretch(heard: Score, start: float, stop: float, muted: Collection[int]) -> Score:
+    """The whole of each note that is struck from second `start` until `stop`, counting from `start`."""
+    is_struck = (heard.onset >= start * _TICKS_A_SECOND) & (heard.onset < stop * _TICKS_A_SECOND)
+    kept = heard.select(is_struck & ~np.isin(heard.track, list(muted)))
+    return replace(kept, onset=kept.onset - math.floor(start * _TICKS_A_SECOND))
+
+
+def sound(heard: Score) -> Response:
+    """FluidSynth's recording or, without it, the notes for the page's own synthesizer."""
+    if len(heard) and can_render_audio():
+        with _renderers:
+            return Response(to_bytes(heard, ".wav"), mimetype="audio/wav")
+    parts = [{"program": track.program, "drums": track.is_drum} for track in heard.tracks]
+    return jsonify(seconds=seconds_of(heard), notes=note_rows(heard), parts=parts)

@@ -1,17 +1,18 @@
 """The paper's Table 3, from the stored ratings."""
 
 import os
-from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from stavemill.common import StavemillError
 from stavemill.common.tables import Table
 from stavemill.evaluate.estimates import Estimate, estimate, format_estimate
 from stavemill.evaluate.report import MODEL_HEADER, model_cells
-from stavemill.studio.ratings import CRITERIA, DEFAULT_PATH, RatedRun, Ratings
+from stavemill.studio.listening.ratings import CRITERIA, DEFAULT_PATH, REAL_MUSIC, Marks, RatedRun, Ratings
+
+_Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -21,35 +22,64 @@ class Opinions:
     n_ratings: int
     scores: dict[str, Estimate]
     """The mean opinion score, from 1 to 5, for each criterion."""
+    n_unfinished: int
 
 
-def listening_results(path: str | os.PathLike[str] = DEFAULT_PATH) -> list[Opinions]:
-    """What listeners said of each run that has a rating."""
+def listening_results(path: _Path = DEFAULT_PATH, runs: Sequence[_Path] = ()) -> list[Opinions]:
+    """What listeners said of each run that has a rating, or of only `runs`, and of the real music."""
     if not Path(path).is_file():
         raise StavemillError(
             f"There are no ratings in {path}. Run `train studio` and take the listening test."
         )
     store = Ratings(Path(path))
-    return [
-        Opinions(
-            run,
-            n_listeners=len({rating["listener"] for rating in ratings}),
-            n_ratings=len(ratings),
-            scores={criterion: _mean_opinion(ratings, criterion) for criterion in CRITERIA},
-        )
-        for run in store.runs()
-        if (ratings := store.of_run(run.id))
-    ]
+    return opinions_in(store, [key for run in runs for key in _ids_of(run, store)] if runs else None)
 
 
-def _mean_opinion(ratings: list[dict[str, Any]], criterion: str) -> Estimate:
-    by_listener = defaultdict(list)
-    for rating in ratings:
-        if rating[criterion] is not None:
-            by_listener[rating["listener"]].append(rating[criterion])
-    pooled = estimate(mark for marks in by_listener.values() for mark in marks)
+def _ids_of(run: _Path, store: Ratings) -> list[str]:
+    """A run is known by its weights or, once its folder is gone, by its name."""
+    from stavemill.model.runs import open_run
+    from stavemill.studio.models import weights_id
+
+    stored = store.runs()
+    try:
+        keys = [key for key in [weights_id(open_run(run))] if key in stored]
+        problem = f"{os.fspath(run)}, with the weights that it has now, is not in {store.path}."
+    except StavemillError:
+        keys = [key for key, each in stored.items() if each.name == Path(run).name]
+        problem = f"{os.fspath(run)} is neither a run nor the name of one in {store.path}."
+    if not keys:
+        names = ", ".join(each.name for each in stored.values())
+        raise StavemillError(f"{problem} Name no run to see all that it has: {names}.")
+    return keys
+
+
+def opinions_in(store: Ratings, run_ids: Collection[str] | None) -> list[Opinions]:
+    listeners = [listener for listener in store.listeners().values() if listener.marks]
+    samples, results = store.samples(), []
+    for run in sorted(store.runs().values(), key=lambda run: run.id == REAL_MUSIC):
+        if run_ids is not None and run.id not in (*run_ids, REAL_MUSIC):
+            continue
+        own = {key for key, sample in samples.items() if sample.run == run.id}
+        given = [listener for listener in listeners if own.intersection(listener.samples)]
+        ratings = [[marks for key, marks in listener.marks.items() if key in own] for listener in given]
+        if any(ratings):
+            results.append(
+                Opinions(
+                    run,
+                    n_listeners=len([each for each in ratings if each]),
+                    n_ratings=sum(map(len, ratings)),
+                    scores={criterion: _mean_opinion(ratings, criterion) for criterion in CRITERIA},
+                    n_unfinished=len([each for each in given if not each.is_finished(samples)]),
+                )
+            )
+    return results
+
+
+def _mean_opinion(ratings_by_listener: list[list[Marks]], criterion: str) -> Estimate:
+    by_listener = [[marks[criterion] for marks in each if criterion in marks] for each in ratings_by_listener]
+    pooled = estimate(mark for marks in by_listener for mark in marks)
     # One person's ratings are not independent: where listeners disagree, their spread sets the interval.
-    between = estimate(map(fmean, by_listener.values())).margin
+    between = estimate(fmean(marks) for marks in by_listener if marks).margin
     if pooled.margin is None or between is None:
         return pooled
     return replace(pooled, margin=max(pooled.margin, between))
@@ -62,8 +92,14 @@ def table_3(results: list[Opinions]) -> Table:
         run = each.run
         name = run.name if names.count(run.name) == 1 else f"{run.name} ({run.id[:6]})"
         model = model_cells(name, run.controls, run.n_parameters, run.n_training_songs)
+        if run.id == REAL_MUSIC:
+            model = [name, *("-" for _ in model[1:])]
         scores = (format_estimate(each.scores[criterion]) for criterion in CRITERIA)
-        rows.append([*model, *scores, str(each.n_listeners), str(each.n_ratings)])
+        rows.append([*model, *scores, str(each.n_listeners), str(each.n_ratings), str(each.n_unfinished)])
     criteria = ["Coherence", "Harmony", "Arrangement", "Condition adherence", "Overall"]
-    note = "Mean ratings from 1 to 5, with 95% intervals." if rows else "Nobody has rated a sample yet."
-    return Table("Table 3. Listening test", [*MODEL_HEADER, *criteria, "Listeners", "Ratings"], rows, note)
+    header = [*MODEL_HEADER, *criteria, "Listeners", "Ratings", "Unfinished"]
+    note = (
+        "Mean ratings from 1 to 5, with 95% intervals. Unfinished: the listeners who have begun a test with this row "
+        "in it, and not ended it. The ratings that they gave are counted."
+    )
+    return Table("Table 3. Listening test", header, rows, note if rows else "Nobody has rated a sample yet.")

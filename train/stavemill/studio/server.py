@@ -1,185 +1,134 @@
-"""The studio's web server."""
+"""The studio's web server: a page for the researcher and one for volunteers, each under an address of its own."""
 
-import io
 import os
-import secrets
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import waitress
-from flask import Flask, Response, abort, request, send_file
+from flask import Blueprint, Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from stavemill.common import StavemillError
-from stavemill.formats.audio import can_render_audio
-from stavemill.generate import Sample
-from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats, record_json
+from stavemill.formats.limits import MAX_FILE_BYTES
+from stavemill.generate.output import samples_folder
 from stavemill.model.runs import RunPaths
-from stavemill.score import Score
-from stavemill.studio.guard import guard
-from stavemill.studio.listening import SAMPLES_PER_RUN, ListeningTest, criteria_of
-from stavemill.studio.models import bounded_request, load_models
-from stavemill.studio.playback import as_file, timed_notes
-from stavemill.studio.ratings import DEFAULT_PATH, Ratings, StoredSample
-from stavemill.studio.results import listening_results, table_3
+from stavemill.studio.guard import guard, researcher_path, stored_key, volunteers_path
+from stavemill.studio.jobs import Jobs
+from stavemill.studio.listening.ratings import DEFAULT_PATH, Ratings
+from stavemill.studio.listening.reference import real_songs
+from stavemill.studio.listening.routes import ListeningRoutes
+from stavemill.studio.making.pieces import DEFAULT_FOLDER, Pieces
+from stavemill.studio.making.routes import MakingRoutes
+from stavemill.studio.models import load_models
+from stavemill.studio.results import opinions_in, table_3
 
-MAX_KEPT_PIECES = 200
-_MAX_BODY_BYTES = 16_384
-_Json = dict[str, Any]
-
-
-class _Studio:
-    """The state behind the page, with a method for each route."""
-
-    def __init__(self, runs: RunPaths, ratings: Path) -> None:
-        self.models = {model.id: model for model in load_models(runs)}
-        self.test = ListeningTest(list(self.models.values()), Ratings(ratings))
-        self.formats = choose_formats()
-        self.pieces: dict[str, Sample] = {}
-        self.composing = threading.Lock()
-        self.rendering = threading.Lock()
-
-    @contextmanager
-    def _turn_to_compose(self) -> Iterator[None]:
-        # Refused and not queued, so that impatient clicks cannot pile up work.
-        if not self.composing.acquire(blocking=False):
-            abort(429, "The studio is busy with another piece. Try again in a moment.")
-        try:
-            yield
-        finally:
-            self.composing.release()
-
-    def _file(self, score: Score, suffix: str, name: str) -> Response:
-        with self.rendering:
-            data = as_file(score, suffix)
-        return send_file(io.BytesIO(data), as_attachment=True, download_name=name + suffix)
-
-    def _playable(self, score: Score, audio_url: str) -> _Json:
-        return {**timed_notes(score), "audio": audio_url if can_render_audio() else None}
-
-    def describe(self) -> _Json:
-        models = [model.describe() for model in self.models.values()]
-        return {"models": models, "formats": self.formats, "test_length": SAMPLES_PER_RUN * len(models)}
-
-    def compose(self) -> _Json:
-        asked = _body()
-        model = self.models.get(str(asked.get("model", next(iter(self.models)))))
-        if model is None:
-            abort(404, "The studio no longer has that model. Reload the page.")
-        wanted = bounded_request(asked)
-        key = secrets.token_hex(8)
-        with self._turn_to_compose():
-            (sample,) = model.generator.generate(wanted)
-            self.pieces[key] = sample
-            if len(self.pieces) > MAX_KEPT_PIECES:
-                del self.pieces[next(iter(self.pieces))]
-        playable = self._playable(sample.score, f"/api/pieces/{key}/wav")
-        return {"id": key, "seed": sample.record["seed"], **playable}
-
-    def download(self, key: str, kind: str) -> Response:
-        sample = self.pieces.get(key)
-        if sample is None or kind not in (*SUFFIX_OF_FORMAT, "record"):
-            abort(404, "The studio does not have that piece. Make it again with the same seed.")
-        name = f"stavemill-{key[:6]}"
-        if kind == "record":
-            data = io.BytesIO(record_json(sample))
-            return send_file(data, as_attachment=True, download_name=name + RECORD_SUFFIX)
-        return self._file(sample.score, SUFFIX_OF_FORMAT[kind], name)
-
-    def _test_sample(self, key: Any) -> StoredSample:
-        return self.test.samples().get(str(key)) or abort(404, "The listening test has no such piece.")
-
-    def next_in_test(self) -> _Json:
-        """The listener's next sample. Until every run has its samples, each call makes one run's."""
-        listener = _body().get("listener")
-        self.test.unrated(listener)
-        if waiting := self.test.unprepared():
-            with self._turn_to_compose():
-                self.test.prepare(waiting[0])
-            return {
-                "state": "preparing",
-                "done": len(self.models) - len(waiting) + 1,
-                "total": len(self.models),
-            }
-        left, total = self.test.unrated(listener), len(self.test.samples())
-        if not left:
-            return {"state": "finished", "done": total, "total": total}
-        sample = left[0]
-        piece = self._playable(self.test.score(sample), f"/api/test/{sample.id}/wav")
-        # What a listener hears is theirs to judge: the page is not told the instruments' names.
-        for part in piece["parts"]:
-            del part["name"]
-        about = {"id": sample.id, "condition": sample.condition, "criteria": criteria_of(sample)}
-        return {"state": "listening", "done": total - len(left), "total": total, "piece": piece | about}
-
-    def test_audio(self, key: str) -> Response:
-        return self._file(self.test.score(self._test_sample(key)), ".wav", "piece")
-
-    def rate(self) -> _Json:
-        given = _body()
-        self.test.rate(given.get("listener"), self._test_sample(given.get("piece")), given.get("marks"))
-        return {}
-
-    def results(self) -> _Json:
-        # A count that rose after each rating would tell the listener whose piece it was.
-        listener = request.args.get("listener")
-        if listener and 0 < len(self.test.unrated(listener)) < len(self.test.samples()):
-            return asdict(replace(table_3([]), note="Finish the listening test to see the results."))
-        return asdict(table_3(listening_results(self.test.ratings.path)))
+_EVERY_ADDRESS = ("", "0.0.0.0", "::")
+_Path = str | os.PathLike[str]
 
 
-def _body() -> _Json:
-    body = request.get_json()
-    return body if isinstance(body, dict) else abort(400, "Send a JSON object.")
+def _refusal(error: HTTPException) -> Any:
+    if request.url_rule is None and error.code == 404:
+        words = "There is nothing here. Open the whole address that `train studio` printed, or that you were given."
+        return (
+            ({"error": words}, 404)
+            if "/api/" in request.path
+            else Response(words, 404, mimetype="text/plain")
+        )
+    return {"error": error.description}, error.code
 
 
 def create_app(
     runs: RunPaths = (),
-    ratings: str | os.PathLike[str] = DEFAULT_PATH,
+    ratings: _Path = DEFAULT_PATH,
     host: str = "127.0.0.1",
+    *,
+    out: _Path = DEFAULT_FOLDER,
+    data: _Path | None = None,
+    device: str = "auto",
+    key: str = "",
 ) -> Flask:
-    """The studio for some runs, by default the newest, as a WSGI application."""
-    studio = _Studio(runs, Path(ratings))
+    """The studio for some runs, by default the newest, as a WSGI application.
+
+    With a `key`, both pages' addresses are secrets. Without one they are `/` and `/listen/`, and it is for
+    whatever serves the application to decide who may reach them.
+    """
+    models, store, jobs = load_models(runs, device), Ratings(Path(ratings)), Jobs()
+    test = ListeningRoutes(models, store, jobs, None if data is None else os.fspath(data))
+    # A file or a dataset that cannot be used should show now, and not to the first volunteer.
+    store.runs()
+    if test.data:
+        real_songs(list(models.values()), test.data)
     app = Flask(__name__)
-    app.config["MAX_CONTENT_LENGTH"] = _MAX_BODY_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]
     guard(app, host)
-    app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    app.get("/api/studio")(studio.describe)
-    app.post("/api/pieces")(studio.compose)
-    app.get("/api/pieces/<key>/<kind>")(studio.download)
-    app.post("/api/test/next")(studio.next_in_test)
-    app.get("/api/test/<key>/wav")(studio.test_audio)
-    app.post("/api/test/ratings")(studio.rate)
-    app.get("/api/test/results")(studio.results)
-    app.register_error_handler(StavemillError, lambda error: ({"error": str(error)}, 400))
-    app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+
+    researcher = Blueprint("researcher", __name__)
+    researcher.add_url_rule("/", "page", lambda: app.send_static_file("make/index.html"))
+    MakingRoutes(models, Pieces(Path(out)), jobs).add_to(researcher)
+
+    @researcher.get("/api/listening")
+    def listening() -> dict[str, Any]:
+        return {
+            "path": volunteers_path(key),
+            "host": socket.gethostname() if host in _EVERY_ADDRESS else None,
+            "is_loopback": host in ("127.0.0.1", "::1", "localhost"),
+            "reference": test.about_reference(),
+        }
+
+    @researcher.get("/api/results")
+    def results() -> dict[str, Any]:
+        return asdict(table_3(opinions_in(store, models if runs else None)))
+
+    volunteers = Blueprint("volunteers", __name__)
+    volunteers.add_url_rule("/", "page", lambda: app.send_static_file("listen/index.html"))
+    test.add_to(volunteers)
+
+    app.register_blueprint(researcher, url_prefix=researcher_path(key))
+    app.register_blueprint(volunteers, url_prefix=volunteers_path(key))
+    for kind in (StavemillError, OSError):
+        app.register_error_handler(kind, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(HTTPException, _refusal)
     return app
 
 
 def serve(
     runs: RunPaths = (),
-    ratings: str | os.PathLike[str] = DEFAULT_PATH,
+    ratings: _Path = DEFAULT_PATH,
     host: str = "127.0.0.1",
     port: int = 8765,
     on_ready: Callable[[str], None] = lambda url: None,
+    *,
+    out: _Path = DEFAULT_FOLDER,
+    data: _Path | None = None,
+    device: str = "auto",
 ) -> None:
-    """Serve the studio until interrupted. Port 0 takes a free one, and `on_ready` is given the address."""
-    app = create_app(runs, ratings, host)
+    """Print both addresses and serve until interrupted. Port 0 takes a free one; `on_ready` gets the researcher's."""
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         raise StavemillError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
         ) from error
-    server = waitress.create_server(
-        app, sockets=[listener], threads=8, max_request_body_size=4 * _MAX_BODY_BYTES
-    )
-    on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-    server.run()
+    with listener:
+        key = stored_key(Path(f"{os.fspath(ratings)}.key"))
+        app = create_app(runs, ratings, host, out=out, data=data, device=device, key=key)
+        samples_folder(out)
+        server = waitress.create_server(
+            app, sockets=[listener], threads=16, max_request_body_size=MAX_FILE_BYTES + 2**20
+        )
+
+        def origin(name: str) -> str:
+            return f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
+
+        is_open = host in _EVERY_ADDRESS
+        address = origin("localhost" if is_open else host) + researcher_path(key)
+        test_address = origin(socket.gethostname() if is_open else host) + volunteers_path(key)
+        print(f"Open {address} in a browser. Press Ctrl+C to stop.")
+        print(f"The listening test, for volunteers: {test_address}", flush=True)
+        on_ready(address)
+        server.run()

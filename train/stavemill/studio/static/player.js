@@ -1,118 +1,132 @@
-// Plays one piece at a time: FluidSynth's recording where the studio has one, or else the page's own synthesizer.
+// Plays a piece. A long one is fetched a stretch at a time, each with the ring of its own notes, and these overlap.
 
-import { element, fetchChecked, withStatus } from "./page.js";
+import { button, clock, element, fetchChecked, showError, sleep, withNotice } from "./page.js";
 import { synthesize } from "./synth.js";
 
-let context;
-let current; // The player that was used last. Only it keeps its sound in memory.
+const TAIL_SECONDS = 1;
+const KEPT_SOUNDS = 4;
 
-const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+let context, speakers;
+const sounds = new Map();
 
-export function stopPlaying() {
-  current?.pause();
+function wakeSpeakers() {
+  if (!context) {
+    context = new AudioContext();
+    // A limiter, so that a full orchestra does not clip at a level that suits one flute.
+    speakers = new DynamicsCompressorNode(context, { threshold: -2, knee: 0, ratio: 20 });
+    speakers.connect(context.destination);
+  }
+  context.resume();
 }
 
-/** Bring the loudest moment to one level, so that no piece is preferred for being louder. */
-function normalise(buffer) {
-  const channels = Array.from({ length: buffer.numberOfChannels }, (_, index) => buffer.getChannelData(index));
-  let peak = 0.001;
-  for (const sound of channels) for (let at = 0; at < sound.length; at++) peak = Math.max(peak, Math.abs(sound[at]));
-  for (const sound of channels) for (let at = 0; at < sound.length; at++) sound[at] *= 0.7 / peak;
-  return buffer;
+/** The studio sends FluidSynth's recording where it has one, and otherwise the notes. */
+async function loadSound(path, signal) {
+  if (!sounds.has(path)) {
+    const response = await fetchChecked(path, { signal });
+    const isNotes = response.headers.get("Content-Type") === "application/json";
+    const sound = isNotes ? synthesize(await response.json()) : context.decodeAudioData(await response.arrayBuffer());
+    sounds.set(path, await sound);
+  }
+  const sound = sounds.get(path);
+  if (sounds.size > KEPT_SOUNDS) sounds.delete(sounds.keys().next().value);
+  signal.throwIfAborted();
+  return sound;
 }
 
 export class Player {
-  /** `picture`, if given, gets a moving line. `onPlay` is called whenever sound starts. */
-  constructor(piece, { picture, onPlay } = {}) {
-    Object.assign(this, { piece, onPlay, position: 0 });
-    this.button = element("button", { type: "button", className: "play", onclick: () => this.toggle() }, "Play");
-    this.slider = element("input", { type: "range", max: piece.seconds, step: "any", ariaLabel: "Position" });
+  position = 0;
+  heardSeconds = 0;
+
+  /** `soundPath(start, stop)` is where a stretch is, `gain(sound)` how loud to play it. */
+  constructor({ seconds, stretchSeconds = seconds + TAIL_SECONDS, soundPath, gain, onMove }) {
+    Object.assign(this, { seconds, stretchSeconds, soundPath, gain, onMove });
+    this.button = button("Play", () => this.toggle(), { className: "play" });
+    this.slider = element("input", { type: "range", max: seconds, step: "any", ariaLabel: "Position" });
     this.slider.oninput = () => this.seek(this.slider.valueAsNumber);
     this.time = element("span", { className: "time" });
-    this.line = element("div", { className: "playhead" });
-    this.status = element("p", { className: "status", role: "status" });
-    const controls = element("div", { className: "transport" }, this.button, this.slider, this.time);
-    this.node = element("div", {}, controls, this.status);
-    if (picture) {
-      const roll = element("div", { className: "roll" }, picture, this.line);
-      const shareAt = (x) => (x - roll.getBoundingClientRect().x) / roll.offsetWidth;
-      roll.onclick = (event) => this.seek(shareAt(event.clientX) * piece.seconds);
-      this.node.prepend(roll);
-    }
+    this.node = element("div", { className: "transport" }, this.button, this.slider, this.time);
     this.show();
   }
 
-  async load() {
-    if (!this.piece.audio) return synthesize(this.piece);
-    return context.decodeAudioData(await (await fetchChecked(this.piece.audio)).arrayBuffer());
-  }
-
-  async toggle() {
-    if (this.wanted) return this.pause();
-    if (current && current !== this) {
-      current.pause();
-      current.buffer = null;
-    }
-    current = this;
-    this.wanted = true;
-    context ??= new AudioContext();
-    context.resume();
-    if (!this.buffer) {
-      this.button.disabled = true;
-      await withStatus(this.status, "Getting the sound ready…", async () => {
-        this.buffer = normalise(await this.load());
-      });
-      this.button.disabled = false;
-    }
-    if (this.wanted && this.buffer) this.start();
-    else this.pause();
-  }
-
-  start() {
-    const source = new AudioBufferSourceNode(context, { buffer: this.buffer });
-    source.connect(context.destination);
-    source.onended = () => {
-      this.pause();
-      this.seek(0);
-    };
-    source.start(0, this.position);
-    Object.assign(this, { source, startedAt: context.currentTime - this.position });
-    this.button.textContent = "Pause";
-    this.onPlay?.();
-    const follow = () => {
-      if (this.source !== source) return;
-      this.position = context.currentTime - this.startedAt;
-      this.show();
-      requestAnimationFrame(follow);
-    };
-    follow();
-  }
-
-  silence() {
-    if (!this.source) return;
-    this.source.onended = null;
-    this.source.stop();
-    this.source = null;
+  toggle() {
+    if (this.playing) this.pause();
+    else this.play();
   }
 
   pause() {
-    this.silence();
-    this.wanted = false;
-    this.button.textContent = "Play";
+    this.playing?.abort();
   }
 
   seek(seconds) {
-    this.position = Math.max(0, seconds);
+    this.position = Math.max(0, Math.min(seconds, this.seconds));
     this.show();
-    if (!this.source) return;
-    this.silence();
-    this.start();
+    this.onMove(this);
+    if (this.playing) this.play();
+  }
+
+  async play() {
+    this.pause();
+    wakeSpeakers();
+    const playing = (this.playing = new AbortController());
+    const { signal } = playing;
+    this.button.textContent = "Pause";
+    signal.addEventListener("abort", () => {
+      this.playing = null;
+      this.button.textContent = "Play";
+    });
+    const load = async (index) => {
+      const start = index * this.stretchSeconds;
+      return { start, sound: await loadSound(this.soundPath(start, start + this.stretchSeconds), signal) };
+    };
+
+    const first = Math.floor(this.position / this.stretchSeconds);
+    // The stretch before holds the notes that still sound.
+    const opening = Promise.all([first - 1, first].filter((index) => index >= 0).map(load));
+    const isReady = await withNotice("Getting the sound ready…", () => opening, playing);
+    if (!isReady) return playing.abort();
+    const stretches = await opening;
+    if (signal.aborted) return;
+    const origin = context.currentTime - this.position;
+    for (const stretch of stretches) this.schedule(stretch, origin, signal);
+    this.follow(origin, signal);
+    try {
+      for (let index = first + 1; index * this.stretchSeconds < this.seconds; index++) {
+        this.schedule(await load(index), origin, signal);
+        await sleep(origin + index * this.stretchSeconds - context.currentTime);
+      }
+    } catch (error) {
+      if (!signal.aborted) showError(error.message);
+      playing.abort();
+    }
+  }
+
+  schedule({ start, sound }, origin, signal) {
+    const source = new AudioBufferSourceNode(context, { buffer: sound });
+    source.connect(new GainNode(context, { gain: this.gain(sound) })).connect(speakers);
+    source.start(Math.max(0, origin + start), Math.max(0, context.currentTime - origin - start));
+    const stop = () => source.stop();
+    signal.addEventListener("abort", stop);
+    source.onended = () => signal.removeEventListener("abort", stop);
+  }
+
+  follow(origin, signal) {
+    const timer = setInterval(() => {
+      const now = context.currentTime - origin;
+      const position = Math.min(now, this.seconds);
+      this.heardSeconds += position - this.position;
+      this.position = position;
+      if (now > this.seconds + TAIL_SECONDS) {
+        this.pause();
+        this.position = 0;
+      }
+      this.show();
+      this.onMove(this);
+    }, 40);
+    signal.addEventListener("abort", () => clearInterval(timer));
   }
 
   show() {
-    const seconds = Math.min(this.position, this.piece.seconds);
-    this.slider.value = seconds;
-    this.time.textContent = `${clock(seconds)} / ${clock(this.piece.seconds)}`;
-    this.line.style.left = `${(100 * seconds) / this.piece.seconds}%`;
+    this.slider.value = this.position;
+    this.time.textContent = `${clock(this.position)} / ${clock(this.seconds)}`;
   }
 }

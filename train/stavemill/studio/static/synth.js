@@ -3,6 +3,7 @@
 const RATE = 22050;
 const RELEASE_SECONDS = 0.12;
 const TABLE_SIZE = 2048;
+const LOUDEST = 0.08; // About the level of one of FluidSynth's notes.
 
 // One voice for each General MIDI family of eight programs: harmonics, attack in seconds, decay a second.
 const STRUCK = { harmonics: [1, 0.5, 0.25, 0.14, 0.06, 0.04], attack: 0.004, decay: 1.8 };
@@ -36,18 +37,18 @@ function cycle(voice, pitch) {
   return voice.cycles[audible.length];
 }
 
-function addNote(sound, seconds, pitch, voice) {
+function addNote(sound, seconds, pitch, voice, loudness) {
   const wave = cycle(voice, pitch);
   const step = (hertz(pitch) * TABLE_SIZE) / RATE;
   const length = Math.min(sound.length, Math.floor((seconds + RELEASE_SECONDS) * RATE));
   const fade = Math.exp(-voice.decay / RATE);
-  for (let at = 0, level = 1; at < length; at++, level *= fade) {
+  for (let at = 0, level = loudness; at < length; at++, level *= fade) {
     const edge = Math.min(1, at / (voice.attack * RATE), (length - at) / (RELEASE_SECONDS * RATE));
     sound[at] += wave[(at * step) & (TABLE_SIZE - 1)] * level * edge;
   }
 }
 
-function addDrum(sound, key) {
+function addDrum(sound, key, loudness) {
   let [tone, hiss, decay] = [0, 0.25, 60];
   if (KICKS.includes(key)) [tone, hiss, decay] = [55, 0, 14];
   else if (SNARES.includes(key)) [tone, hiss, decay] = [180, 0.7, 24];
@@ -56,18 +57,19 @@ function addDrum(sound, key) {
   for (let at = 0; at < Math.min(sound.length, (6 / decay) * RATE); at++) {
     const time = at / RATE;
     const body = Math.sin(2 * Math.PI * tone * (time + 0.02 * (1 - Math.exp(-50 * time))));
-    sound[at] += (1.2 * body + hiss * (2 * Math.random() - 1)) * Math.exp(-decay * time);
+    sound[at] += loudness * (1.2 * body + hiss * (2 * Math.random() - 1)) * Math.exp(-decay * time);
   }
 }
 
 export function synthesize(piece) {
   const buffer = new AudioBuffer({ length: Math.ceil((piece.seconds + 0.5) * RATE), sampleRate: RATE });
   const sound = buffer.getChannelData(0);
-  for (const [start, seconds, pitch, index] of piece.notes) {
+  for (const [start, seconds, pitch, index, velocity] of piece.notes) {
     const part = piece.parts[index];
     const rest = sound.subarray(Math.floor(start * RATE));
-    if (part.drums) addDrum(rest, pitch);
-    else addNote(rest, seconds, pitch, FAMILIES[part.program >> 3]);
+    const loudness = LOUDEST * (velocity / 127) ** 2;
+    if (part.drums) addDrum(rest, pitch, loudness);
+    else addNote(rest, seconds, pitch, FAMILIES[part.program >> 3], loudness);
   }
   return buffer;
 }

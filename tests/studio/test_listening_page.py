@@ -1,0 +1,203 @@
+"""The listening test, in a real browser."""
+
+import threading
+
+import pytest
+
+from stavemill.generate import Generator
+from stavemill.studio.listening.ratings import QUALITY, Ratings
+from stavemill.studio.results import listening_results
+from tests.browser import fits, needs_browser
+from tests.studio.served import until
+
+pytest.importorskip("flask")
+pytestmark = needs_browser
+
+
+def begin(page, served):
+    page.visit(served.test_address)
+    page.press("#begin")
+    page.wait_for("#heading", "Piece 1 of 15")
+
+
+def mark(page, value, skip=""):
+    boxes = f"#questions [value='{value}']:not([name='{skip}'])"
+    page.run("for (const box of document.querySelectorAll(arguments[0])) box.click()", boxes)
+
+
+def listen(page):
+    page.play(10)
+    page.find("#save:enabled")
+
+
+def save(page):
+    heading = page.text("#heading")
+    page.press("#save")
+    until(lambda: page.texts("#heading") != [heading])
+    page.run("document.querySelector('main').className = ''")  # Not to wait out a double click each time.
+
+
+def rate(page, value):
+    listen(page)
+    mark(page, value)
+    save(page)
+
+
+def stored(served):
+    """Each listener's overall marks."""
+    listeners = Ratings(served.ratings).listeners().values()
+    return [sorted(marks["overall"] for marks in each.marks.values()) for each in listeners]
+
+
+def test_a_volunteer_on_a_phone_sees_no_condition_until_every_quality_mark_is_final(page, served):
+    page.resize(360, 640)
+    begin(page, served)
+    for _ in range(15):
+        assert page.texts("legend") == ["Coherence", "Harmony", "Arrangement", "Overall"]
+        assert page.text("#condition") == "" and fits(page.browser)
+        rate(page, 3)
+    page.press("#reveal")
+    page.wait_for("#heading", "Match 1 of 10")
+    assert not page.texts("#back")
+    for _ in range(10):
+        assert page.texts("#condition dt") == ["Genre", "Instrument", "Mood"] and fits(page.browser)
+        rate(page, 5)
+    page.find("#end")
+    assert page.run("return document.querySelectorAll('a, main img').length") == 0
+
+    page.visit(served.address + "#results")
+    page.wait_for("#results-table", "&lt;told&gt;")
+    assert fits(page.browser)
+    found = [
+        (each.run.name, each.n_ratings, each.scores["adherence"].mean)
+        for each in listening_results(served.ratings)
+    ]
+    assert found == [("plain", 5, None), ("&lt;told&gt;", 5, 5), ("Real music", 5, 5)]
+
+
+def test_the_volunteers_address_leads_nowhere_else(page, served):
+    page.visit(served.address + "#test")
+    page.wait_for("#listening-address", served.test_address)
+    assert "Real music" in page.text("#reference")
+    for address in (
+        served.test_address + "#results",
+        served.test_address + "../..",
+        served.test_address + "..",
+    ):
+        page.visit(address)
+        until(lambda: page.text("body"))
+        assert "Results" not in page.text("body") and "Make music" not in page.text("body")
+
+
+def test_the_next_person_chooses_to_carry_on_or_begin_afresh(page, served):
+    begin(page, served)
+    rate(page, 1)
+    rate(page, 1)
+    page.browser.refresh()
+    assert "2 of 15" in page.text("#unfinished button") and "afresh" in page.text("#begin")
+    page.press("#begin")
+    page.wait_for("#heading", "Piece 1 of 15")
+    rate(page, 5)
+
+    # Their unfinished tests lock nothing, in the same browser either.
+    page.visit(served.address + "#results")
+    page.wait_for("#results-table", "Unfinished")
+    assert set(page.texts("#results-table td:last-child")) == {"2"}
+
+    page.visit(served.test_address)
+    page.press("#unfinished button")
+    page.wait_for("#heading", "Piece 3 of 15")
+    rate(page, 1)
+    assert stored(served) == [[1, 1, 1], [5]]
+
+
+def test_play_and_at_once_pause_is_not_listening_and_nor_is_seeking(page, served):
+    begin(page, served)
+    page.play(0)
+    page.find("#questions:enabled")
+    page.press(".play")
+    page.run(
+        "const slider = document.querySelector('[type=range]'); slider.value = slider.max * 0.9; slider.oninput()"
+    )
+    assert page.find("#save:disabled") and "Listen for" in page.text("#gate")
+
+
+def test_a_double_click_on_save_answers_nothing_and_a_rating_can_be_corrected(page, served):
+    begin(page, served)
+    rate(page, 2)
+    rate(page, 4)
+    for number in (2, 1):
+        page.press("#back")
+        page.wait_for("#heading", f"Piece {number} of")
+    assert [page.value(f"[name={name}]:checked") for name in QUALITY] == ["2"] * 4
+    mark(page, 3)
+    page.wait_until_idle()
+    # What lies under the pointer as the next piece appears: the second click must find nothing to press.
+    page.run("""
+        new MutationObserver(() => {
+            const { x, y } = document.querySelector("#coherence input").getBoundingClientRect();
+            window.underPointer = document.elementFromPoint(x + 9, y + 9).tagName;
+        }).observe(heading, { childList: true })
+    """)
+    page.hands().double_click(page.find("#save")).perform()
+    page.wait_for("#heading", "Piece 2 of")
+    page.wait_until_idle()
+    assert page.run("return underPointer") == "BODY"
+    assert page.text("#heading") == "Piece 2 of 15" and stored(served) == [[3, 4]]
+    save(page)
+    assert page.find("#questions:disabled") and not page.texts("#questions :checked")
+
+
+def test_a_stale_tab_does_not_overwrite_a_rating(page, served):
+    begin(page, served)
+    rate(page, 3)
+    listen(page)
+    stale = page.browser.current_window_handle
+    page.browser.switch_to.new_window("tab")
+    page.hook_tab()
+    page.visit(served.test_address)
+    page.press("#unfinished button")
+    page.wait_for("#heading", "Piece 2 of")
+    rate(page, 5)
+    page.browser.close()
+    page.browser.switch_to.window(stale)
+    mark(page, 1)
+    page.press("#save")
+    page.wait_for(".notice.error", "another tab")
+    assert page.text("#heading") == "Piece 3 of 15" and stored(served) == [[3, 5]]
+
+
+def test_a_skipped_question_and_a_failed_save_show_on_a_phones_screen(page, served):
+    page.resize(360, 560)
+    begin(page, served)
+    listen(page)
+    mark(page, 4, skip="coherence")
+    page.press("#save")
+    assert page.is_uncovered("#coherence legend") and page.is_uncovered("#coherence .reminder")
+    mark(page, 4)
+    served.stop()
+    page.press("#save")
+    page.wait_for(".notice.error", "not answering")
+    assert page.is_uncovered(".notice.error span")
+    served.start()
+    save(page)
+    assert stored(served) == [[4]]
+
+
+def test_a_second_volunteer_waits_while_the_samples_are_made(page, served, monkeypatch):
+    served.ratings.unlink()
+    may_finish, generate_each = threading.Event(), Generator.generate_each
+
+    def slowly(self, conditions, request, on_progress):
+        on_progress(0.5)
+        may_finish.wait(60)
+        return generate_each(self, conditions[:1], request, on_progress) * len(conditions)
+
+    monkeypatch.setattr(Generator, "generate_each", slowly)
+    first = served.server.app.test_client()
+    assert not first.post(served.test_address + "api/samples").json["are_ready"]
+    page.visit(served.test_address)
+    page.press("#begin")
+    page.wait_for(".notice", "being composed: 25%")
+    may_finish.set()
+    page.wait_for("#heading", "Piece 1 of 15")

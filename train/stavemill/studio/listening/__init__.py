@@ -1,0 +1,1 @@
+"""The blind listening test: its samples, its two rounds and its ratings."""

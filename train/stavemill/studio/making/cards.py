@@ -1,0 +1,133 @@
+"""What the page says of a piece: what was asked for, what came out, and how to ask again."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stavemill.score import INSTRUMENTS, Score
+from stavemill.score.bars import bar_edges
+from stavemill.score.instruments import DRUMS, INSTRUMENT_OF_SOUND
+from stavemill.score.scales import pitch_counts
+from stavemill.studio.making.pieces import Piece
+from stavemill.studio.models import Model
+from stavemill.studio.playback import seconds_of
+from stavemill.tokenize.controls import control_named
+from stavemill.tokenize.keys import KEY_NAMES, fits_best
+
+_MOST_NAMED = 8
+_ENDINGS = {"end-of-song": "ends by itself", "length": "stops at the length"}
+
+
+def _instruments(score: Score) -> list[str]:
+    """By part."""
+    return [
+        INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if each.is_drum else each.program]] for each in score.tracks
+    ]
+
+
+def part_names(score: Score) -> list[str]:
+    """Each part's own name, or its instrument's. Those that share one are numbered."""
+    given = [
+        track.name.strip() or name for track, name in zip(score.tracks, _instruments(score), strict=True)
+    ]
+    names = [name.replace("-", " ").capitalize() if name.islower() else name for name in given]
+    counts = Counter(names)
+    return [
+        f"{name} {names[: at + 1].count(name)}" if counts[name] > 1 else name for at, name in enumerate(names)
+    ]
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _came_out(piece: Piece) -> list[str]:
+    score = piece.score
+    instruments = _instruments(score)
+    playing = [instruments[track].replace("-", " ") for track in sorted(set(score.track.tolist()))]
+    bars = _counted(len(bar_edges(score)) - 1, "bar")
+    meters = list(dict.fromkeys(f"{meter.numerator}/{meter.denominator}" for meter in score.meters))
+    tempos = [round(tempo.quarters_per_minute) for tempo in score.tempos]
+    facts = [_listed(playing), f"{bars} of {_listed(meters)}" if meters else bars]
+    if tempos and not score.is_performance:
+        facts.append(
+            f"♩ = {min(tempos)}" if min(tempos) == max(tempos) else f"♩ = {min(tempos)}–{max(tempos)}"
+        )
+    # Where several keys fit alike, the one asked for or written is the one to name.
+    counts = pitch_counts(score)
+    likely = [
+        *piece.record.get("controls", {}).get("key", ()),
+        *(KEY_NAMES[7 * key.fifths % 12] for key in score.keys),
+    ]
+    facts += [name for name in (*likely, *KEY_NAMES) if fits_best(KEY_NAMES.index(name), counts)][:1]
+    minutes, seconds = divmod(int(seconds_of(score)), 60)
+    facts += [_counted(len(score), "note"), f"{minutes}:{seconds:02d}"]
+    return [*facts, _ENDINGS.get(piece.record.get("ended", ""), "")]
+
+
+def _asked_for(piece: Piece) -> list[str]:
+    record = piece.record
+    source = f"piece {record['parent']}" if record.get("parent") else "a score"
+    first, last = record.get("bars") or (None, None)
+    bars = "" if first is None else f"bar {first} of " if first == last else f"bars {first}–{last} of "
+    names = part_names(piece.score)
+    parts = _listed([names[at] for at in record.get("parts") or ()]) or "every part"
+    tasks = {
+        "continue": f"continue {source}" if last is None else f"continue {source} after bar {last}",
+        "accompany": f"add a part to {bars}{source}",
+        "rewrite": f"rewrite {parts} in {bars}{source}",
+    }
+    wishes = [
+        _listed(values).replace("-", " ")
+        if name == "instrument"
+        else f"{control_named(name).title.lower()}: {_listed(values)}"
+        for name, values in record.get("controls", {}).items()
+    ]
+    facts = [tasks[record["task"]], *wishes] if record.get("task") in tasks else wishes or ["anything"]
+    if record.get("beats"):
+        facts.append(_counted(record["beats"], "beat"))
+    return [*facts, "with an ending"] if record.get("ending") else facts
+
+
+def _order_again(record: Mapping[str, Any], models: Mapping[str, Model]) -> dict[str, Any] | None:
+    """The same order with a new seed, if its run and the piece that it worked on are at hand."""
+    by_name = {model.run.name: model for model in models.values()}
+    model = models.get(record.get("weights", "")) or by_name.get(record.get("run", ""))
+    if not model or not (record.get("task") == "new" or record.get("parent")):
+        return None
+    kept = {
+        name: record.get(name)
+        for name in ("task", "controls", "beats", "temperature", "ending", "bars", "parts")
+    }
+    return {**kept, "model": model.id, "piece": record.get("parent"), "seed": None}
+
+
+def title_of(piece: Piece) -> str:
+    return piece.score.title or piece.record.get("opened_file") or "Untitled"
+
+
+def card(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any]:
+    record = piece.record
+    if "run" in record:
+        made_by = [record["run"], f"seed {record.get('seed')}", f"temperature {record.get('temperature')}"]
+        facts = {"Asked for": _asked_for(piece), "Came out": _came_out(piece), "Made by": made_by}
+    else:
+        guesses = [warning.replace("_", " ") for warning in record.get("warnings", ())]
+        facts = {
+            "Opened from": [record.get("opened_file", "")],
+            "It has": _came_out(piece),
+            "Warnings": guesses,
+        }
+    return {
+        "number": piece.number,
+        "title": title_of(piece),
+        "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if words},
+        "parent": record.get("parent"),
+        "order": _order_again(record, models),
+    }

@@ -1,0 +1,77 @@
+"""The pieces on disk: a folder of numbered samples, as `train generate` writes them. None is ever replaced."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stavemill.common import StavemillError
+from stavemill.common.format_versions import parse_versioned
+from stavemill.formats import read
+from stavemill.generate import Sample, save_samples
+from stavemill.generate.output import FORMAT_VERSION, RECORD_SUFFIX
+from stavemill.score import Score
+from stavemill.studio.playback import as_heard
+
+DEFAULT_FOLDER = Path("pieces")
+_SCORE_SUFFIXES = (".json", ".musicxml", ".mid")
+"""The most exact first."""
+_RECORD_NAME = re.compile(rf"sample-(\d+){re.escape(RECORD_SUFFIX)}")
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int
+    score: Score
+    record: dict[str, Any]
+
+    @cached_property
+    def heard(self) -> Score:
+        return as_heard(self.score)
+
+
+@lru_cache(maxsize=32)
+def _read(number: int, record: Path, score: Path, *written_at: int) -> Piece:
+    """`written_at` only keys the cache."""
+    remedy = "Restore it from a copy, or open the piece's own file as a score."
+    return Piece(
+        number, read(score), parse_versioned(record.read_bytes(), FORMAT_VERSION, record, "record", remedy)
+    )
+
+
+class Pieces:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, number: int, suffix: str) -> Path:
+        return self.folder / f"sample-{number:04d}{suffix}"
+
+    def numbers(self) -> list[int]:
+        """Those with a record and a score, newest first."""
+        names = set(os.listdir(self.folder)) if self.folder.is_dir() else set()
+        recorded = (int(match[1]) for name in names if (match := _RECORD_NAME.fullmatch(name)))
+        whole = (n for n in recorded if any(f"sample-{n:04d}{suffix}" in names for suffix in _SCORE_SUFFIXES))
+        return sorted(whole, reverse=True)
+
+    def open(self, number: int) -> Piece:
+        record, scores = (
+            self.path(number, RECORD_SUFFIX),
+            (self.path(number, each) for each in _SCORE_SUFFIXES),
+        )
+        score = next(filter(Path.is_file, scores), None)
+        if not (score and record.is_file()):
+            raise StavemillError(
+                f"Piece {number} is no longer in {self.folder}. Put its files back, or open another."
+            )
+        return _read(number, record, score, record.stat().st_mtime_ns, score.stat().st_mtime_ns)
+
+    def add(self, score: Score, record: dict[str, Any]) -> int:
+        """Keep a piece under the next free number."""
+        (saved,) = save_samples(
+            [Sample(score, np.zeros(0, np.int64), record)], self.folder, ["muspy", "midi"]
+        )
+        return int(saved.record.name.removeprefix("sample-").removesuffix(RECORD_SUFFIX))

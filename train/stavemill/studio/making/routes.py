@@ -1,0 +1,168 @@
+"""What the Make music page can ask."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flask import Blueprint, Response, abort, request
+
+from stavemill.common import StavemillError
+from stavemill.formats import ScoreError, read_bytes
+from stavemill.formats.limits import MAX_FILE_BYTES
+from stavemill.formats.writing import to_bytes
+from stavemill.generate import first_bar_number
+from stavemill.generate.generator import OnProgress
+from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats
+from stavemill.score.bars import bar_edges
+from stavemill.score.ticks import to_seconds
+from stavemill.studio.guard import json_body
+from stavemill.studio.jobs import POLL_SECONDS, Job, Jobs
+from stavemill.studio.making.cards import card, part_names
+from stavemill.studio.making.orders import read_order
+from stavemill.studio.making.passages import sheet_music, sounding_in
+from stavemill.studio.making.pieces import Pieces
+from stavemill.studio.models import Model
+from stavemill.studio.playback import note_rows, seconds_of, sound, stretch
+
+CARDS_AT_A_TIME = 12
+_Json = dict[str, Any]
+
+
+def _argument(name: str, lowest: int = 0, highest: int = 10**7) -> int:
+    number = request.args.get(name, type=int)
+    if number is None or not lowest <= number <= highest:
+        abort(400, f"{name} must be a whole number from {lowest} to {highest}.")
+    return number
+
+
+def _state(job: Job) -> _Json:
+    is_running = not job.ended.wait(POLL_SECONDS)
+    return {
+        "id": job.id,
+        "is_running": is_running,
+        "share": job.share,
+        "piece": job.piece,
+        "error": job.error,
+    }
+
+
+class MakingRoutes:
+    def __init__(self, models: Mapping[str, Model], pieces: Pieces, jobs: Jobs) -> None:
+        self.models, self.pieces, self.jobs = models, pieces, jobs
+        self.job: Job | None = None
+
+    def add_to(self, routes: Blueprint) -> None:
+        routes.get("/api/studio")(self.describe)
+        routes.post("/api/pieces")(self.compose)
+        routes.get("/api/job")(self.follow_job)
+        routes.post("/api/job/cancel")(self.cancel_job)
+        routes.post("/api/uploads")(self.upload)
+        routes.get("/api/pieces")(self.cards)
+        routes.get("/api/pieces/<int:number>")(self.piece)
+        routes.get("/api/pieces/<int:number>/notes")(self.notes)
+        routes.get("/api/pieces/<int:number>/sheet")(self.sheet)
+        routes.get("/api/pieces/<int:number>/sound")(self.sound)
+        routes.get("/api/pieces/<int:number>/files/<kind>")(self.download)
+
+    def describe(self) -> _Json:
+        return {
+            "models": [model.describe() for model in self.models.values()],
+            "formats": choose_formats(),
+            "folder": str(self.pieces.folder.absolute()),
+            "max_upload_bytes": MAX_FILE_BYTES,
+            "job": _state(self.job) if self.job and not self.job.ended.is_set() else None,
+        }
+
+    def compose(self) -> _Json:
+        order = json_body()
+        model = self.models.get(str(order.get("model", next(iter(self.models)))))
+        if model is None:
+            abort(404, "The studio no longer has that model. Reload the page.")
+        parent = self.pieces.open(order["piece"]) if type(order.get("piece")) is int else None
+        wanted = read_order(order, parent.score if parent else None)
+
+        def work(on_progress: OnProgress) -> int:
+            (sample,) = model.generator.generate(wanted, on_progress)
+            record = {**sample.record, "weights": model.id}
+            if parent:
+                opened_file = parent.record.get("opened_file")
+                record |= {"parent": parent.number, "bars": order.get("bars"), "opened_file": opened_file}
+            return self.pieces.add(sample.score, record)
+
+        self.job = self.jobs.start(work) or abort(
+            429, "The studio is composing something else. Try again shortly."
+        )
+        return _state(self.job)
+
+    def follow_job(self) -> _Json:
+        if not self.job or self.job.id != request.args.get("id"):
+            abort(
+                404, "The studio was restarted, or began another piece. Reload the page to see what it has."
+            )
+        return _state(self.job)
+
+    def cancel_job(self) -> _Json:
+        if self.job:
+            self.job.is_cancelled = True
+        return {}
+
+    def upload(self) -> _Json:
+        name = request.args.get("name", "")
+        request.max_content_length = 2 * MAX_FILE_BYTES  # So that it is the reader that refuses.
+        score = read_bytes(request.stream.read(MAX_FILE_BYTES + 1), name)
+        if not len(score):
+            raise ScoreError("no_notes", "the score has no notes. Open another.", name)
+        return {"piece": self.pieces.add(score, {"opened_file": name, "warnings": score.warnings})}
+
+    def _card(self, number: int) -> _Json:
+        try:
+            return card(self.pieces.open(number), self.models)
+        except (StavemillError, OSError) as error:
+            return {"number": number, "title": "Cannot be read", "facts": {"Why": str(error)}}
+
+    def cards(self) -> _Json:
+        numbers, before = self.pieces.numbers(), request.args.get("before", type=int)
+        wanted = [number for number in numbers if before is None or number < before]
+        return {
+            "cards": [self._card(number) for number in wanted[:CARDS_AT_A_TIME]],
+            "n_pieces": len(numbers),
+        }
+
+    def piece(self, number: int) -> _Json:
+        piece = self.pieces.open(number)
+        score = piece.score
+        parts = zip(part_names(score), score.tracks, strict=True)
+        return {
+            **card(piece, self.models),
+            "seconds": seconds_of(score),
+            "parts": [{"name": name, "drums": track.is_drum} for name, track in parts],
+            "first_bar": first_bar_number(score),
+            "bar_edges": to_seconds(score, bar_edges(score)).round(4).tolist(),
+        }
+
+    def notes(self, number: int) -> _Json:
+        passage = sounding_in(self.pieces.open(number).score, _argument("first"), _argument("last"))
+        return {"notes": note_rows(passage)}
+
+    def sheet(self, number: int) -> _Json:
+        score = self.pieces.open(number).score
+        return {
+            "pages": sheet_music(score, _argument("first"), _argument("last"), _argument("width", 0, 10_000))
+        }
+
+    def sound(self, number: int) -> Response:
+        start, muted = _argument("start"), request.args.getlist("mute", int)
+        return sound(
+            stretch(self.pieces.open(number).heard, start, _argument("stop", start, start + 60), muted)
+        )
+
+    def download(self, number: int, kind: str) -> Response:
+        score = self.pieces.open(number).score
+        if kind == "record":
+            suffix, data = RECORD_SUFFIX, self.pieces.path(number, RECORD_SUFFIX).read_bytes()
+        else:
+            suffix = SUFFIX_OF_FORMAT.get(kind) or abort(404, f"There is no format {kind!r}.")
+            data = to_bytes(score, suffix)
+        disposition = f"attachment; filename={self.pieces.path(number, suffix).name}"
+        return Response(
+            data, headers={"Content-Disposition": disposition}, mimetype="application/octet-stream"
+        )

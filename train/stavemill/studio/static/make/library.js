@@ -1,0 +1,50 @@
+// A card for each piece on disk, newest first.
+
+import { button, byId, element, get, withNotice } from "../page.js";
+
+let actions, openNumber;
+const shown = new Map();
+
+export function factsOf(card) {
+  return Object.entries(card.facts).flatMap(([name, words]) => [element("dt", {}, name), element("dd", {}, words)]);
+}
+
+function drawCard(card) {
+  const open = button("Open", () => actions.open(card.number), { className: "open" });
+  const again = button("Again with these settings", () => actions.again(card.order), { className: "again", hidden: !card.order });
+  return element(
+    "article",
+    { className: "card piece", id: `piece-${card.number}` },
+    element("h3", {}, `${card.number}. ${card.title}`),
+    element("dl", { className: "facts" }, ...factsOf(card)),
+    element("div", { className: "row" }, open, again),
+  );
+}
+
+export function markOpen(number) {
+  openNumber = number;
+  for (const [each, node] of shown) node.ariaCurrent = each === number ? "true" : null;
+}
+
+async function showCards(query, signal) {
+  const { cards, n_pieces } = await get(`pieces?${query}`, signal);
+  for (const card of cards.filter(({ number }) => !shown.has(number))) {
+    const older = [...shown.keys()].filter((number) => number < card.number);
+    shown.set(card.number, drawCard(card));
+    byId("cards").insertBefore(shown.get(card.number), shown.get(Math.max(...older)) ?? null);
+  }
+  markOpen(openNumber);
+  byId("library").hidden = !shown.size;
+  byId("older").hidden = shown.size >= n_pieces;
+  return cards[0]?.number;
+}
+
+/** Resolves to the newest piece's number. */
+export const showNewest = (signal) => showCards("", signal);
+
+export function setUpLibrary(studio, given) {
+  actions = given;
+  byId("kept-in").textContent = `Every version is kept, in ${studio.folder}`;
+  byId("older").onclick = () =>
+    withNotice("Looking…", (signal) => showCards(`before=${Math.min(...shown.keys())}`, signal));
+}

@@ -1,0 +1,85 @@
+// The researcher's page: its three views, and the requests that bring a new piece.
+
+import { byId, fetchChecked, get, post, withNotice } from "../page.js";
+import { openPiece, pause, setUpBench } from "./bench.js";
+import { fillForm, setUpForm } from "./form.js";
+import { setUpLibrary, showNewest } from "./library.js";
+import { showListening, showResults } from "./listening.js";
+
+const DOING = { new: "Composing", continue: "Continuing", accompany: "Adding a part", rewrite: "Rewriting" };
+
+let isComposing = false;
+
+function showView() {
+  const view = byId(`${location.hash.slice(1)}-view`) ?? byId("make-view");
+  for (const section of document.querySelectorAll("main > section")) section.hidden = section !== view;
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = `${link.hash.slice(1)}-view` === view.id ? "page" : null;
+  }
+  pause();
+  if (view.id === "test-view") withNotice("One moment…", showListening);
+  if (view.id === "results-view") withNotice("Counting…", showResults);
+}
+
+async function bringIn(number, signal) {
+  await Promise.all([showNewest(signal), openPiece(number, signal)]);
+  byId("bench").scrollIntoView({ block: "nearest" });
+}
+
+/** Follow the job that `start` gives, until its piece is on the bench. */
+async function followJob(doing, start) {
+  if (isComposing) return;
+  isComposing = true;
+  // Not `disabled`, which would take the focus from the button that was pressed.
+  for (const id of ["compose", "edits"]) byId(id).ariaDisabled = true;
+  await withNotice(`${doing}…`, async (signal, say) => {
+    signal.onabort = () => post("job/cancel", {}).catch(() => {});
+    let job = await start(signal);
+    while (job.is_running) {
+      say(`${doing}… ${Math.round(100 * job.share)}%`);
+      job = await get(`job?id=${job.id}`, signal);
+    }
+    if (job.error) throw new Error(job.error);
+    if (job.piece) await bringIn(job.piece, signal);
+  });
+  for (const id of ["compose", "edits"]) byId(id).ariaDisabled = null;
+  isComposing = false;
+}
+
+const compose = (order) => followJob(DOING[order.task], (signal) => post("pieces", order, signal));
+
+function again(order) {
+  if (order.task === "new") fillForm(order);
+  compose(order);
+}
+
+function upload(file, maxBytes) {
+  withNotice(`Reading ${file.name}…`, async (signal) => {
+    // The studio would hang up before so much had been sent, and the browser would then give no reason.
+    if (file.size > maxBytes) {
+      throw new Error(`${file.name}: the file has more than ${maxBytes.toLocaleString("en")} bytes, which is the limit.`);
+    }
+    const options = { method: "POST", body: file, signal };
+    const { piece } = await (await fetchChecked(`uploads?name=${encodeURIComponent(file.name)}`, options)).json();
+    await bringIn(piece, signal);
+  });
+}
+
+async function setUp(signal) {
+  const studio = await get("studio", signal);
+  setUpBench(studio, { compose, again });
+  setUpForm(studio, compose);
+  setUpLibrary(studio, { again, open: (number) => withNotice("Opening…", (signal) => bringIn(number, signal)) });
+  byId("open").onclick = () => byId("upload").click();
+  byId("upload").onchange = ({ target }) => {
+    if (target.files.length) upload(target.files[0], studio.max_upload_bytes);
+    target.value = "";
+  };
+  addEventListener("hashchange", showView);
+  showView();
+  if (studio.job) followJob(DOING.new, () => studio.job);
+  const newest = await showNewest(signal);
+  if (newest) await openPiece(history.state?.piece ?? newest, signal);
+}
+
+withNotice("Opening the studio…", setUp);
