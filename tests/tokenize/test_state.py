@@ -11,7 +11,7 @@ from stavemill.tokenize.windows import cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
 
 BARRED = ["compact", "ensemble", "performance"]
-DRAWS = st.lists(st.floats(0, 0.999), min_size=5, max_size=5)
+DRAWS = st.lists(st.floats(0, 0.999), min_size=6, max_size=6)
 
 
 def cued_window(encoding, score, draws):

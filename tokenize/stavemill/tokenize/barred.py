@@ -282,46 +282,55 @@ class BarredEncoding(Encoding):
         """`tokens[start:]` in pieces, with its velocity so far before each part's first note that has none."""
         if not len(self.velocities):
             return [tokens[start:]]
-        at, part = self._namings(tokens[start:])
-        first_of_part = dict(zip(part[::-1].tolist(), (at[::-1] + start + 1).tolist(), strict=True))
-        before = tokens[:start]
-        levels = ((before >= self.first[Kind.VELOCITY]) & (before < self.first[Kind.DURATION])).nonzero()[0]
-        latest = np.zeros((DRUMS + 1) * self.parts_per_sound, np.int64)
-        latest[self._parts_at(before, levels)] = levels
-        lacking = sorted(
-            (offset, int(latest[each]))
-            for each, offset in first_of_part.items()
-            if latest[each] and offset < len(tokens) and tokens[offset] >= self.first[Kind.DURATION]
+        first = self.first
+        at = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.DURATION])).nonzero()[0]
+        stated = tokens.take(at)
+        names, levels = (
+            (stated < first[Kind.VELOCITY]).nonzero()[0],
+            (stated >= first[Kind.VELOCITY]).nonzero()[0],
         )
-        pieces = []
-        for offset, level in lacking[:_MOST_RESTATED_VELOCITIES]:
-            pieces += [tokens[start:offset], tokens[level : level + 1]]
-            start = offset
+        part, named_at = self._named_parts(stated.take(names)), at.take(names)
+        # A velocity belongs to the last part named. Of several values for one cell, NumPy keeps the last.
+        levels = levels[: levels.searchsorted(at.searchsorted(start))]
+        latest = np.zeros((DRUMS + 1) * self.parts_per_sound, tokens.dtype)
+        latest[part.take(_last_others(levels))] = stated.take(levels)
+
+        n_before = named_at.searchsorted(start)
+        after = named_at[n_before:] + 1
+        is_whole_name = tokens.take(after, mode="clip") >= first[Kind.VELOCITY]
+        first_notes = dict(
+            zip(*(each[is_whole_name][::-1].tolist() for each in (part[n_before:], after)), strict=True)
+        )
+        pieces: list[Tokens] = []
+        for offset, each in sorted((offset, each) for each, offset in first_notes.items())[
+            :_MOST_RESTATED_VELOCITIES
+        ]:
+            if tokens[offset] >= first[Kind.DURATION]:
+                pieces += [tokens[start:offset], latest[each : each + 1]]
+                start = offset
         return [*pieces, tokens[start:]]
 
-    def _parts_at(self, tokens: Tokens, offsets: Ints) -> Ints:
-        """The part in force at each offset."""
-        first = self.first
-        sounds = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.PART])).nonzero()[0]
-        sound_at = sounds[sounds.searchsorted(offsets, "right") - 1]
-        part = self.numbers[tokens[sound_at]] * self.parts_per_sound
-        places = ((tokens >= first[Kind.PART]) & (tokens < first[Kind.VELOCITY])).nonzero()[0]
+    def _named_parts(self, names: Tokens) -> Ints:
+        """The part in force after each of a run of instrument and part tokens."""
+        numbers, places = self.numbers.take(names), (names >= self.first[Kind.PART]).nonzero()[0]
+        part = numbers * self.parts_per_sound
         if len(places):
-            place_at = np.append(0, places)[places.searchsorted(offsets, "right")]
-            part += np.where(place_at > sound_at, self.numbers[tokens[place_at]], 0)
+            sounds = part[names < self.first[Kind.PART]]
+            part[places] = sounds.take(_last_others(places)) + numbers.take(places)
         return part
 
-    def _namings(self, tokens: Tokens) -> tuple[Ints, Ints]:
-        """The offset of each token that completes the name of a part, and that part."""
-        names = (tokens >= self.first[Kind.INSTRUMENT]) & (tokens < self.first[Kind.VELOCITY])
-        names[:-1] &= ~names[1:]
-        at = names.nonzero()[0]
-        return at, self._parts_at(tokens, at)
-
     def parts_in(self, tokens: Ints, counts: Ints) -> Ints:
-        if counts[self.first[Kind.PART] : self.first[Kind.VELOCITY]].any():
-            return np.bincount(self._namings(tokens)[1]).nonzero()[0]
-        return super().parts_in(tokens, counts)
+        first = self.first
+        if not counts[first[Kind.PART] : first[Kind.VELOCITY]].any():
+            return super().parts_in(tokens, counts)
+        at = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.VELOCITY])).nonzero()[0]
+        is_whole_name = tokens.take(at + 1, mode="clip") >= first[Kind.VELOCITY]
+        return np.bincount(self._named_parts(tokens.take(at))[is_whole_name]).nonzero()[0]
+
+
+def _last_others(chosen: Ints) -> Ints:
+    """For each chosen offset in a sequence, which of the items that were not chosen came last before it."""
+    return chosen - np.arange(1, len(chosen) + 1)
 
 
 def _latest(table: Ints, is_stated: NDArray[np.bool_]) -> Ints:

@@ -17,6 +17,7 @@ from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import COUNTDOWN_BARS, Cues
 
 NO_CUE = 0
+N_DRAWS = 5
 _MOST_GAP_BARS = 8
 
 
@@ -52,11 +53,12 @@ def hide(
 ) -> Question:
     """Move the `hidden` notes, which lie in the bars of the `gap`, to an answer."""
     barlines = (bars.heads == encoding.first[Kind.BAR]).nonzero()[0]
-    after = barlines[gap.start : gap.stop] + 1
-    order = np.concatenate((np.arange(len(bars.heads)), after - 1)).argsort(kind="stable")
+    order = np.concatenate((np.arange(len(bars.heads)), barlines[gap.start : gap.stop])).argsort(
+        kind="stable"
+    )
     bars = bars._replace(
         heads=np.concatenate((bars.heads, np.full(len(gap), cues.gap)))[order],
-        head_bar=np.concatenate((bars.head_bar, gap))[order],
+        head_bar=np.concatenate((bars.head_bar, np.arange(gap.start, gap.stop)))[order],
     )
     given, missing = encoding.write(bars.select(~hidden)), bars.select(hidden).before(gap.stop)
     closing = END_OF_SONG if ends_song and gap.stop == len(barlines) else encoding.first[Kind.BAR]
@@ -70,8 +72,8 @@ def hide(
 def draw_question(
     encoding: BarredEncoding, cues: Cues, music: Ints, draws: Sequence[float]
 ) -> Question | None:
-    """Hide some parts, some bars, or some bars of some parts, by four uniform draws. None if nothing can be."""
-    task, how_many, which, where = draws
+    """Hide some parts, some bars, or some bars of some parts, by `N_DRAWS` uniform draws. None if nothing can be."""
+    task, how_many, which, how_long, where = draws
     ends_song = bool(music[-1] == END_OF_SONG)
     bars = encoding.read(music[:-1] if ends_song else music)
     # A window may stop in the middle of its last bar.
@@ -85,7 +87,7 @@ def draw_question(
     if by_parts:
         hidden = _draw_parts(parts, how_many, which)[part]
     if by_bars:
-        length = 1 + int(which * 1009 % 1 * min(n_bars - 1, _MOST_GAP_BARS))
+        length = 1 + int(how_long * min(n_bars - 1, _MOST_GAP_BARS))
         first = int(where * (n_bars - length + 1))
         gap = range(first, first + length)
         hidden &= (bars.note_bar >= gap.start) & (bars.note_bar < gap.stop)
@@ -96,7 +98,7 @@ def draw_question(
 
 def _draw_parts(parts: Ints, how_many: float, which: float) -> NDArray[np.bool_]:
     """By part: whether it is hidden. Often one is, as for a bass line, or all but one, as under a tune."""
-    count = int(np.clip(1 + (2.5 * how_many - 1) * (len(parts) - 1), 1, len(parts) - 1))
+    count = min(1 + int(max(2.5 * how_many - 1, 0) * (len(parts) - 1)), len(parts) - 1)
     chosen = np.zeros(parts[-1] + 1, np.bool_)
-    chosen[np.random.default_rng(int(which * 2**32)).permutation(parts)[:count]] = True
+    chosen[parts.take(int(which * len(parts)) + np.arange(count), mode="wrap")] = True
     return chosen

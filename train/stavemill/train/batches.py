@@ -13,7 +13,7 @@ from stavemill.model.transformer import NOT_SCORED
 from stavemill.score import Score
 from stavemill.tokenize.barred import BarredEncoding
 from stavemill.tokenize.encoding import END_OF_SONG, START_OF_SONG
-from stavemill.tokenize.filling import draw_question, with_countdown
+from stavemill.tokenize.filling import N_DRAWS, draw_question, with_countdown
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.labels import SongControls
 from stavemill.tokenize.state import States, Tracker
@@ -179,7 +179,7 @@ class Batches:
         columns = [songs, draws[:, 1], shifts, draws[:, 4:] < keep_rate]
         cut: Callable[..., Example] = self.windows.cut
         if self.fill:
-            more = random.random((self.size, 5))[share]
+            more = random.random((self.size, 1 + N_DRAWS))[share]
             cut, columns = self.windows.cut_with_cues, [*columns, more[:, 0] < self.fill, more[:, 1:]]
         return [cut(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
