@@ -143,6 +143,12 @@ def test_an_empty_bar_keeps_its_length_in_any_meter(length):
     assert notes_of(back(score)) == notes_of(score)
 
 
+def test_drum_hits_are_written_up_to_the_next():
+    score = Score.from_notes(12, [0, 6, 12, 24, 30, 36, 39, 42], 1, 42, tracks=[Track(0, True)])
+    assert rhythm(score) == "eighth eighth quarter eighth eighth 16th 16th eighth"
+    assert notes_of(back(score)) == notes_of(score)
+
+
 def test_quintuplets():
     assert rhythm(melody(5, [1] * 5 + [15])) == "16th/5 " * 5 + "half."
 

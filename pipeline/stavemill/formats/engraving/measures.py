@@ -81,11 +81,10 @@ def _engraved_part(score: Score, own: list[int], bars: Bars, keys: list[Key]) ->
     voices_by_staff = []
     for number in range(len(clefs)):
         on_staff = np.flatnonzero(staff == number)
-        if is_performed:
-            longest_gap = bars.divisions // (1 if track.is_drum else 3)
-            stop[on_staff] = staves.tidy_ends(
-                start[on_staff], stop[on_staff], longest_gap, bars.divisions // 3
-            )
+        if track.is_drum and (is_performed or staves.are_mere_hits(notes.duration, bars.divisions)):
+            stop = staves.drum_ends(start, bar, bars)
+        elif is_performed:
+            stop[on_staff] = staves.tidy_ends(start[on_staff], stop[on_staff], bars.divisions // 3)
         stop[on_staff] = staves.thin_out(start[on_staff], stop[on_staff], bars.written[bar[on_staff] + 1])
         voices_by_staff.append(
             staves.assign_voices(staves.gather_chords(on_staff, start, stop, pitch), is_performed)

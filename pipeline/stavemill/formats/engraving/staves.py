@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.formats.engraving.quantise import Ints
+from stavemill.formats.engraving.quantise import Bars, Ints
 from stavemill.score import Track
 
 VOICES_PER_STAFF = 4
@@ -14,6 +14,7 @@ VOICES_PER_STAFF = 4
 _KEYBOARDS = {*range(9), *range(16, 22), 46, *range(48, 52), *range(88, 96)}
 """With the harp, and the strings and pads that a band plays from a keyboard."""
 _MOST_HELD_NOTES, _THINNED_NOTES = 32, 8
+_FEWEST_HITS = 8
 _MIDDLE_C = 60
 _SPLITS = np.arange(53, 68)
 
@@ -100,14 +101,27 @@ def gather_chords(notes: Ints, start: Ints, stop: Ints, pitch: Ints) -> list[Cho
     return chords
 
 
-def tidy_ends(start: Ints, stop: Ints, longest_gap: int, longest_overlap: int) -> Ints:
+def tidy_ends(start: Ints, stop: Ints, longest_gap: int) -> Ints:
     """A performed staff's ends as a copyist would write them: together in a chord, and up to the next one."""
     starts, chord = np.unique(start, return_inverse=True)
     stops = np.zeros_like(starts)
     np.maximum.at(stops, chord, stop)
     gap = starts[1:] - stops[:-1]
-    stops[:-1] = np.where((-longest_overlap <= gap) & (gap <= longest_gap), starts[1:], stops[:-1])
+    stops[:-1] = np.where(np.abs(gap) <= longest_gap, starts[1:], stops[:-1])
     return stops[chord]
+
+
+def are_mere_hits(duration: Ints, divisions: int) -> bool:
+    """Whether drum notes have the token lengths that a sequencer gives them, and no written ones."""
+    return len(duration) >= _FEWEST_HITS and bool(np.median(duration) <= divisions // 6)
+
+
+def drum_ends(start: Ints, bar: Ints, bars: Bars) -> Ints:
+    """Each hit is written up to the next one, or to the end of its quarter note."""
+    starts = np.unique(start)
+    following = np.append(starts[1:], bars.written[-1])[starts.searchsorted(start)]
+    quarter_end = start + bars.divisions - (start - bars.written[bar]) % bars.divisions
+    return np.minimum(np.minimum(following, quarter_end), bars.written[bar + 1])
 
 
 def thin_out(start: Ints, stop: Ints, bar_end: Ints) -> Ints:
