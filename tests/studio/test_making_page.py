@@ -208,10 +208,11 @@ def test_the_pages_synthesizer_is_in_tune_and_in_time(page, served):
 
 
 def test_a_long_piece_is_played_engraved_and_drawn_a_passage_at_a_time(page, served):
-    open_duet(page, served, n_bars=100, title="</svg><script>document.title = 'broken'</script>")
-    assert page.text("#passage").splitlines() == ["Bars 1–34", "Bars 35–68", "Bars 69–100"]
-    page.choose("#passage", "Bars 35–68")
-    page.wait_for(".ruler", "68")
+    open_duet(page, served, n_bars=90, title="</svg><script>document.title = 'broken'</script>")
+    assert page.text("#passage").splitlines() == ["Bars 1–30", "Bars 31–60", "Bars 61–90"]
+    page.choose("#passage", "Bars 31–60")
+    page.wait_for(".ruler", "60")
+    page.find("#first-bar").send_keys("35\t")
     page.play(0)
     until(lambda: page.run("return heard.length") == 3)
     # Second 68 is 8 seconds into one stretch. The next is due 7 seconds later, and the one before still rings.
@@ -225,7 +226,7 @@ def test_a_long_piece_is_played_engraved_and_drawn_a_passage_at_a_time(page, ser
     image = page.find("#sheet img")
     until(lambda: image.get_property("naturalWidth"))
     svg = "".join(map(unquote, page.run("return [...sheet.children].map(image => image.src)")))
-    assert svg.count('class="note"') >= 34 * 8 and "Anna" in svg
+    assert svg.count('class="note"') >= 30 * 8 and "Anna" in svg
     assert page.browser.title == "stavemill studio" and not page.texts("#sheet svg")
 
 

@@ -13,7 +13,7 @@ import requests
 from stavemill.common import StavemillError
 from stavemill.formats import read_bytes, to_midi, to_muspy_json
 from stavemill.generate import Generator, Request, save_samples
-from stavemill.score import Meter, Pedal, Score, Tempo
+from stavemill.score import Meter, Pedal, Score, Tempo, Track
 from tests.studio.served import KEY
 from tests.train.tiny_runs import tune
 
@@ -135,6 +135,19 @@ def test_a_pickup_is_bar_0_on_the_roll_and_in_the_sheet_music(client):
     numbers = [int(number) for number in re.findall(r">(\d+)</tspan>", svg)]
     assert numbers and all(11 <= number <= 20 for number in numbers)
     assert "has 0 to 20" in client.get("/api/pieces/1/notes?first=1&last=21").json["error"]
+
+
+def test_a_part_with_two_sounds_is_one_lane_and_is_rewritten_with_those_that_it_used(client):
+    tracks = [Track(40, False, "Solo"), Track(0, False, "Solo"), Track(0, False, "Piano")]
+    score = Score.from_notes(1, [*range(16)] * 2, 1, 60, [0] * 12 + [1] * 4 + [2] * 16, tracks)
+    client.post("/api/uploads?name=a.json", data=to_muspy_json(score))
+    assert [part["name"] for part in client.get("/api/pieces/1").json["parts"]] == ["Solo", "Piano"]
+    assert {note[3] for note in client.get("/api/pieces/1/notes?first=4&last=4").json["notes"]} == {0, 1}
+    assert client.get("/api/pieces/1/sound?start=0&stop=15&mute=0&mute=1").json["notes"] == []
+    assert make(client, task="rewrite", piece=1, bars=[2, 2], parts=[0])["piece"] == 2
+    assert client.get("/api/pieces/2/files/record").get_json(force=True)["parts"] == [0]
+    assert make(client, task="rewrite", piece=1, bars=[2, 2], parts=[1])["piece"] == 3
+    assert client.get("/api/pieces/3").json["order"]["parts"] == [1]
 
 
 def test_a_crash_of_the_engraver_is_an_error_of_that_request(client, tmp_path, monkeypatch):

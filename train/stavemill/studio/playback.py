@@ -26,7 +26,7 @@ def seconds_of(score: Score) -> float:
 
 
 def note_rows(score: Score) -> list[tuple[Any, ...]]:
-    """Start and length in seconds, pitch, part and velocity."""
+    """Start and length in seconds, pitch, track and velocity."""
     start, end = to_seconds(score, score.onset), to_seconds(score, score.onset + score.duration)
     columns = (start.round(4), (end - start).round(4), score.pitch, score.track, score.velocity)
     return list(zip(*(column.tolist() for column in columns), strict=True))
@@ -41,10 +41,10 @@ def as_heard(score: Score) -> Score:
     return Score.from_notes(_RESOLUTION, onset, duration, held.pitch, held.track, held.tracks, held.velocity)
 
 
-def stretch(heard: Score, start: float, stop: float, muted: Collection[int]) -> Score:
+def stretch(heard: Score, start: float, stop: float, muted_tracks: Collection[int]) -> Score:
     """The whole of each note that is struck from second `start` until `stop`, counting from `start`."""
     is_struck = (heard.onset >= start * _TICKS_A_SECOND) & (heard.onset < stop * _TICKS_A_SECOND)
-    kept = heard.select(is_struck & ~np.isin(heard.track, list(muted)))
+    kept = heard.select(is_struck & ~np.isin(heard.track, list(muted_tracks)))
     return replace(kept, onset=kept.onset - math.floor(start * _TICKS_A_SECOND))
 
 

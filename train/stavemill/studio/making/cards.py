@@ -4,31 +4,33 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stavemill.score import INSTRUMENTS, Score
+import numpy as np
+
+from stavemill.score import INSTRUMENTS, Track
 from stavemill.score.bars import bar_edges
-from stavemill.score.instruments import DRUMS, INSTRUMENT_OF_SOUND
+from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.scales import pitch_counts
 from stavemill.studio.making.pieces import Piece
 from stavemill.studio.models import Model
 from stavemill.studio.playback import seconds_of
 from stavemill.tokenize.controls import control_named
+from stavemill.tokenize.encoding import sound_of
 from stavemill.tokenize.keys import KEY_NAMES, fits_best
 
 _MOST_NAMED = 8
 _ENDINGS = {"end-of-song": "ends by itself", "length": "stops at the length"}
 
 
-def _instruments(score: Score) -> list[str]:
-    """By part."""
-    return [
-        INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if each.is_drum else each.program]] for each in score.tracks
-    ]
+def part_tracks(piece: Piece) -> list[Track]:
+    """The first track of each part."""
+    return [piece.score.tracks[index] for index in np.unique(piece.part_of_track, return_index=True)[1]]
 
 
-def part_names(score: Score) -> list[str]:
+def part_names(piece: Piece) -> list[str]:
     """Each part's own name, or its instrument's. Those that share one are numbered."""
     given = [
-        track.name.strip() or name for track, name in zip(score.tracks, _instruments(score), strict=True)
+        track.name.strip() or INSTRUMENTS[INSTRUMENT_OF_SOUND[sound_of(track)]]
+        for track in part_tracks(piece)
     ]
     names = [name.replace("-", " ").capitalize() if name.islower() else name for name in given]
     counts = Counter(names)
@@ -49,8 +51,8 @@ def _counted(count: int, noun: str) -> str:
 
 def _came_out(piece: Piece) -> list[str]:
     score = piece.score
-    instruments = _instruments(score)
-    playing = [instruments[track].replace("-", " ") for track in sorted(set(score.track.tolist()))]
+    names = part_names(piece)
+    playing = [names[part] for part in np.unique(piece.part_of_track[score.track])]
     bars = _counted(len(bar_edges(score)) - 1, "bar")
     meters = list(dict.fromkeys(f"{meter.numerator}/{meter.denominator}" for meter in score.meters))
     tempos = [round(tempo.quarters_per_minute) for tempo in score.tempos]
@@ -71,13 +73,17 @@ def _came_out(piece: Piece) -> list[str]:
     return [*facts, _ENDINGS.get(piece.record.get("ended", ""), "")]
 
 
+def _rewritten_parts(piece: Piece) -> list[int]:
+    return np.unique(piece.part_of_track[piece.record.get("parts") or []]).tolist()
+
+
 def _asked_for(piece: Piece) -> list[str]:
     record = piece.record
     source = f"piece {record['parent']}" if record.get("parent") else "a score"
     first, last = record.get("bars") or (None, None)
     bars = "" if first is None else f"bar {first} of " if first == last else f"bars {first}–{last} of "
-    names = part_names(piece.score)
-    parts = _listed([names[at] for at in record.get("parts") or ()]) or "every part"
+    names = part_names(piece)
+    parts = _listed([names[part] for part in _rewritten_parts(piece)])
     tasks = {
         "continue": f"continue {source}" if last is None else f"continue {source} after bar {last}",
         "accompany": f"add a part to {bars}{source}",
@@ -95,17 +101,21 @@ def _asked_for(piece: Piece) -> list[str]:
     return [*facts, "with an ending"] if record.get("ending") else facts
 
 
-def _order_again(record: Mapping[str, Any], models: Mapping[str, Model]) -> dict[str, Any] | None:
+def _order_again(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any] | None:
     """The same order with a new seed, if its run and the piece that it worked on are at hand."""
+    record = piece.record
     by_name = {model.run.name: model for model in models.values()}
     model = models.get(record.get("weights", "")) or by_name.get(record.get("run", ""))
     if not model or not (record.get("task") == "new" or record.get("parent")):
         return None
-    kept = {
-        name: record.get(name)
-        for name in ("task", "controls", "beats", "temperature", "ending", "bars", "parts")
+    kept = {name: record.get(name) for name in ("task", "controls", "beats", "temperature", "ending", "bars")}
+    return {
+        **kept,
+        "model": model.id,
+        "piece": record.get("parent"),
+        "parts": _rewritten_parts(piece),
+        "seed": None,
     }
-    return {**kept, "model": model.id, "piece": record.get("parent"), "seed": None}
 
 
 def title_of(piece: Piece) -> str:
@@ -129,5 +139,5 @@ def card(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any]:
         "title": title_of(piece),
         "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if words},
         "parent": record.get("parent"),
-        "order": _order_again(record, models),
+        "order": _order_again(piece, models),
     }

@@ -5,7 +5,7 @@ import sys
 
 import verovio
 
-_PIXELS_A_UNIT = 0.4
+_PIXELS_A_UNIT = 0.3
 
 
 def main() -> None:

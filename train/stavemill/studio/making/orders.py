@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from stavemill.common import StavemillError
 from stavemill.generate import Request
-from stavemill.score import Score
-from stavemill.studio.making.passages import cut_bars
+from stavemill.studio.making.passages import cut_bars, sounding_in
+from stavemill.studio.making.pieces import Piece
 
 MAX_BEATS = 128
 MAX_VALUES_PER_CONTROL = 16
@@ -14,8 +16,8 @@ _NUMBERS = {"beats": (int, 1, MAX_BEATS), "temperature": (float, 0.1, 2), "seed"
 _SETTINGS = {"model", "task", "piece", "controls", "bars", "parts", "ending", *_NUMBERS}
 
 
-def read_order(order: Mapping[str, Any], score: Score | None) -> Request:
-    """`score` is that of the piece that the order names, if it names one."""
+def read_order(order: Mapping[str, Any], piece: Piece | None) -> Request:
+    """`piece` is the one that the order names, if it names one."""
     if unknown := order.keys() - _SETTINGS:
         raise StavemillError(f"The studio has no setting {min(unknown)!r}. `train generate` has more.")
     task, bars, parts = order.get("task", "new"), order.get("bars"), order.get("parts") or []
@@ -25,17 +27,31 @@ def read_order(order: Mapping[str, Any], score: Score | None) -> Request:
         )
     settings = {"controls": _controls(order), **_numbers(order)}
     ending = bool(order.get("ending"))
-    if task == "new" and score is None:
+    if task == "new" and piece is None:
         return Request(**settings, ending=ending)
-    if task == "continue" and score is not None:
-        return Request(**settings, ending=ending, prompt=cut_bars(score, *bars) if bars else score)
+    if task == "continue" and piece:
+        return Request(
+            **settings, ending=ending, prompt=cut_bars(piece.score, *bars) if bars else piece.score
+        )
     # Filling in has the length of its bars.
     settings |= {"beats": None, "bars": tuple(bars) if bars else None}
-    if task == "accompany" and score is not None:
-        return Request(**settings, accompany=score)
-    if task == "rewrite" and score is not None:
-        return Request(**settings, rewrite=score, parts=tuple(parts))
+    if task == "accompany" and piece:
+        return Request(**settings, accompany=piece.score)
+    if task == "rewrite" and piece:
+        return Request(**settings, rewrite=piece.score, parts=_tracks_to_rewrite(piece, parts, bars))
     raise StavemillError("task must be new, or else continue, accompany or rewrite with a piece.")
+
+
+def _tracks_to_rewrite(piece: Piece, parts: list[int], bars: list[int] | None) -> list[int]:
+    """Of each part, the sounds that it uses in those bars, or else its first: no pizzicato where there was none."""
+    passage = sounding_in(piece.score, *bars) if bars else piece.score
+    chosen = []
+    for part in parts:
+        tracks = np.flatnonzero(piece.part_of_track == part)
+        if not len(tracks):
+            raise StavemillError(f"Piece {piece.number} has no part {part}. Reload the page.")
+        chosen += np.intersect1d(tracks, passage.track).tolist() or [int(tracks[0])]
+    return chosen
 
 
 def _numbers(order: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
 from stavemill.common.format_versions import parse_versioned
@@ -15,6 +16,7 @@ from stavemill.formats import read
 from stavemill.generate import Sample, save_samples
 from stavemill.generate.output import FORMAT_VERSION, RECORD_SUFFIX
 from stavemill.score import Score
+from stavemill.score.parts import part_of_track
 from stavemill.studio.playback import as_heard
 
 DEFAULT_FOLDER = Path("pieces")
@@ -28,6 +30,10 @@ class Piece:
     number: int
     score: Score
     record: dict[str, Any]
+
+    @cached_property
+    def part_of_track(self) -> NDArray[np.int64]:
+        return part_of_track(self.score)
 
     @cached_property
     def heard(self) -> Score:

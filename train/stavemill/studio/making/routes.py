@@ -1,8 +1,10 @@
 """What the Make music page can ask."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from flask import Blueprint, Response, abort, request
 
 from stavemill.common import StavemillError
@@ -16,7 +18,7 @@ from stavemill.score.bars import bar_edges
 from stavemill.score.ticks import to_seconds
 from stavemill.studio.guard import json_body
 from stavemill.studio.jobs import POLL_SECONDS, Job, Jobs
-from stavemill.studio.making.cards import card, part_names
+from stavemill.studio.making.cards import card, part_names, part_tracks
 from stavemill.studio.making.orders import read_order
 from stavemill.studio.making.passages import sheet_music, sounding_in
 from stavemill.studio.making.pieces import Pieces
@@ -78,7 +80,7 @@ class MakingRoutes:
         if model is None:
             abort(404, "The studio no longer has that model. Reload the page.")
         parent = self.pieces.open(order["piece"]) if type(order.get("piece")) is int else None
-        wanted = read_order(order, parent.score if parent else None)
+        wanted = read_order(order, parent)
 
         def work(on_progress: OnProgress) -> int:
             (sample,) = model.generator.generate(wanted, on_progress)
@@ -117,7 +119,12 @@ class MakingRoutes:
         try:
             return card(self.pieces.open(number), self.models)
         except (StavemillError, OSError) as error:
-            return {"number": number, "title": "Cannot be read", "facts": {"Why": str(error)}}
+            reason = str(error)
+        except (TypeError, ValueError, LookupError, AttributeError):
+            reason = (
+                f"{self.pieces.path(number, RECORD_SUFFIX)} does not fit its score. Restore both from a copy."
+            )
+        return {"number": number, "title": "Cannot be read", "facts": {"Why": reason}}
 
     def cards(self) -> _Json:
         numbers, before = self.pieces.numbers(), request.args.get("before", type=int)
@@ -130,7 +137,7 @@ class MakingRoutes:
     def piece(self, number: int) -> _Json:
         piece = self.pieces.open(number)
         score = piece.score
-        parts = zip(part_names(score), score.tracks, strict=True)
+        parts = zip(part_names(piece), part_tracks(piece), strict=True)
         return {
             **card(piece, self.models),
             "seconds": seconds_of(score),
@@ -140,8 +147,9 @@ class MakingRoutes:
         }
 
     def notes(self, number: int) -> _Json:
-        passage = sounding_in(self.pieces.open(number).score, _argument("first"), _argument("last"))
-        return {"notes": note_rows(passage)}
+        piece = self.pieces.open(number)
+        passage = sounding_in(piece.score, _argument("first"), _argument("last"))
+        return {"notes": note_rows(replace(passage, track=piece.part_of_track[passage.track]))}
 
     def sheet(self, number: int) -> _Json:
         score = self.pieces.open(number).score
@@ -150,10 +158,9 @@ class MakingRoutes:
         }
 
     def sound(self, number: int) -> Response:
-        start, muted = _argument("start"), request.args.getlist("mute", int)
-        return sound(
-            stretch(self.pieces.open(number).heard, start, _argument("stop", start, start + 60), muted)
-        )
+        piece, start = self.pieces.open(number), _argument("start")
+        muted = np.flatnonzero(np.isin(piece.part_of_track, request.args.getlist("mute", int))).tolist()
+        return sound(stretch(piece.heard, start, _argument("stop", start, start + 60), muted))
 
     def download(self, number: int, kind: str) -> Response:
         score = self.pieces.open(number).score

@@ -6,7 +6,7 @@ import { chosenModel, readForm } from "./form.js";
 import { factsOf, markOpen } from "./library.js";
 import { Roll } from "./roll.js";
 
-const PASSAGE_BARS = 40;
+const PASSAGE_BARS = 33; // The longest new piece in 4/4, with its pickup.
 const STRETCH_SECONDS = 15;
 const GAIN = 2.5;
 const DOWNLOADS = {

@@ -18,18 +18,15 @@ function drawNotes(notes, edges) {
   const [left, span] = [edges[0], edges.at(-1) - edges[0]];
   const pitches = notes.length ? [...new Set(notes.map((note) => note[2]))] : [60];
   const [low, high] = [Math.min(...pitches), Math.max(...pitches)];
-  const margin = Math.max(1, (MIN_PITCHES - high + low) / 2);
-  const height = high - low + 1 + 2 * margin;
+  const margin = Math.max(0.08 * (high - low), (MIN_PITCHES - high + low) / 2);
+  const height = high - low + 2 * margin;
   const viewBox = `${left} 0 ${span} ${height}`;
   const picture = shape("svg", { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": `${notes.length} notes` });
   picture.append(shape("path", { class: "barlines", d: edges.map((x) => `M${x} 0V${height}`).join("") }));
   const gap = span / 900;
   for (const [shade, alike] of Map.groupBy(notes, (note) => Math.floor((note[4] * SHADES) / 128))) {
-    const strokes = alike.map(([start, seconds, pitch]) => {
-      const width = Math.max(seconds - gap, 2 * gap);
-      return `M${start} ${high + margin - pitch}h${width}v1h${-width}z`;
-    });
-    picture.append(shape("path", { class: "notes", d: strokes.join(""), opacity: 0.5 + (0.5 * (shade + 1)) / SHADES }));
+    const strokes = alike.map(([start, seconds, pitch]) => `M${start} ${high + margin - pitch}h${Math.max(seconds - gap, 2 * gap)}`);
+    picture.append(shape("path", { class: "notes", d: strokes.join(""), opacity: 0.55 + (0.45 * (shade + 1)) / SHADES }));
   }
   return picture;
 }
