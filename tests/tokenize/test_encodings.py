@@ -8,6 +8,7 @@ from hypothesis import given
 from stavemill.common import StavemillError
 from stavemill.score import DRUMS, PAPER_INSTRUMENTS, Meter, Pedal, Score, Tempo, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
+from stavemill.score.ticks import to_seconds
 from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.grid import DURATIONS
 from stavemill.tokenize.vocabulary import Vocabulary
@@ -163,6 +164,13 @@ def test_ensemble_writes_a_part_and_its_velocity_only_when_they_change():
         "pitch_60 position_12 part_1 pitch_74 part_2 velocity_96 pitch_62 "
         "bar position_0 instrument_40 part_2 duration_12 pitch_64 position_12 part_1 pitch_76"
     )
+
+
+def test_a_long_performance_keeps_time_to_six_milliseconds():
+    onset = np.sort(np.random.default_rng(0).integers(0, 384 * 900, 500))
+    score = Score.from_notes(384, onset, 100, 60, tempos=(Tempo(0, 60e6 / 512_820),), is_performance=True)
+    decoded = get_encoding("performance").decode(get_encoding("performance").encode(score).tokens)
+    assert np.abs(to_seconds(decoded, decoded.onset) - to_seconds(score, onset)).max() < 0.006
 
 
 def test_only_performance_holds_a_note_until_the_pedal_lifts():

@@ -21,6 +21,7 @@ _TODAYS_OPTIONS = {
         max_bar_beats=8,
         parts_per_sound=16,
         velocity_levels=32,
+        whole_tempos=True,
         sustains=True,
     ),
     "compact": Options(),

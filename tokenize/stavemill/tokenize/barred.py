@@ -17,22 +17,19 @@ from numpy.typing import ArrayLike, NDArray
 from stavemill.score import DRUMS, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.score.pedal import sustained
 from stavemill.score.score import DEFAULT_VELOCITY
+from stavemill.score.ticks import DEFAULT_TEMPO
 from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
-    DURATIONS,
     METER_NAMES,
     METERS,
-    TEMPOS,
     UNKNOWN,
     Ints,
     changes,
     nearest,
     order_by,
-    signatures_at,
 )
 
 _DEFAULT_METER = METERS.index((4, 4))
-_DEFAULT_TEMPO = int(nearest(TEMPOS, 120))
 _MOST_RESTATED_VELOCITIES = 32
 
 _POSITION, _INSTRUMENT, _PART, _VELOCITY, _DURATION, _PITCH = range(6)
@@ -76,13 +73,13 @@ class BarredEncoding(Encoding):
             Kind.BAR: [("bar", 0)],
             Kind.METER: [(f"meter_{meter}", steps) for meter, steps in meters],
             Kind.LENGTH: named("length", range(1, self.max_bar_steps + 1)),
-            Kind.TEMPO: named("tempo", TEMPOS),
+            Kind.TEMPO: named("tempo", options.tempos),
             Kind.POSITION: named("position", range(self.max_bar_steps)),
             Kind.INSTRUMENT: named("instrument", range(DRUMS)),
             Kind.KIT: [("instrument_drums", DRUMS)],
             Kind.PART: [(f"part_{place + 1}", place) for place in places],
             Kind.VELOCITY: named("velocity", self.velocities),
-            Kind.DURATION: named("duration", DURATIONS[options.durations]),
+            Kind.DURATION: named("duration", options.duration_steps),
             Kind.PITCH: named("pitch", range(128)),
             Kind.DRUM: named("drum", range(128)),
         }
@@ -133,7 +130,7 @@ class BarredEncoding(Encoding):
         columns = (step - edges[bar], sound[track], place[track], level[rows], duration[rows], pitch)
         for column in self._columns_in_use:
             notes[:, column] = columns[column] + self._first_of_column[column]
-        signatures = signatures_at(score, edges[:-1], self.steps_per_beat)
+        signatures = self._signatures_at(score, edges[:-1])
         return Bars(*self._heads(np.diff(edges), signatures), notes, bar), rows, signatures
 
     def _bar_edges(self, score: Score, last_onset_step: int) -> Ints:
@@ -146,7 +143,7 @@ class BarredEncoding(Encoding):
             )
         starts = np.sort(np.append(0, self.to_steps(barlines, score.resolution)))
         starts = starts[changes(starts) & (starts < end)]
-        meter = signatures_at(score, starts[-1:], self.steps_per_beat)[0, 1]
+        meter = self._signatures_at(score, starts[-1:])[0, 1]
         full = self.meter_steps[_DEFAULT_METER if meter == UNKNOWN else meter]
         edges = np.append(starts, np.arange(starts[-1] + full, end + full, full))
         overlong = np.flatnonzero(np.diff(edges) > self.max_bar_steps)
@@ -157,7 +154,9 @@ class BarredEncoding(Encoding):
 
     def _heads(self, lengths: Ints, signatures: Ints) -> tuple[Ints, Ints]:
         meter = np.where(signatures[:, 1] == UNKNOWN, _DEFAULT_METER, signatures[:, 1])
-        tempo = np.where(signatures[:, 2] == UNKNOWN, _DEFAULT_TEMPO, signatures[:, 2])
+        tempo = np.where(
+            signatures[:, 2] == UNKNOWN, self.tempos.searchsorted(DEFAULT_TEMPO), signatures[:, 2]
+        )
         heads = np.stack((np.zeros_like(meter), meter, lengths - 1, tempo), axis=1)
         written = changes(heads)
         written[:, 0] = True
@@ -235,7 +234,9 @@ class BarredEncoding(Encoding):
             velocity=np.where(values[:, _VELOCITY], values[:, _VELOCITY], DEFAULT_VELOCITY),
             barlines=edges[:-1],
             meters=tuple(Meter(tick, *METERS[index]) for tick, index in stated(Kind.METER).items()),
-            tempos=tuple(Tempo(tick, float(TEMPOS[index])) for tick, index in stated(Kind.TEMPO).items()),
+            tempos=tuple(
+                Tempo(tick, float(self.tempos[index])) for tick, index in stated(Kind.TEMPO).items()
+            ),
         )
 
     def cuts(self, tokens: Tokens) -> tuple[Ints, Ints]:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from math import isfinite
 from typing import Any
@@ -56,11 +57,16 @@ _RATINGS = ("low", "good", "top")
 _POPULARITIES = ("low", "medium", "high", "top")
 _PACES = ("very-slow", "slow", "moderate", "fast", "very-fast")
 _tempo_class = _classes(_PACES, (60, 84, 112, 144))
-PACE_OF_TEMPO = [str(_tempo_class(tempo)) for tempo in TEMPOS]
 
 
 def _tempo_label(quarters_per_minute: float) -> str:
-    return PACE_OF_TEMPO[int(nearest(TEMPOS, quarters_per_minute))]
+    return str(_tempo_class(TEMPOS[nearest(TEMPOS, quarters_per_minute)]))
+
+
+@cache
+def paces(encoding: Encoding) -> list[str]:
+    """The class of each of an encoding's tempos."""
+    return [_tempo_label(tempo) for tempo in encoding.tempos]
 
 
 def as_number(text: str) -> float | None:
@@ -87,8 +93,8 @@ def _window_meter(_: Encoding, window: Window) -> list[str]:
     return [] if window.meter == UNKNOWN else [METER_NAMES[window.meter]]
 
 
-def _window_tempo(_: Encoding, window: Window) -> list[str]:
-    classes = {PACE_OF_TEMPO[tempo] for tempo in window.tempos}
+def _window_tempo(encoding: Encoding, window: Window) -> list[str]:
+    classes = {paces(encoding)[tempo] for tempo in window.tempos}
     return list(classes) if len(classes) == 1 and UNKNOWN not in window.tempos else []
 
 
@@ -171,7 +177,6 @@ CONTROLS = {
         takes_several=True,
     ),
 }
-CONTROL_COLUMNS = tuple(control.column for control in CONTROLS.values() if control.column)
 
 
 def control_named(name: str, choices: Sequence[str] = ()) -> Control:
@@ -220,8 +225,3 @@ def number_classes(values: ArrayLike) -> list[str]:
         " to ".join(np.format_float_positional(end, trim="-") for end in sorted({low, high}))
         for low, high in zip(lows, highs, strict=True)
     ]
-
-
-def agrees(control: str, value: str, score: Score) -> bool:
-    judge = CONTROLS[control].agrees
-    return judge is not None and judge(value, score)

@@ -12,7 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from stavemill.score import DRUMS, INSTRUMENTS, Score, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
-from stavemill.tokenize.grid import DURATIONS, STEPS_PER_BEAT, Ints, changes, nearest, to_steps
+from stavemill.tokenize.grid import (
+    DURATIONS,
+    STEPS_PER_BEAT,
+    TEMPOS,
+    WHOLE_TEMPOS,
+    Ints,
+    changes,
+    nearest,
+    signatures_at,
+    to_steps,
+)
 
 Tokens = NDArray[np.integer[Any]]
 
@@ -53,8 +63,17 @@ class Options:
     parts_per_sound: int = 1
     """How many tracks of one program stay apart. Any further ones join the last."""
     velocity_levels: int = 0
+    whole_tempos: bool = False
     sustains: bool = False
     """Whether a note under the pedal lasts until its release."""
+
+    @property
+    def duration_steps(self) -> Ints:
+        return DURATIONS[self.durations]
+
+    @property
+    def tempos(self) -> Ints:
+        return WHOLE_TEMPOS if self.whole_tempos else TEMPOS
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +100,7 @@ class Encoding(ABC):
         """`groups` holds each kind's tokens in order, as names and numbers."""
         self.name, self.options = name, asdict(options)
         self.steps_per_beat, self.parts_per_sound = options.steps_per_beat, options.parts_per_sound
-        self.durations: Ints = DURATIONS[options.durations]
+        self.durations, self.tempos = options.duration_steps, options.tempos
         self._duration_of_half_steps = nearest(self.durations, np.arange(2 * self.durations[-1]) / 2)
         entries: list[tuple[str, Kind, int]] = []
         self.first: dict[Kind, int] = {}
@@ -147,6 +166,9 @@ class Encoding(ABC):
 
     def to_steps(self, ticks: ArrayLike, resolution: int) -> Ints:
         return to_steps(ticks, resolution, self.steps_per_beat)
+
+    def _signatures_at(self, score: Score, steps: Ints) -> Ints:
+        return signatures_at(score, steps, self.steps_per_beat, self.tempos)
 
     def _nearest_durations(self, ticks: Ints, resolution: int) -> Ints:
         # The borders between lengths lie on half steps, so a table of those decides exactly.

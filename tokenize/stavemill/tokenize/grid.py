@@ -30,6 +30,8 @@ TEMPOS = np.array([
     *range(20, 60, 4), 60, 63, 66, 69, *range(72, 120, 4), 120, 126, 132, 138, *range(144, 216, 8),
     224, 240, 260, 280, 300, 340, 400,
 ])  # fmt: skip
+WHOLE_TEMPOS = np.array([*range(20, 261), 280, 300, 340, 400])
+"""With these a recording keeps time with its audio."""
 METERS = tuple((top, bottom) for bottom in (1, 2, 4, 8, 16) for top in range(1, min(4 * bottom, 32) + 1))
 METER_NAMES = tuple(f"{top}/{bottom}" for top, bottom in METERS)
 _METER_INDEX = {meter: index for index, meter in enumerate(METERS)}
@@ -47,7 +49,7 @@ def nearest(choices: Ints, values: ArrayLike) -> Ints:
     return np.searchsorted((choices[:-1] + choices[1:]) / 2, values)
 
 
-def signatures_at(score: Score, steps: Ints, steps_per_beat: int) -> Ints:
+def signatures_at(score: Score, steps: Ints, steps_per_beat: int, known_tempos: Ints) -> Ints:
     """[steps, 3]: the key signature's major tonic and the indices of meter and tempo, or `UNKNOWN`."""
 
     def in_force(ticks: Sequence[int], values: ArrayLike) -> Ints:
@@ -60,7 +62,7 @@ def signatures_at(score: Score, steps: Ints, steps_per_beat: int) -> Ints:
         in_force(
             [meter.tick for meter in meters], [_METER_INDEX.get(meter[1:], UNKNOWN) for meter in meters]
         ),
-        in_force([tempo.tick for tempo in tempos], nearest(TEMPOS, [tempo[1] for tempo in tempos])),
+        in_force([tempo.tick for tempo in tempos], nearest(known_tempos, [tempo[1] for tempo in tempos])),
     )
     return np.stack(columns, axis=1)
 

@@ -9,11 +9,9 @@ from stavemill.score import PAPER_INSTRUMENTS, Score, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
 from stavemill.tokenize.encoding import NO_PART, Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
-    DURATIONS,
     STEPS_PER_BEAT,
     Ints,
     changes,
-    signatures_at,
 )
 
 BEAT_TOKENS = 1024
@@ -35,7 +33,7 @@ class PaperEncoding(Encoding):
                 Kind.POSITION: named("position", range(STEPS_PER_BEAT)),
                 Kind.INSTRUMENT: [(f"instrument_{each}", sound) for each, sound in sounds],
                 Kind.PITCH: named("pitch", range(128)),
-                Kind.DURATION: named("duration", DURATIONS[options.durations]),
+                Kind.DURATION: named("duration", options.duration_steps),
             },
         )
 
@@ -55,7 +53,7 @@ class PaperEncoding(Encoding):
         written[:, 0] = changes(beat)
         body = self._bridge_silences(table[written], beat[written[:, 0]])
         offsets, steps = self._beat_times(body)
-        return self._song(body, offsets, signatures_at(score, steps, STEPS_PER_BEAT), len(step), score)
+        return self._song(body, offsets, self._signatures_at(score, steps), len(step), score)
 
     def _bridge_silences(self, body: Ints, beats: Ints) -> Ints:
         """Add empty beats to any silence so long that the beat count would wrap round unseen."""

@@ -13,6 +13,7 @@ from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.generate.tasks import Task, task_for
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
+from stavemill.model.rounding import prepare_for_sampling
 from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize.vocabulary import Controls
 
@@ -31,7 +32,8 @@ class Generator:
         run = run if isinstance(run, Run) else open_run(run)
         self.run, self.device = run, pick_device(device)
         self.dtype = pick_dtype(self.device, precision)
-        self.model, self.checkpoint = run.load_model(self.device, self.dtype), run.checkpoint
+        self.model = prepare_for_sampling(run.model_with(run.weights()), self.device, precision)
+        self.checkpoint = run.checkpoint
         self.choices = {name: run.vocabulary.in_order(name) for name in run.vocabulary.choices}
         self.can_fill = run.settings.fill > 0
         """Whether it can accompany, rewrite, and close a piece when asked."""

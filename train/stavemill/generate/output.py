@@ -54,9 +54,6 @@ def samples_folder(path: str | os.PathLike[str]) -> Path:
     return folder
 
 
-write_music = formats.write
-
-
 def record_json(sample: Sample) -> bytes:
     """How the sample was made."""
     return json.dumps({"format_version": FORMAT_VERSION, **sample.record}, indent=2).encode() + b"\n"

@@ -9,8 +9,8 @@ from stavemill.generate.request import Request
 from stavemill.model.runs import Run
 from stavemill.score import Key
 from stavemill.tokenize import Encoding, Kind
-from stavemill.tokenize.controls import PACE_OF_TEMPO, as_number
-from stavemill.tokenize.grid import METER_NAMES, TEMPOS, Ints, nearest
+from stavemill.tokenize.controls import as_number, paces
+from stavemill.tokenize.grid import METER_NAMES, Ints, nearest
 from stavemill.tokenize.keys import key_signature
 from stavemill.tokenize.vocabulary import Controls, typed_values
 
@@ -46,7 +46,7 @@ class Wishes:
         if "time_signature" in self.controls:
             indices[Kind.METER] = np.array([METER_NAMES.index(self.controls["time_signature"][0])])
         if self.exact_tempo:
-            indices[Kind.TEMPO] = nearest(TEMPOS, [self.exact_tempo])
+            indices[Kind.TEMPO] = nearest(encoding.tempos, [self.exact_tempo])
         elif "tempo" in self.controls:
-            indices[Kind.TEMPO] = np.flatnonzero(np.isin(PACE_OF_TEMPO, self.controls["tempo"]))
+            indices[Kind.TEMPO] = np.flatnonzero(np.isin(paces(encoding), self.controls["tempo"]))
         return {kind: encoding.first[kind] + each for kind, each in indices.items()}
