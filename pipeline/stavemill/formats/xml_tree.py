@@ -98,7 +98,7 @@ def nodes_query(path: str) -> Callable[[Node], list[Node]]:
 
 
 def node_set_query(path: str) -> Callable[[Node], Any]:
-    """Like `nodes_query` for one path, but the nodes become Python objects only when they are sliced out."""
+    """Like `nodes_query` for one path, but with no Python call around it. Slice the result to get the nodes."""
     return pugi.XPathQuery(path).evaluate_node_set
 
 

@@ -76,11 +76,10 @@ def elements_at(divisions: float) -> tuple[Memo[Element], Memo[Element]]:
 
 def _decode_short(divisions: float, key: str) -> Element:
     names, pitch, duration, staff, tuplet = key.split(SEPARATOR, 4)
-    if names in _PLAIN_KINDS and divisions and not (tuplet and divisions % (number(tuplet, "tuplet") or 1)):
-        length = number(duration, "duration") / divisions
-        if length > EPSILON and names == "noterest":
+    if names in _PLAIN_KINDS and (length := _plain_length(divisions, duration, tuplet)):
+        if names == "noterest":
             return REST, length, b"", None
-        if length > EPSILON and pitch in _PLAIN_PITCHES:
+        if pitch in _PLAIN_PITCHES:
             return _PLAIN_KINDS[names], length, pack_note(length, _PLAIN_PITCHES[pitch], _staff(staff)), None
     if names.startswith("note"):
         return IGNORED if names.startswith("notegrace") else DETAILED, 0.0, b"", None
@@ -93,6 +92,15 @@ def _decode_short(divisions: float, key: str) -> Element:
         b"",
         None,
     )
+
+
+@lru_cache(maxsize=4096)
+def _plain_length(divisions: float, duration: str, tuplet: str) -> float:
+    """0 unless the duration is certain without the note's printed value."""
+    if not divisions or (tuplet and divisions % (number(tuplet, "tuplet") or 1)):
+        return 0.0
+    length = number(duration, "duration") / divisions
+    return length if length > EPSILON else 0.0
 
 
 @lru_cache(maxsize=MAX_STAVES)
@@ -128,11 +136,16 @@ def _decode_detailed(divisions: float, key: str) -> Element:
         _staff(staff),
         zlib.crc32(voice.encode()) >> 1,
         instrument_code(instrument) | (UNPITCHED if is_unpitched else 0),
-        pass_mask(pass_numbers(tie_passes)) if tie_start else 0,
+        _passes(tie_passes) if tie_start else 0,
         "stop" in ties or "continue" in ties,
-        pass_mask(pass_numbers(passes)),
+        _passes(passes),
     )
     return CHORD_NOTE if in_chord else NOTE, length, packed, guess
+
+
+@lru_cache(maxsize=64)
+def _passes(time_only: str) -> int:
+    return pass_mask(pass_numbers(time_only))
 
 
 def _unusual_pitch(step: str, alter: str, octave: str) -> int:

@@ -63,8 +63,7 @@ _score_parts = nodes_query("part-list/score-part")
 _parts = nodes_query("part")
 _bars = nodes_query("measure")
 # A quarter of a lead sheet's elements are chord symbols.
-_bar_contents = node_set_query("measure/*[not(self::harmony)]")
-_n_children = number_query("count(*) - count(harmony)")
+_bar_contents = node_set_query("*[not(self::harmony)]")
 _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @number = 1])")
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
@@ -72,6 +71,7 @@ _part_name = string_query("normalize-space(part-name)")
 _sounding_notes = nodes_query(
     "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none')]"
 )
+_has_velocities = boolean_query("measure[note/@dynamics]")
 _has_note_marks = boolean_query("measure[note/@dynamics or note/@pizzicato or note/notations/dynamics]")
 _note_marks_key = string_query("@attack", "@release", "@dynamics", "@pizzicato", "name(notations/dynamics/*)")
 _bar_number = string_query("@number")
@@ -94,6 +94,8 @@ def collect_musicxml(root: Node) -> WrittenScore:
     score.copyright = first_text(header[5])
     listed = _score_parts(root)
     by_id = {_id(node): node for node in listed}
+    # Most files are MuseScore's, which writes only one kind, and each kind takes a pass over the notes.
+    has_note_marks = _has_velocities if software.startswith("MuseScore") else _has_note_marks
     all_marks = []
     for index, node in enumerate(parts):
         score_part = by_id.get(_id(node), listed[index] if len(listed) == len(parts) else None)
@@ -101,7 +103,7 @@ def collect_musicxml(root: Node) -> WrittenScore:
         marks = PartMarks(score, part)
         _collect_bars(node, longest, marks)
         marks.finish()
-        if software == "stavemill" or _has_note_marks(node):
+        if software == "stavemill" or has_note_marks(node):
             _add_note_marks(node, part, marks.divisions or 1, is_ours=software == "stavemill")
         _double_at_octave(part, marks.doublings)
         assign_sounds(part, node, score_part, marks.program_changes, score.warnings)
@@ -153,23 +155,23 @@ def _bar_indices(bars: list[Node], longest: Node, warnings: set[str]) -> list[in
 def _collect_bars(node: Node, longest: Node, marks: PartMarks) -> None:
     """Follow the position through each bar. This loop runs for every note, so it calls little."""
     score, part = marks.score, marks.part
-    bars, contents = _bars(node), _bar_contents(node)
-    n_notes_above = sum(len(other.notes) for other in score.parts)
-    check_limit(n_notes_above + contents.size(), MAX_NOTES, "notes, rests and marks")
+    bars = _bars(node)
+    n_elements = sum(len(other.notes) for other in score.parts)
     indices = _bar_indices(bars, longest, score.warnings)
-    stop = 0
     elements, detailed_elements = elements_at(marks.divisions)
     part.bar_lengths = [0.0] * (indices[-1] + 1 if indices else 0)
     packed_notes: list[bytes] = []
     offsets: list[float] = []
     n_notes_before: list[int] = []
 
-    for bar, n_children in zip(indices, map(_n_children, bars), strict=True):
+    for bar, contents in zip(indices, map(_bar_contents, bars), strict=True):
         position = onset = reach = lone_rest = drift = 0.0
         first_rest_end = -1.0
         n_notes_before.append(len(offsets))
-        start, stop = stop, stop + int(n_children)
-        for element in contents[start:stop]:
+        n_elements += contents.size()
+        if n_elements > MAX_NOTES:
+            check_limit(n_elements, MAX_NOTES, "notes, rests and marks")
+        for element in contents[:]:
             kind, length, packed, guess = elements[element_key(element)]
             if kind == DETAILED:
                 kind, length, packed, guess = detailed_elements[detailed_key(element)]

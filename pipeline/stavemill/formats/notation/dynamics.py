@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import chain
 from operator import itemgetter
 
 import numpy as np
@@ -43,7 +44,8 @@ def velocities_at(
     values = [mark.value for mark in part.dynamics]
     marks = sorted(zip(times_of(part.dynamics, bar_starts), values, strict=True), key=itemgetter(0))
     levels = [mark for mark in marks if mark[1].level]
-    starts, firsts, slopes = np.array(_pieces(levels, spans_of(part.hairpins, bar_starts), warnings)).T
+    pieces = _pieces(levels, spans_of(part.hairpins, bar_starts), warnings)
+    starts, firsts, slopes = np.fromiter(chain.from_iterable(pieces), float).reshape(-1, 3).T
     piece = starts.searchsorted(times) - 1
     velocities = firsts[piece]
     if part.hairpins:

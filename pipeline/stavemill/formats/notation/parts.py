@@ -63,7 +63,7 @@ def _apply_marks(part: WrittenPart, notes: Notes, bar_starts: list[float], warni
     if not (part.dynamics or part.hairpins or part.transpositions or part.sound_changes or part.techniques):
         velocity[velocity == 0] = DEFAULT_VELOCITY
         return
-    times = np.array(bar_starts)[notes["bar"]] + notes["offset"] + EPSILON
+    times = np.fromiter(bar_starts, float)[notes["bar"]] + notes["offset"] + EPSILON
     np.copyto(velocity, velocities_at(times, part, bar_starts, warnings), "unsafe", where=velocity == 0)
 
     def in_force(changes: list[Change], at: NDArray[np.float64], default: int) -> NDArray[np.int64]:
