@@ -1,63 +1,93 @@
-"""What each part of the fast recipe is worth: python -m benchmarks.ablations --data DIR
+"""What each part of the fast recipe is worth: python -m benchmarks.ablations --dataset DIR [--study context]
 
-Every variant trains for the same steps, and is scored on the same notes of the validation split.
+Every variant is scored on the same windows of the validation split. A `share` of the steps evens out the time of
+one whose steps cost more or less. The study of context also scores whole songs, with each run's own window.
 """
 
 import argparse
-import json
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
-import torch
-
-from benchmarks.same_notes import SameNotes
+from benchmarks.timed_runs import add_clock_option, bits_per_note, cost_of, held_out_windows
 from benchmarks.turns import hardware
-from stavemill.train import run_training
+from stavemill.model.settings import read_assignments
+from stavemill.train import open_run, run_training
 
-EVERY_PART = {"gated_mlp": True, "length_weight": 0.5}
-VARIANTS = [
-    *(
-        {**change, "seed": seed}
-        for change in ({}, {"gated_mlp": False}, {"length_weight": 0})
-        for seed in range(3)
-    ),
-    {"encoding": "paper"},
-    {"rotary": False},
-    {"qk_norm": False},
-    *({"optimizer": "adamw", "learning_rate": rate} for rate in (1e-3, 4e-3)),
-]
+STUDIES = {
+    "parts": [
+        "",
+        "state=off",
+        "clock=off fill=0",
+        "smear=off",
+        "intervals=off",
+        "growth_steps=0 share=0.2",
+        "fill=0",
+        "muon_momentum=0.95",
+        "layers=3 share=0.75",
+        "mlp_ratio=4 share=0.85",
+        "gated_mlp=on",
+        "length_weight=0.5",
+    ],
+    "context": ["context=512 share=1.4", "", "context=2048 growth_steps=200 share=0.63"],
+}
+STEPS = {"parts": 300, "context": 1500}
 
 
-def bits_per_note(data, variant):
-    settings = {"valid_every": variant["steps"], "valid_windows": 1, **EVERY_PART, **variant}
+def measure(arguments, variant, seed):
+    """CPU or wall seconds of training, bits a note, and in the study of context the same on whole songs."""
+    typed = dict(each.split("=") for each in variant.split())
+    steps = max(round(float(typed.pop("share", 1)) * arguments.steps), 1)
+    settings = read_assignments(f"{name}={value}" for name, value in typed.items())
+    settings = {"steps": steps, "seed": seed, "valid_every": steps, "valid_windows": 1, **settings}
     with TemporaryDirectory() as out:
-        run = run_training(out, quiet=True, data=data / settings.pop("encoding", "compact"), **settings)
-        return SameNotes(data, "valid").score(run)
+        cost = cost_of(lambda: run_training(out, quiet=True, data=arguments.dataset, **settings))
+        run = open_run(out)
+        figures = [
+            getattr(cost, arguments.clock),
+            bits_per_note(run, held_out_windows(run, "valid").fixed(arguments.windows)),
+        ]
+        if arguments.study == "context":
+            own = held_out_windows(run, "valid", run.settings.context, run.settings.context_beats)
+            songs = range(min(len(own.rows), arguments.windows // 6 + 1))
+            figures.append(bits_per_note(run, [each for song in songs for each in own.covering(song)]))
+    return figures
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=1000 if torch.cuda.is_available() else 300)
-    parser.add_argument(
-        "--processes", type=int, default=1, help="Runs that share the device, to overlap compiling."
-    )
-    parser.add_argument("--variants", type=Path, help="A JSON list of settings to try instead.")
+    parser.add_argument("--dataset", type=Path, required=True)
+    parser.add_argument("--study", choices=STUDIES, default="parts")
+    parser.add_argument("--variants", nargs="+", help="Others to try, each such as 'width=192 share=0.6'.")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--windows", type=int, default=128)
+    parser.add_argument("--small", action="store_true", help="Only show that it works.")
+    add_clock_option(parser)
     arguments = parser.parse_args()
-    variants = json.loads(arguments.variants.read_text()) if arguments.variants else VARIANTS
-    print(
-        f"{arguments.steps:,} steps, {hardware()}\n\n| Change from every part on | Bits a note |\n|---|---|"
-    )
-    # A process each, since a CUDA error spoils every later run in its process.
-    with ProcessPoolExecutor(arguments.processes, max_tasks_per_child=1) as pool:
-        results = [
-            pool.submit(bits_per_note, arguments.data, {"steps": arguments.steps, **each})
-            for each in variants
+    arguments.steps = arguments.steps or STEPS[arguments.study]
+    if arguments.small:
+        arguments.steps, arguments.seeds, arguments.windows = 2, 1, 2
+    header = [
+        "Change",
+        "Seconds",
+        "Bits a note",
+        "By seed",
+        *(["Whole songs"] if arguments.study == "context" else []),
+    ]
+    print(f"{arguments.dataset}, {arguments.steps:,} steps, {hardware()}, {arguments.clock} seconds\n")
+    print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
+    for variant in arguments.variants or STUDIES[arguments.study]:
+        seconds, bits, *whole = zip(
+            *(measure(arguments, variant, seed) for seed in range(arguments.seeds)), strict=True
+        )
+        cells = [
+            variant or "none",
+            f"{fmean(seconds):.1f}",
+            f"{fmean(bits):.2f}",
+            ", ".join(f"{each:.2f}" for each in bits),
         ]
-        for variant, result in zip(variants, results, strict=True):
-            change = ", ".join(f"{name} = {value}" for name, value in variant.items()) or "none"
-            print(f"| {change} | {result.exception() or format(result.result(), '.3f')} |", flush=True)
+        print(f"| {' | '.join([*cells, *(f'{fmean(each):.2f}' for each in whole)])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,38 +4,35 @@ from math import log
 
 import numpy as np
 
+from benchmarks.timed_runs import bits_per_note
 from stavemill.dataset import open_dataset
-from stavemill.model.hardware import pick_device, pick_dtype
 from stavemill.score import PAPER_INSTRUMENTS
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.windows import place_window
 from stavemill.train.batches import Example
-from stavemill.train.scoring import score_examples
 
 PAPER, COMPACT = get_encoding("paper"), get_encoding("compact")
 
 
 class SameNotes:
-    """Up to four passages of each song, with only the notes that the paper's encoding can hold.
+    """Up to two passages of each song, with only the notes that the paper's encoding can hold.
 
     No model is told any control. A compact model also pays for bars, meter, tempo and exact programs.
     """
 
-    def __init__(self, data, split):
+    def __init__(self, data, split, most_songs):
         dataset = open_dataset(data / "compact", "full")
         assert set(open_dataset(data / "paper", "full").songs("train")["id"].to_pylist()).isdisjoint(
             dataset.songs(split)["id"].to_pylist()
         )
         self.music, self.n_notes = {"paper": [], "compact": []}, 0
-        for song in dataset.songs(split).to_pylist():
+        for song in dataset.songs(split)[:most_songs].to_pylist():
             score = COMPACT.decode(dataset.song_arrays(song["shard"], song["row"])[0])
             score = score.select(INSTRUMENT_OF_SOUND[score.sound] < len(PAPER_INSTRUMENTS))
             tokens = COMPACT.encode(score).tokens
             starts = {
-                place_window(COMPACT, tokens, where, 700)[0]: where
-                for where in (0.1, 0.4, 0.6, 0.9)
-                if len(score)
+                place_window(COMPACT, tokens, where, 700)[0]: where for where in (0.25, 0.75) if len(score)
             }
             for where in starts.values():
                 self._add(tokens, where)
@@ -59,8 +56,4 @@ class SameNotes:
         return nats / log(2) / self.n_notes
 
     def score(self, run):
-        device = pick_device()
-        dtype = pick_dtype(device)
-        return score_examples(
-            run.load_model(device, dtype), dtype, run.encoding, self.examples(run)
-        ).bits_per_note
+        return bits_per_note(run, self.examples(run))

@@ -1,44 +1,56 @@
-"""Sampling speed at the paper's size, beside Transformers' `generate`: python -m benchmarks.sampling"""
+"""Sampling speed at the paper's size, beside Transformers' `generate`: python -m benchmarks.sampling
+
+Our side is `Generator.generate` on an untrained run of the default design, so it also pays for the grammar and the
+state. With --run, it instead prints the loss that rounding that run's weights costs.
+"""
 
 import argparse
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
 
 from benchmarks.stock import gpt2
+from benchmarks.timed_runs import add_clock_option, cost_of, held_out_windows
 from benchmarks.turns import hardware, seconds_for, side_by_side
-from stavemill.generate.sampler import Row, Sampler, Sampling
+from stavemill.generate import Generator, Request
 from stavemill.model.hardware import pick_device, pick_dtype
-from stavemill.model.transformer import Shape, Transformer
-from stavemill.tokenize import get_encoding
-from stavemill.tokenize.encoding import END_OF_SONG
-
-ENCODING = get_encoding("compact")
-SHAPE = Shape(12, 768, 12, dropout=0.0, rotary=False, qk_norm=False, gated_mlp=False)
-VOCABULARY_SIZE = len(ENCODING.vocabulary)
+from stavemill.train import open_run, run_training
+from stavemill.train.scoring import score_examples
 
 
-def ours(batch, tokens, turn):
-    device = pick_device()
-    model = Transformer(SHAPE, VOCABULARY_SIZE).to(device, pick_dtype(device)).eval()
-    allowed = np.arange(VOCABULARY_SIZE) != END_OF_SONG
-    draws = np.random.default_rng(0).random((batch, 1024))
-    rows = [Row([0], np.zeros(0, np.int64), allowed, 10**9, each) for each in draws]
+class Enough(Exception):
+    pass
+
+
+def ours(run, batch, arguments, turn):
+    generator = Generator(run)
 
     def sample(count):
-        sampler = Sampler(model, ENCODING, batch, Sampling())  # As each request does, graphs and all.
-        assert all(len(row) == count for row in sampler.extend(rows, count))
+        shares = []
 
-    return _rate(sample, batch, tokens, turn), pick_dtype(device)
+        def stop_in_time(share):
+            shares.append(share)
+            if len(shares) == count:
+                raise Enough
+
+        with suppress(Enough):
+            generator.generate(Request(n=batch, seed=0, beats=100_000), stop_in_time)
+        assert len(shares) == count
+
+    return _rate(sample, batch, arguments, turn)
 
 
-def transformers(static, dtype, batch, tokens, turn):
+def transformers(static, run, batch, arguments, turn):
     from transformers import CompileConfig
 
-    device = pick_device()
+    run, device, tokens = open_run(run), pick_device(), arguments.tokens
     torch.backends.cuda.enable_cudnn_sdp(False)  # It plans again for each new length.
-    model = gpt2(SHAPE, VOCABULARY_SIZE).to(device, dtype).eval()
+    model = gpt2(run.settings, len(run.vocabulary.tokens)).to(
+        device, pick_dtype(device, arguments.peer_precision)
+    )
     start = torch.zeros(batch, 1, dtype=torch.int64, device=device)
     options = {"do_sample": True, "top_k": 0, "attention_mask": torch.ones_like(start), "pad_token_id": 1}
     if static:
@@ -49,45 +61,59 @@ def transformers(static, dtype, batch, tokens, turn):
     def sample(count):
         # A warm-up stops early, but sizes the static cache as the timed call does.
         early = [lambda ids, _: ids.new_full((batch,), ids.shape[1] > count).bool()] if count < tokens else []
-        written = model.generate(start, max_new_tokens=tokens, stopping_criteria=early, **options)
+        written = model.eval().generate(start, max_new_tokens=tokens, stopping_criteria=early, **options)
         assert written.shape == (batch, 1 + count)
 
-    return _rate(sample, batch, tokens, turn), dtype
+    return _rate(sample, batch, arguments, turn)
 
 
-def _rate(sample, batch, tokens, turn):
-    sample(tokens if torch.cuda.is_available() else 8)
+def _rate(sample, batch, arguments, turn):
+    sample(arguments.tokens if torch.cuda.is_available() else 4)
     with turn.alone():
-        return batch * tokens / seconds_for(lambda: sample(tokens))
+        cost = cost_of(lambda: seconds_for(lambda: sample(arguments.tokens)))
+    return batch * arguments.tokens / getattr(cost, arguments.clock)
+
+
+def print_cost_of_rounding(run):
+    examples = held_out_windows(run, "valid").fixed(32)
+    for precision in ("fp32", "auto"):
+        generator = Generator(run, precision=precision)
+        bits = score_examples(generator.model, generator.dtype, run.encoding, examples).bits_per_note
+        print(f"{precision}, {type(generator.model.after[0].up).__name__}: {bits:.4f} bits a note")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, default=1000)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--dataset", type=Path, help="Any: it only gives the vocabulary.")
+    source.add_argument("--run", type=Path)
+    parser.add_argument("--tokens", type=int, default=1000 if torch.cuda.is_available() else 200)
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 50])
+    parser.add_argument("--peer-precision", default="auto")
+    parser.add_argument("--small", action="store_true", help="Only show that it works.")
+    add_clock_option(parser)
     arguments = parser.parse_args()
-    dtype = pick_dtype(pick_device())
-    stacks = {
-        "stavemill": ours,
-        "Transformers, default": partial(transformers, False, dtype),
-        "Transformers, static cache, compiled": partial(transformers, True, dtype),
-    }
-    results = side_by_side(
-        {
-            (name, batch): partial(stack, batch, arguments.tokens)
-            for batch in arguments.batch
-            for name, stack in stacks.items()
-        }
-    )
-    print(f"{arguments.tokens:,} tokens, {hardware()}\n")
-    print("| Stack | Precision | Batch | Tokens a second | Our ratio |\n|---|---|---|---|---|")
-    for (name, batch), result in results.items():
-        if result:
-            rate, precision = result
-            ratio = results["stavemill", batch][0] / rate
-            print(
-                f"| {name} | {str(precision).removeprefix('torch.')} | {batch} | {rate:,.0f} | {ratio:.1f} |"
+    if arguments.run:
+        return print_cost_of_rounding(open_run(arguments.run))
+    stacks = {"stavemill": ours, "Transformers, default": partial(transformers, False)}
+    if arguments.small:
+        arguments.tokens, arguments.batch = 8, [2]
+    else:
+        stacks["Transformers, static cache, compiled"] = partial(transformers, True)
+    with TemporaryDirectory() as run:
+        size = "tiny" if arguments.small else "paper"
+        barely = {"steps": 1, "batch_size": 1, "growth_steps": 1, "valid_windows": 1, "optimizer": "adamw"}
+        run_training(run, quiet=True, data=arguments.dataset, size=size, compile=False, **barely)
+        print(f"{arguments.tokens:,} tokens, {hardware()}, {arguments.clock} seconds\n")
+        print("| Stack | Batch | Tokens a second | Our ratio |\n" + "|---" * 4 + "|")
+        for batch in arguments.batch:
+            rates = side_by_side(
+                {name: partial(each, run, batch, arguments) for name, each in stacks.items()}
             )
+            if None in rates.values():
+                raise SystemExit("A contender failed.")
+            for name, rate in rates.items():
+                print(f"| {name} | {batch} | {rate:,.0f} | {rates['stavemill'] / rate:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""Time to the same held-out bits per note: python -m benchmarks.time_to_quality --data DIR
+"""Time to the same held-out bits per note as a stock stack: python -m benchmarks.time_to_quality --data DIR
 
-The peer is Transformers' GPT-2, compiled and in our precision, with the paper's encoding and recipe. Its
-learning rate and schedule are first tuned on the validation split. Our side is `train run --steps N`, for the
-shortest N that matches the peer there.
+The peer is Transformers' GPT-2, compiled and in our precision, with the paper's encoding and recipe. Its rate falls
+over the whole run, and is halved or doubled until both neighbours are worse on the validation split. Its time is
+that of compiling, from an empty cache, and of the best rate's run. Ours is the whole of `train run --steps N`.
 """
 
 import argparse
-from functools import partial
+import os
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,90 +15,96 @@ import torch
 
 from benchmarks.same_notes import SameNotes
 from benchmarks.stock import StockTrainer
-from benchmarks.turns import hardware, seconds_for, side_by_side
+from benchmarks.timed_runs import add_clock_option, cost_of, timed_run
+from benchmarks.turns import hardware, seconds_for
 from stavemill.model.hardware import pick_device
-from stavemill.train import run_training
+from stavemill.train import open_run
 from stavemill.train.plan import plan_run
 
-SEEDS = (0, 1)
-SPLITS = ("valid", "test")
 ON_GPU = torch.cuda.is_available()
+LADDER = (30, 45, 60, 80, 110, 150, 200, 280, 400, 600)
 
 
-def peer_candidates(steps, rates):
-    """The paper's schedule in proportion is at its floor after a tenth of the run, so a stretched one is tried too."""
-    stretched = {"warmup_steps": steps // 20, "decay_start": steps // 20, "decay_end": steps}
-    in_proportion = {"learning_rate": rates[len(rates) // 2]}
-    return [in_proportion, *({"learning_rate": rate, **stretched} for rate in rates)]
+def stock(arguments, notes):
+    """Seconds of compiling and of training, and bits a note by split."""
 
-
-def stock(arguments, turn):
-    notes = {split: SameNotes(arguments.data, split) for split in SPLITS}
-    common = {"data": str(arguments.data / "paper"), "recipe": "paper", "batch_size": arguments.batch}
-
-    def train(seed, steps, **schedule):
-        plan = plan_run({**common, "steps": steps, "seed": seed, **schedule}, pick_device())
+    @cache
+    def train(rate, steps=arguments.steps):
+        schedule = {"warmup_steps": steps // 20, "decay_start": steps // 20, "decay_end": steps}
+        options = {"data": str(arguments.data / "paper"), "recipe": "paper", "batch_size": arguments.batch}
+        plan = plan_run({**options, **schedule, "steps": steps, "learning_rate": rate}, pick_device())
         trainer = StockTrainer("gpt2", plan.run.settings, len(plan.run.vocabulary.tokens))
-        ready = list(map(plan.batches().at, range(1, steps + 1)))
-        seconds = seconds_for(lambda: [trainer.step(step, batch) for step, batch in enumerate(ready, 1)])
-        bits = {
-            split: each.bits_per_note(trainer.total_nats(each.examples(plan.run)))
-            for split, each in notes.items()
-        }
-        print(f"peer, seed {seed}, {steps} steps, {schedule}: valid {bits['valid']:.3f}", flush=True)
-        return {"steps": steps, "seconds": seconds, **bits}
+        batches = plan.batches()
+        cost = cost_of(
+            lambda: seconds_for(lambda: [trainer.step(n, batches.at(n)) for n in range(1, steps + 1)])
+        )
+        return getattr(cost, arguments.clock), trainer, plan.run
 
-    compiling = train(0, 1)["seconds"]
-    candidates = peer_candidates(arguments.steps, arguments.rates)
-    best = min(candidates, key=lambda schedule: train(0, arguments.steps, **schedule)["valid"])
-    with turn.alone():
-        return compiling, [train(seed, arguments.steps, **best) for seed in SEEDS]
+    @cache
+    def bits(rate, split):
+        _, trainer, run = train(rate)
+        result = notes[split].bits_per_note(trainer.total_nats(notes[split].examples(run)))
+        print(f"The peer at rate {rate:g}: {result:.2f} bits a note on {split}.", flush=True)
+        return result
 
-
-def ours(arguments, turn):
-    notes = {split: SameNotes(arguments.data, split) for split in SPLITS}
-
-    def train(seed, steps):
-        with TemporaryDirectory() as out:
-            run = run_training(
-                out, quiet=True, data=arguments.data / "compact", seed=seed, steps=steps, valid_every=steps
-            )
-            bits = {split: each.score(run) for split, each in notes.items()}
-            return {"steps": steps, "seconds": run.metrics()[-1]["seconds"], **bits}
-
-    compiling = train(0, 1)["seconds"]
-    with turn.alone():
-        return compiling, [[train(seed, steps) for steps in arguments.ladder] for seed in SEEDS]
+    rate = arguments.rate
+    compiling = train(rate, 1)[0]
+    while not arguments.small:
+        best = min((rate, rate / 2, rate * 2), key=lambda each: bits(each, "valid"))
+        if best == rate:
+            break
+        rate = best
+    return compiling, train(rate)[0], {split: bits(rate, split) for split in notes}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=1200 if ON_GPU else 400, help="The peer's steps.")
-    parser.add_argument("--batch", type=int, default=32 if ON_GPU else 8, help="The peer's windows a step.")
-    rates = [5e-4, 1e-3, 2e-3] if ON_GPU else [2e-3, 5e-3, 1e-2]
-    parser.add_argument("--rates", type=float, nargs="+", default=rates, help="The peer's rates to try.")
-    ladder = [150, 220, 300, 420] if ON_GPU else [40, 60, 90, 130]
-    parser.add_argument("--ladder", type=int, nargs="+", default=ladder, help="Our steps to try.")
+    parser.add_argument("--steps", type=int, default=1200 if ON_GPU else 600, help="The peer's steps.")
+    parser.add_argument("--batch", type=int, default=32 if ON_GPU else 4, help="The peer's windows a step.")
+    parser.add_argument("--rate", type=float, default=1e-3 if ON_GPU else 4e-3, help="The peer's first rate.")
+    parser.add_argument("--ladder", type=int, nargs="+", default=LADDER, help="Our steps to try.")
+    parser.add_argument("--small", action="store_true", help="Only show that it works.")
+    add_clock_option(parser)
     arguments = parser.parse_args()
-    results = side_by_side({"peer": partial(stock, arguments), "ours": partial(ours, arguments)})
-    (peer_compiling, peer_runs), (our_compiling, ladders) = results["peer"], results["ours"]
-    print(f"\n{hardware()}. Compiling: the peer {peer_compiling:.0f} s, stavemill {our_compiling:.0f} s.\n")
-    print(
-        "| Seed | Stack | Steps | Seconds | Valid | Test | Our ratio | With compiling |\n" + "|---" * 8 + "|"
-    )
-    for seed, peer, ladder in zip(SEEDS, peer_runs, ladders, strict=True):
-        match = next((run for run in ladder if run["valid"] <= peer["valid"]), None)
-        for run in (peer, *ladder):
-            ratios = " | "
-            if run is match:
-                whole = (peer["seconds"] + peer_compiling) / (run["seconds"] + our_compiling)
-                ratios = f"{peer['seconds'] / run['seconds']:.1f} | {whole:.1f}"
-            name = "peer" if run is peer else "stavemill"
-            print(
-                f"| {seed} | {name} | {run['steps']} | {run['seconds']:.1f} "
-                f"| {run['valid']:.3f} | {run['test']:.3f} | {ratios} |"
+    if arguments.small:
+        arguments.steps, arguments.ladder = 2, [10]
+        torch.compiler.set_stance("force_eager")
+    notes = {
+        split: SameNotes(arguments.data, split, 4 if arguments.small else 200) for split in ("valid", "test")
+    }
+    with TemporaryDirectory() as scratch:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/peer"
+        compiling, training, peer = stock(arguments, notes)
+        print(f"\n{hardware()}, {arguments.clock} seconds\n")
+        print(
+            "| Stack | Steps | Seconds | Valid | Test | Times sooner | Without its compiling |\n"
+            + "|---" * 7
+            + "|"
+        )
+        print(
+            f"| GPT-2 | {arguments.steps} | {compiling:.0f} + {training:.0f} | {peer['valid']:.2f} | {peer['test']:.2f} | | |"
+        )
+        for steps in arguments.ladder:
+            out, env = (
+                Path(scratch, str(steps)),
+                {**os.environ, "TORCHINDUCTOR_CACHE_DIR": f"{scratch}/{steps}.cache"},
             )
+            cost = timed_run(out, "--data", arguments.data / "compact", "--steps", steps, env=env)
+            seconds, own = (
+                getattr(cost, arguments.clock),
+                {split: each.score(open_run(out)) for split, each in notes.items()},
+            )
+            matches = all(own[split] <= peer[split] for split in notes)
+            ratios = (
+                f"{(compiling + training) / seconds:.1f} | {training / seconds:.1f}" if matches else " | "
+            )
+            print(
+                f"| stavemill | {steps} | {seconds:.1f} | {own['valid']:.2f} | {own['test']:.2f} | {ratios} |",
+                flush=True,
+            )
+            if matches:
+                break
 
 
 if __name__ == "__main__":
