@@ -287,9 +287,18 @@ def test_the_pedal_is_marked_at_the_nearest_notes():
     assert (np.array(again.pedals) / again.resolution).tolist() == [[0, 0, 2], [0, 2, 8]]
 
 
-@pytest.mark.parametrize(("onsets", "n_parts"), [([0, 1, 2, 3], 1), ([0, 0, 2, 3], 2)])
-def test_a_players_pizzicato_shares_the_staff_if_words_can_say_it(onsets, n_parts):
-    tracks = [Track(42, False, "Cello"), Track(45, False, "Cello")]
-    score = Score.from_notes(1, onsets, 1, 48, [0, 1, 1, 0], tracks)
-    assert len(tree(score).findall("part")) == n_parts
-    assert notes_of(back(score)) == notes_of(score)
+@pytest.mark.parametrize(("programs", "words"), [((42, 45), ["pizz.", "arco"]), ((73, 72), [])])
+def test_a_players_sounds_share_a_staff(programs, words):
+    score = melody(1, [1] * 4, track=[0, 1, 1, 0], tracks=[Track(each, False, "Solo") for each in programs])
+    assert len(tree(score).findall("part")) == 1
+    assert [mark.text for mark in marks(score, "words")] == words
+    assert (back(score).tracks, notes_of(back(score))) == (score.tracks, notes_of(score))
+
+
+@pytest.mark.parametrize(
+    ("meter", "durations", "beams"),
+    [((4, 4), [6, 3, 3, 12, 6, 6, 4, 4, 4], "bce-bebce"), ((6, 8), [6, 6, 6, 12, 6], "bce--")],
+)
+def test_short_notes_are_beamed_by_the_beat(meter, durations, beams):
+    notes = tree(melody(12, durations, meters=(Meter(0, *meter),))).findall(".//note[pitch]")
+    assert "".join(note.findtext("beam", "-")[0] for note in notes) == beams

@@ -109,6 +109,8 @@ def test_velocities(write, sketch, velocities, is_guess):
         ("=120 rit.:2 -" + " -" * 20, [(0, 120), (2, 90), (3, 120)]),
         ("=120 rit. poco_rit. -", [(0, 120), (2, 105), (3, 90)]),
         ("=120 rit.+=100 - a_tempo", [(0, 120), (1, 100), (3, 120)]),
+        ("=120 rit. =100 =80 a_tempo", [(0, 120), (1, 100), (3, 80), (4, 120)]),
+        ("=120 rit. =60" + " -" * 20 + " a_tempo", [(0, 120), (1, 60)]),
         ("=120 =60 a_tempo Tempo_I", [(0, 120), (1, 60), (3, 120)]),
         ("=120 rit. -+)", [(0, 120), (2, 90), (3, 120), (5, 90)]),
         ("=120 senza_rit. -", [(0, 120)]),
@@ -147,6 +149,13 @@ def test_pedal(write, sketch, presses):
 )
 def test_ways_of_playing(write, program, sketch, programs):
     assert score_of(write(sketch, program)).program.tolist() == programs
+
+
+def test_tempo_primo_is_that_of_its_movement():
+    tempo, bar = (lambda rate: words("", f'tempo="{rate}"')), note("C4")
+    first = [(1, tempo(120) + bar), (2, bar)]
+    second = [(1, tempo(60) + bar), (2, tempo(90) + bar), (3, words("Tempo I") + bar)]
+    assert score_of(musicxml(first + second)).tempos[-1] == (16, 60)
 
 
 @pytest.mark.parametrize("text", ["C dim", "Fdim7", "Rita", "Strings", "p", "Allegro"])

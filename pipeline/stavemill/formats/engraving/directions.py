@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from stavemill.score.score import DEFAULT_VELOCITY
 
 _MARKS = list(LEVELS)
 _VELOCITIES = np.array(list(LEVELS.values()))
+_TECHNIQUE_WORDS = {45: ("pizz.", "arco"), 59: ("con sord.", "senza sord.")}
 _COST_OF_A_MARK = 22
 """In velocity, summed over bars. It takes two bars to earn a step from mf to f, and one for a leap from p."""
 
@@ -66,7 +66,7 @@ def _steady_levels(means: Iterable[float]) -> list[int]:
     return levels[::-1]
 
 
-def pedal_marks(pedals: list[Pedal], bars: Bars, note_times: Ints, staff: int) -> Iterator[Mark]:
+def pedal_marks(pedals: tuple[Pedal, ...], bars: Bars, note_times: Ints, staff: int) -> Iterator[Mark]:
     """Each press, from and to the nearest time at which a note is written to start or stop."""
     if not pedals:
         return
@@ -79,12 +79,15 @@ def pedal_marks(pedals: list[Pedal], bars: Bars, note_times: Ints, staff: int) -
             yield Mark(up, '<pedal type="stop" line="yes"/>', staff=staff)
 
 
-def technique_marks(start: Ints, is_special: Ints, words: tuple[str, str]) -> Iterator[Mark]:
-    """The first of `words` where the special way of playing starts, and the second where it stops."""
-    by_time = sorted(set(zip(start.tolist(), is_special.tolist(), strict=True)))
-    for (_, before), (tick, now) in pairwise([(0, False), *by_time]):
-        if now != before:
-            yield Mark(tick, f"<words>{words[0] if now else words[1]}</words>", "above")
+def technique_marks(start: Ints, program: Ints) -> Iterator[Mark]:
+    """Words where a player starts or stops plucking or muting."""
+    times, chord = np.unique(start, return_inverse=True)
+    for special, words in _TECHNIQUE_WORDS.items():
+        is_special = np.bincount(chord, program != special) == 0
+        for index in np.flatnonzero(np.diff(is_special, prepend=False)).tolist():
+            yield Mark(
+                int(times[index]), f"<words>{words[0] if is_special[index] else words[1]}</words>", "above"
+            )
 
 
 def direction_elements(marks: list[Mark], bars: Bars) -> dict[int, str]:

@@ -9,7 +9,7 @@ import numpy as np
 from stavemill.formats.engraving.measures import EngravedPart, engraved_parts, silent_part
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
-from stavemill.score import DRUMS, INSTRUMENTS, Key, Score
+from stavemill.score import DRUMS, INSTRUMENTS, Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.ticks import at_resolution, exact_resolution
@@ -98,30 +98,23 @@ def _page(n_staves: int) -> str:
 
 
 def _score_part(part: EngravedPart, is_named_on_every_line: bool) -> str:
-    program, is_drum, name = part.track
-    sound = INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if is_drum else program]].replace("-", " ").title()
-    if is_drum:
-        names = {f"{part.id}-I{key}": f"Drum {key}" for key in part.drums}
-        drum = (
-            "<midi-channel>10</midi-channel><midi-program>1</midi-program><midi-unpitched>{}</midi-unpitched>"
-        )
-        midi = [drum.format(key + 1) for key in part.drums]
-    else:
-        names, midi = {f"{part.id}-I1": sound}, [f"<midi-program>{program + 1}</midi-program>"]
-    return "".join(
-        [
-            f'<score-part id="{part.id}">{_element("part-name", name or sound)}',
-            _element("part-abbreviation", _short_name(name, sound) if is_named_on_every_line else None),
-            *(
-                f'<score-instrument id="{key}">{_element("instrument-name", text)}</score-instrument>'
-                for key, text in names.items()
-            ),
-            *(
-                f'<midi-instrument id="{key}">{text}</midi-instrument>'
-                for key, text in zip(names, midi, strict=True)
-            ),
-            "</score-part>\n",
-        ]
+    name, sound = part.track.name, _sound_name(part.track)
+    short_name = _short_name(name, sound) if is_named_on_every_line else None
+    listed = played = ""
+    for number, track in part.instruments.items():
+        text, midi = _sound_name(track), f"<midi-program>{track.program + 1}</midi-program>"
+        if track.is_drum:
+            text = f"Drum {number}"
+            midi = f"<midi-channel>10</midi-channel>{midi}<midi-unpitched>{number + 1}</midi-unpitched>"
+        listed += f'<score-instrument id="{part.id}-I{number}">{_element("instrument-name", text)}</score-instrument>'
+        played += f'<midi-instrument id="{part.id}-I{number}">{midi}</midi-instrument>'
+    names = _element("part-name", name or sound) + _element("part-abbreviation", short_name)
+    return f'<score-part id="{part.id}">{names}{listed}{played}</score-part>\n'
+
+
+def _sound_name(track: Track) -> str:
+    return (
+        INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if track.is_drum else track.program]].replace("-", " ").title()
     )
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from stavemill.formats.engraving.quantise import Bars, Ints, written_times
 from stavemill.formats.engraving.rhythm import Value, note_values
 from stavemill.formats.engraving.staves import VOICES_PER_STAFF, Chord, Clef
 from stavemill.formats.musicxml.directions import FORTE_VELOCITY
-from stavemill.formats.notation.programs import played_with
-from stavemill.formats.notation.written import Sound
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
+from stavemill.score.parts import part_of_track
+from stavemill.score.pedal import join_pedals
 from stavemill.score.score import DEFAULT_VELOCITY
 
-_TECHNIQUE_WORDS = {"pizzicato": ("pizz.", "arco"), "mute": ("con sord.", "senza sord.")}
+_FLAGLESS = {"quarter", "half", "whole", "breve"}
+_BEGIN, _CONTINUE, _END = (f'<beam number="1">{role}</beam>' for role in ("begin", "continue", "end"))
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class EngravedPart:
     id: str
     track: Track
     clefs: list[Clef]
-    drums: list[int]
+    instruments: dict[int, Track]
+    """By the number in each one's id, which for a drum is its key."""
     bars: list[str]
     """The marks, notes and rests of each bar."""
 
@@ -39,39 +41,25 @@ class _NoteElements:
     end: list[int]
     pitch: list[int]
     dynamics: list[str]
+    instrument: list[str]
     name: list[str]
     accidental: list[str]
     notehead: list[str]
 
 
 def engraved_parts(score: Score, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
-    """A part for each track that has notes. A player's pizzicato or muted track shares the staff above it."""
-    parts = []
-    waiting = np.unique(score.track).tolist()[::-1]
-    while waiting:
-        own = [waiting.pop()]
-        if waiting and _technique_words(score.tracks[own[0]], score.tracks[waiting[-1]]):
-            both = score.select(np.isin(score.track, [*own, waiting[-1]]))
-            start = written_times(bars, both.onset, both.onset + both.duration)[0]
-            # Words cannot tell apart notes that start together.
-            if not np.intersect1d(start[both.track == own[0]], start[both.track != own[0]]).size:
-                own.append(waiting.pop())
-        parts.append(_engraved_part(score, own, bars, keys))
-    return parts
+    """One for each player who has notes."""
+    part = part_of_track(score)[score.track]
+    return [_engraved_part(score.select(part == number), bars, keys) for number in np.unique(part)]
 
 
-def _technique_words(track: Track, other: Track) -> tuple[str, str] | None:
-    """The words that turn the sound of `track` into that of `other` and back, if one player has both."""
-    sound, other_sound = Sound(*track[:2]), Sound(*other[:2])
-    if not track.name or track.name != other.name or sound == other_sound:
-        return None
-    return next(
-        (words for name, words in _TECHNIQUE_WORDS.items() if played_with(sound, name) == other_sound), None
-    )
-
-
-def _engraved_part(score: Score, own: list[int], bars: Bars, keys: list[Key]) -> EngravedPart:
-    track, notes = score.tracks[own[0]], score.select((score.track == own[0]) | (score.track == own[-1]))
+def _engraved_part(notes: Score, bars: Bars, keys: list[Key]) -> EngravedPart:
+    own = {index: notes.tracks[index] for index in np.unique(notes.track).tolist()}
+    part_id, track = f"P{min(own) + 1}", own[min(own)]
+    # MusicXML gives each drum an instrument of its own, as it does each sound that a player changes to.
+    instrument = notes.pitch if track.is_drum else notes.track
+    instruments = dict.fromkeys(np.unique(instrument).tolist(), track) if track.is_drum else own
+    elements = {number: f'<instrument id="{part_id}-I{number}"/>' for number in instruments}
     pitch, end = notes.pitch, notes.onset + notes.duration
     start, stop, is_performed = written_times(bars, notes.onset, end)
     bar = np.searchsorted(bars.written, start, "right") - 1
@@ -94,29 +82,27 @@ def _engraved_part(score: Score, own: list[int], bars: Bars, keys: list[Key]) ->
         end.tolist(),
         pitch.tolist(),
         _dynamics(notes.velocity),
+        [elements[number] for number in instrument.tolist()]
+        if track.is_drum or len(own) > 1
+        else [""] * len(pitch),
         *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, start, bar, staff, keys)),
     )
 
-    pedals = [pedal for pedal in score.pedals if pedal.track == own[0]]
+    pedals = join_pedals(pedal._replace(track=0) for pedal in notes.pedals if pedal.track in own)
     marks = [
         *directions.dynamic_marks(start, bar, notes.velocity),
         *directions.pedal_marks(pedals, bars, np.concatenate([start, stop, bars.written]), len(clefs)),
+        *(directions.technique_marks(start, notes.program) if len(own) > 1 else ()),
     ]
-    if words := _technique_words(track, score.tracks[own[-1]]):
-        marks += directions.technique_marks(start, notes.track == own[-1], words)
     before = directions.direction_elements(marks, bars)
-    part_id = f"P{own[0] + 1}"
-    drums = np.unique(pitch).tolist() if track.is_drum else []
-    contents = _bars(voices_by_staff, written, bars, part_id if drums else "")
-    return EngravedPart(
-        part_id, track, clefs, drums, [before.get(n, "") + text for n, text in enumerate(contents)]
-    )
+    contents = [before.get(n, "") + text for n, text in enumerate(_bars(voices_by_staff, written, bars))]
+    return EngravedPart(part_id, track, clefs, instruments, contents)
 
 
 def silent_part(bars: Bars) -> EngravedPart:
     """MusicXML needs at least one part."""
     rests = [_bar_rest(bars, bar, "<voice>1</voice>", "") for bar in range(len(bars.meters))]
-    return EngravedPart("P1", Track(), [staves.TREBLE], [], rests)
+    return EngravedPart("P1", Track(), [staves.TREBLE], {0: Track()}, rests)
 
 
 def _dynamics(velocity: Ints) -> list[str]:
@@ -140,7 +126,7 @@ def _pitch_names(
     return names, spelling.accidentals(2 * bar + staff, start, pitch, place, fifths), [""] * len(pitch)
 
 
-def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: Bars, kit: str) -> list[str]:
+def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: Bars) -> list[str]:
     edges = bars.written.tolist()
     lines: list[list[str]] = [[] for _ in bars.meters]
     for staff, voices in enumerate(voices_by_staff):
@@ -154,13 +140,16 @@ def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: 
             if not sounding or sounding[0] > 0:
                 lines[bar].append(_bar_rest(bars, bar, labels[0], staff_element, hidden=bool(sounding)))
             is_pickup = bar == 0 and stop < full_bar_ticks(bars.meters[0], bars.divisions)
+            beamed = bars.beamed_ticks(bar)
+            # The beats of a pickup count back from its end.
+            beat_edges = range(stop % beamed - beamed if is_pickup else start, stop, beamed)
             for number in sounding:
                 points, sounds = _slices(chords_by_bar[number][bar], start, stop, notes)
                 values = note_values(points, bars.divisions, bars.beat(bar), is_pickup)
                 # One voice's rests are enough to count by.
                 rest = "<note><rest/>" if number == sounding[0] else '<note print-object="no"><rest/>'
                 lines[bar].append(
-                    _voice(start, sounds, values, notes, kit, rest, labels[number], staff_element)
+                    _voice(start, sounds, values, beat_edges, notes, rest, labels[number], staff_element)
                 )
     return [
         f"<backup><duration>{stop - start}</duration></backup>\n".join(line)
@@ -199,17 +188,18 @@ def _voice(
     now: int,
     sounds: list[_Sounding],
     values: list[list[Value]],
+    beat_edges: range,
     notes: _NoteElements,
-    kit: str,
     rest: str,
     voice: str,
     staff: str,
 ) -> str:
     elements = []
+    beams = iter(_beams(now, sounds, values, beat_edges))
     for sound, tied_values in zip(sounds, values, strict=True):
         for value in tied_values:
             duration, shape, ratio, bracket = _value_elements(value)
-            then = now + value.ticks
+            then, beam = now + value.ticks, next(beams)
             if not sound:
                 notations = _notations(bracket)
                 elements.append(f"{rest}{duration}{voice}{shape}{ratio}{staff}{notations}</note>\n")
@@ -223,15 +213,30 @@ def _voice(
                     attributes += f' release="{notes.end[note] - then}"'
                 ties = ("" if is_first else '<tie type="stop"/>') + ("" if is_last else '<tie type="start"/>')
                 notations = _notations(ties.replace("tie", "tied") + bracket)
-                drum = f'<instrument id="{kit}-I{notes.pitch[note]}"/>' if kit else ""
                 elements.append(
-                    f"<note{attributes}>{in_chord}{notes.name[note]}{duration}{ties}{drum}{voice}{shape}"
+                    f"<note{attributes}>{in_chord}{notes.name[note]}{duration}{ties}{notes.instrument[note]}{voice}{shape}"
                     f"{notes.accidental[note] if is_first else ''}{ratio}{notes.notehead[note]}{staff}"
-                    f"{notations}</note>\n"
+                    f"{beam}{notations}</note>\n"
                 )
-                in_chord, bracket = "<chord/>", ""
+                in_chord = "<chord/>"
+                bracket = beam = ""
             now = then
     return "".join(elements)
+
+
+def _beams(now: int, sounds: list[_Sounding], values: list[list[Value]], beat_edges: range) -> list[str]:
+    """The beam element of each value. Short notes that follow one another within a beat are joined."""
+    beats = []  # None for what has no flag
+    for sound, tied_values in zip(sounds, values, strict=True):
+        for value in tied_values:
+            has_flag = sound and value.type not in _FLAGLESS
+            beats.append((now - beat_edges.start) // beat_edges.step if has_flag else None)
+            now += value.ticks
+    beams = []
+    for beat, group in groupby(beats):
+        size = len(list(group))
+        beams += [""] * size if beat is None or size == 1 else [_BEGIN, *[_CONTINUE] * (size - 2), _END]
+    return beams
 
 
 def _notations(content: str) -> str:

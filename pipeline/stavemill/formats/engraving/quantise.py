@@ -50,6 +50,10 @@ class Bars:
         unit = 4 * QUARTER // denominator
         return 3 * unit if numerator % 3 == 0 and (numerator > 3 or denominator > 4) else unit
 
+    def beamed_ticks(self, bar: int) -> int:
+        """How much of a bar one beam may join: a beat, or a quarter note if that is longer."""
+        return max(self.beat(bar), QUARTER) * self.divisions // QUARTER
+
 
 def lay_bars(score: Score) -> Bars:
     played = bar_edges(score)

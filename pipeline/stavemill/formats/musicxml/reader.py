@@ -103,6 +103,8 @@ def collect_musicxml(root: Node) -> WrittenScore:
         marks = PartMarks(score, part)
         _collect_bars(node, longest, marks)
         marks.finish()
+        if software == "stavemill":
+            part.techniques.clear()  # each of our notes names its sound
         if software == "stavemill" or has_note_marks(node):
             _add_note_marks(node, part, marks.divisions or 1, is_ours=software == "stavemill")
         _double_at_octave(part, marks.doublings)

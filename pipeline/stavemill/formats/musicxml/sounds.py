@@ -71,6 +71,9 @@ def assign_sounds(
     codes = notes["sound"].copy()
     used = sorted(set(codes.tolist())) if np.count_nonzero(codes) else [0]
     check_limit(len(used), MAX_PARTS, "instruments in one part")
+    if len(used) > 1:
+        places = {code: place for place, code in enumerate(instruments)}
+        used.sort(key=lambda code: places.get(code & ~(UNPITCHED | PLUCKED), 0))
     part.sounds = []
     has_lyrics = partial(_has_lyrics, node)
     slots: dict[int, list[int]] = {}

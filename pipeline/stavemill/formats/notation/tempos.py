@@ -10,6 +10,8 @@ _REACH_QUARTERS = 16
 """A "rit." holds until a tempo mark, or the end of the movement, that is no further off than this."""
 _WORDS_QUARTERS = 8
 """How long it lasts otherwise, if no line says."""
+_STEP_QUARTERS = 4
+"""Marks this close together may be the steps of one "rit."."""
 _WIDEST_FACTOR = 2
 """Bounds what a row of "rit." or "accel." adds up to."""
 
@@ -47,7 +49,8 @@ class _TempoWalk:
         self.tempos: list[tuple[float, float]] = []
         self.first = 0.0  # of the movement
         self.before_ramp = 0.0  # what "a tempo" returns to
-        self.ramp_end = -math.inf
+        self.before_steps = 0.0  # the same for a while, after marks that went the ramp's way
+        self.ramp_end = self.last_step = -math.inf
         self.is_slowing = False
 
     def _cut(self, time: float) -> float:
@@ -63,16 +66,23 @@ class _TempoWalk:
 
     def state(self, time: float, tempo: float) -> None:
         # Editors spell out a "rit." as hidden marks, and those are not what "a tempo" means.
-        is_step = time < self.ramp_end and (tempo < self.before_ramp) == self.is_slowing
-        if not is_step:
-            self.before_ramp, self.ramp_end = 0.0, -math.inf
+        before = self.before_ramp or self.before_steps
+        is_near = time <= max(self.ramp_end, self.last_step) + _STEP_QUARTERS
+        is_step = is_near and tempo != before and (tempo < before) == self.is_slowing
+        self.before_ramp = 0.0
+        if is_step:
+            self.before_steps, self.last_step = before, time
+        else:
+            self.before_steps, self.ramp_end = 0.0, -math.inf
         self.first = self.first or tempo
         self._set(time, tempo)
 
     def go_back(self, time: float, kind: str) -> None:
-        if tempo := (self.first if kind == TEMPO_PRIMO else 0.0) or self.before_ramp:
+        before = self.before_ramp or (self.before_steps if time <= self.last_step + _REACH_QUARTERS else 0.0)
+        if tempo := (self.first if kind == TEMPO_PRIMO else 0.0) or before:
             self._set(time, tempo)
-        self.before_ramp, self.ramp_end = 0.0, -math.inf
+        self.before_ramp = self.before_steps = 0.0
+        self.ramp_end = -math.inf
 
     def start_ramp(self, start: float, end: float, ramp: Ramp, stop: float, next_tempo: float) -> None:
         """`end` is 0 for mere words. `stop` is the time of the next mark, and `next_tempo` what it states, or 0."""
