@@ -75,7 +75,8 @@ def unknown_names(line):
         asked = re.findall(r"\w+", "".join(re.findall(r"\.\[.*?\]", line)))
         return [name for name in asked if name not in extras]
     if program == "python":
-        module = ROOT / "benchmarks" / f"{words[1].partition('.')[2] or '__main__'}.py"
+        path = ROOT.joinpath(*words[1].split("."))
+        module = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
         if not module.exists():
             return [words[1]]
         return [option for option in options[1:] if f'"{option}"' not in module.read_text()]
