@@ -2,12 +2,13 @@ import pytest
 
 from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.score.bars import bar_edges
-from stavemill.score.ticks import at_resolution, exact_resolution, to_seconds
+from stavemill.score.ticks import at_resolution, exact_resolution, to_seconds, to_ticks
 
 
 def test_seconds_follow_each_tempo_and_120_before_the_first():
     score = Score.from_notes(4, 0, [40], 60, tempos=(Tempo(8, 60), Tempo(16, 240)))
     assert to_seconds(score, [0, 4, 8, 10, 16, 40]) == pytest.approx([0, 0.5, 1, 1.5, 3, 4.5])
+    assert [to_ticks(score, seconds) for seconds in (0, 0.5, 1.5, 4.5)] == pytest.approx([0, 4, 10, 40])
     assert to_seconds(Score.from_notes(4, 0, [4], 60, tempos=(Tempo(0, 30),)), 4) == 2
 
 

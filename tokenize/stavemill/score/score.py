@@ -142,6 +142,12 @@ class Score:
 
         return to_music(self)
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the piano roll, and a player."""
+        from stavemill.formats.notebook import to_html
+
+        return to_html(self)
+
 
 def _note_order(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
     """The stable order of the notes by the first of `keys`, then by the next."""

@@ -21,6 +21,15 @@ def to_seconds(score: Score, ticks: ArrayLike) -> NDArray[np.float64]:
     return elapsed[in_force] + (np.asarray(ticks) - starts[in_force]) * seconds_a_tick[in_force]
 
 
+def to_ticks(score: Score, seconds: float) -> float:
+    """How far the score has got after `seconds`."""
+    tempos = [Tempo(0, DEFAULT_TEMPO), *score.tempos]
+    starts = to_seconds(score, [tempo.tick for tempo in tempos])
+    in_force = int(starts.searchsorted(seconds, "right")) - 1
+    tick, rate = tempos[in_force]
+    return tick + float(seconds - starts[in_force]) * rate / 60 * score.resolution
+
+
 def at_resolution(score: Score, resolution: int) -> Score:
     """The score with every time moved to the nearest new tick. No note becomes shorter than one tick."""
 
