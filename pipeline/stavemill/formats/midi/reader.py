@@ -44,9 +44,8 @@ def _score(data: bytes) -> Score:
     resolution, scale = _time_base(midi.division, warnings)
     events = read_events(midi.tracks, warnings)
     history = follow(events, warnings)
-    notes = _mended(
-        play_notes(events, history, resolution, warnings), events.track_ends, resolution, warnings
-    )
+    notes = play_notes(events, history, resolution, warnings)
+    notes = _mended(notes, events.track_ends, resolution, warnings)
     end_tick = int(notes.end.max(initial=0))
     if end_tick >= MAX_TICK:
         raise chunks.damaged("its notes lie at absurd times")
@@ -126,9 +125,8 @@ def _texts(metas: list[MetaEvent]) -> tuple[dict[int, str], str]:
     for track, _, kind, body in metas:
         if kind in (chunks.TRACK_NAME, chunks.COPYRIGHT):
             bodies.setdefault((kind, track), body.replace(b"\0", b"").replace(b"\n", b" "))
-    found = dict(
-        zip(bodies, map(str.strip, decode_text(b"\n".join(bodies.values())).split("\n")), strict=False)
-    )
+    lines = decode_text(b"\n".join(bodies.values())).split("\n")
+    found = {place: line.strip() for place, line in zip(bodies, lines, strict=False)}
     names = {track: text for (kind, track), text in found.items() if kind == chunks.TRACK_NAME}
     return names, found.get((chunks.COPYRIGHT, 0), "")
 
@@ -162,9 +160,8 @@ def _pedals(
     history: History, on_channel: dict[int, set[int]], file_end: int, scale: int
 ) -> tuple[Pedal, ...]:
     """A channel's pedal is that of every track on it. The end of the file lifts it."""
-    check_limit(
-        sum(len(on_channel[press[0]]) for press in history.presses), MAX_NOTES, "presses of the pedal"
-    )
+    n_presses = sum(len(on_channel[channel]) for channel, _, _ in history.presses)
+    check_limit(n_presses, MAX_NOTES, "presses of the pedal")
     return join_pedals(
         Pedal(track, down * scale, (file_end if up is None else min(up, file_end)) * scale)
         for channel, down, up in history.presses

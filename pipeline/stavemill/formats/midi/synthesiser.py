@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from stavemill.formats.limits import check_limit
 from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, PROGRAM_CHANGE, SUSTAIN, SYSEX
-from stavemill.formats.midi.events import MAX_TICK, Events, Ints
+from stavemill.formats.midi.events import MAX_OTHER_EVENTS, MAX_TICK, Events, Ints
 from stavemill.score import DRUMS
 
 _BANK, _DATA_ENTRY, _INCREMENT, _DECREMENT = 0, 6, 96, 97
@@ -197,6 +198,8 @@ class _Port:
         self.record(number)
 
     def exclusive(self, data: bytes) -> None:
+        # One short message may change every channel.
+        check_limit(len(self.history.settings), MAX_OTHER_EVENTS, "changes of sound")
         if found := _RESET.match(data):
             self.reset(found.lastgroup)
         elif found := _MASTER_TUNING.match(data):
