@@ -74,7 +74,8 @@ def play_notes(events: Events, history: History, resolution: int, warnings: set[
     end[is_shifted] = NEVER
     open_notes = np.flatnonzero(end == NEVER)
     if history.silences:
-        end = np.minimum(end, _next_tick(*np.array(history.silences).T, channel, onset))
+        silenced, silence_tick = np.array(history.silences).T
+        end = np.minimum(end, _next_tick(silenced, silence_tick, channel, onset))
     if len(open_notes):
         next_strike = _next_tick(key, onset, key[open_notes], onset[open_notes])
         is_release = ~strokes.is_strike
