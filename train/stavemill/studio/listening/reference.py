@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stavemill.common import StavemillError
-from stavemill.dataset import Dataset
+from stavemill.dataset import Dataset, open_dataset
 from stavemill.evaluate.excerpts import decode_songs, draw
 from stavemill.evaluate.held_out import held_out_songs
 from stavemill.score import Score
@@ -22,7 +22,9 @@ _CANDIDATES = 8 * SAMPLES_PER_RUN
 
 def real_songs(models: Sequence[Model], data: str | None) -> tuple[Dataset, pa.Table]:
     """The test songs that all the runs held out."""
-    held_out = held_out_songs([model.run for model in models], data=data)
+    # A dataset that is named need not have each run's own subset.
+    subset = open_dataset(data).subset if data else None
+    held_out = held_out_songs([model.run for model in models], data=data, subset=subset)
     if not len(held_out.common[0]):
         raise StavemillError(
             "No test song was held out by all the runs. Give --data a dataset that has some."

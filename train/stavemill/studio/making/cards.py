@@ -1,6 +1,5 @@
 """What the page says of a piece: what was asked for, what came out, and how to ask again."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,10 +32,8 @@ def part_names(piece: Piece) -> list[str]:
         for track in part_tracks(piece)
     ]
     names = [name.replace("-", " ").capitalize() if name.islower() else name for name in given]
-    counts = Counter(names)
-    return [
-        f"{name} {names[: at + 1].count(name)}" if counts[name] > 1 else name for at, name in enumerate(names)
-    ]
+    repeats = [names[:at].count(name) for at, name in enumerate(names)]
+    return [f"{name} ({n + 1})" if n else name for name, n in zip(names, repeats, strict=True)]
 
 
 def _listed(names: Sequence[str]) -> str:

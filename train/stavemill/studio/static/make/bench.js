@@ -156,8 +156,9 @@ function showModel() {
   const instruments = controls.instrument?.values ?? [];
   const before = byId("new-part").value;
   const options = instruments.toSorted().map((name) => new Option(plainName(name), name));
-  byId("new-part").replaceChildren(new Option("Any instrument", ""), ...options);
-  byId("new-part").value = instruments.includes(before) ? before : "";
+  byId("new-part").replaceChildren(...(options.length ? options : [new Option("Any instrument", "")]));
+  const likely = [before, "bass", "cello", "piano"].find((name) => instruments.includes(name));
+  if (likely) byId("new-part").value = likely;
   for (const id of ["rewrite", "accompany", "new-part"]) byId(id).disabled = !can_fill;
   byId("cannot-fill").hidden = can_fill;
 }
