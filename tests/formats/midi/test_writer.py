@@ -36,7 +36,9 @@ def test_everything_that_midi_can_hold_reads_back():
 @given(scores())
 def test_any_score_reads_back_here_and_in_another_library(score):
     data = to_midi(score)
-    assert notes_of(read_midi(data)) == notes_of(score)
+    back = read_midi(data)
+    assert notes_of(back) == notes_of(score)
+    assert back.tracks == tuple(score.tracks[track] for track in sorted(set(score.track)))
     other = pretty_midi.PrettyMIDI(io.BytesIO(data))
     theirs = [
         (other.time_to_tick(note.start), note.pitch, note.velocity, part.program)

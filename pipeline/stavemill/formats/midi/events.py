@@ -42,6 +42,7 @@ _KEPT_METAS = {
     chunks.TEMPO,
     chunks.METER,
     chunks.KEY,
+    chunks.SEQUENCER_DATA,
 }
 _NOTHING = b"\xfe\0\0"
 """Stands for an event that is of no use, and keeps its delta time."""

@@ -63,6 +63,7 @@ def _score(data: bytes) -> Score:
         meters, tempos = own_meters, own_tempos
     check_bar_count(meters, end_tick * scale, resolution)
     names, copyright = _texts(events.metas)
+    notes = _rejoined(notes, events.metas)
     tracks, track, on_channel = _parts(notes, names, by_channel=len(midi.tracks) == 1)
     # The first track's name is that of the piece, unless it is one instrument among several.
     names_piece = midi.format == 0 or 0 not in notes.track
@@ -129,6 +130,13 @@ def _texts(metas: list[MetaEvent]) -> tuple[dict[int, str], str]:
     found = {place: line.strip() for place, line in zip(bodies, lines, strict=False)}
     names = {track: text for (kind, track), text in found.items() if kind == chunks.TRACK_NAME}
     return names, found.get((chunks.COPYRIGHT, 0), "")
+
+
+def _rejoined(notes: Notes, metas: list[MetaEvent]) -> Notes:
+    """The writer gives a part further tracks for notes that its channels cannot hold, and marks them."""
+    for number in sorted({meta.track for meta in metas if meta.body == chunks.SAME_PART} - {0}, reverse=True):
+        notes.track[notes.track == number] = number - 1
+    return notes
 
 
 def _parts(

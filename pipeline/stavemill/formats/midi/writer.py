@@ -63,9 +63,13 @@ def to_midi(score: Score) -> bytes:
         uses[lane.track, channel] += 1
     has_ports = any(channel.port for channel in channels.values())
     tracks = [_conductor_track(score)]
+    last_index = None
     for (index, _, port), notes_by_channel in sorted(groups.items()):
         track = score.tracks[index]
         opening = _meta(0, chunks.TRACK_NAME, track.name.encode(errors="replace")) if track.name else b""
+        if index == last_index:
+            opening += _meta(0, chunks.SEQUENCER_DATA, chunks.SAME_PART)
+        last_index = index
         if has_ports:
             opening += _meta(0, chunks.PORT, bytes([port]))
         for number in notes_by_channel:
