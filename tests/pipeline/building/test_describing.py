@@ -95,6 +95,8 @@ def test_the_options_through_the_command(home, out):
     options = ["--no-metadata", "--labels-from", "{genre}/{artist}/{title}", "--split-by", "artist"]
     status, output = run_command("a", "b", "--out", out, "--workers", 0, *options, "--freeze-holdouts")
     assert status == 0, output
+    assert "Split by composer" in output and "holdouts are frozen" in output
+    assert "4 scores. a/pop/Queen/Op.2.mid has genres ['pop'], composer 'Queen', title 'Op.2'." in output
     assert column(out, "genres") == [["rock"], ["rock"], ["pop"], ["jazz"]]
     assert column(out, "composer") == ["Abba", "Abba", "Queen", "Monk"]
     assert column(out, "title") == ["Help", "Help", "Op.2", "Blue"]
@@ -138,8 +140,21 @@ def test_a_template_that_cannot_be_meant_is_refused(out, template, message):
 
 def test_each_score_takes_the_first_template_that_fits(out):
     summary = quick_build("a", out, labels_from=["rock/{album}/*", "*/*/Op.{album}"])
-    assert column(out, "album") == ["Abba", "Abba", "2"] and not summary.notes
+    assert column(out, "album") == ["Abba", "Abba", "2"] and "does not fit" not in str(summary)
     assert "does not fit: 1" in str(quick_build("a", out, labels_from="rock/{album}/*"))
+
+
+def test_a_template_can_be_tied_to_one_source(out):
+    with pytest.raises(StavemillError, match="no score left"):
+        quick_build(["a", "b"], out, labels_from=["{genre}/*/*", "{mood}/*/*"])
+    quick_build(["a", "b"], out, labels_from=["a/{genre}/*/*", "b/{mood}/*/*"])
+    assert column(out, "mood") == [None, None, None, "jazz"] and column(out, "genres")[2:] == [["pop"], []]
+
+
+def test_a_named_sheet_that_describes_nothing_is_refused(home, out):
+    (home / "other.csv").write_text("path,split\nelse.mid,test\n")
+    with pytest.raises(StavemillError, match=r"none of the scores \(other.csv line 2: else.mid"):
+        quick_build("a", out, metadata="other.csv")
 
 
 def test_a_column_goes_by_the_header_that_the_user_gave_it():

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
@@ -142,9 +142,23 @@ def _build(
         counts={subset: manifest["counts"] for subset, manifest in done.manifests.items()},
         manifest_sha256=done.manifest_sha256,
         **vars(inputs.report),
-        notes=[*done.notes, *losses, *_advise_on_encoding(done.catalog, settings)],
+        notes=[
+            *_describe_splitting(manifest),
+            *done.notes,
+            *losses,
+            *_advise_on_encoding(done.catalog, settings),
+        ],
         comparison=published.compare(catalog, manifest, out) if published else None,
     )
+
+
+def _describe_splitting(manifest: dict[str, Any]) -> Iterator[str]:
+    """The folder remembers these rules, so each build says which are in force."""
+    rules = manifest["splitting"]
+    if rules["split_by"]:
+        yield f"Split by {rules['split_by']}: the build keeps each of its values in one split."
+    if rules["freeze_holdouts"]:
+        yield "The holdouts are frozen: new works go to train."
 
 
 def _advise_on_encoding(catalog: "pl.DataFrame", settings: BuildSettings) -> Iterator[str]:

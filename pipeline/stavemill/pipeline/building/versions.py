@@ -30,6 +30,7 @@ _WRITERS = (
     "formats/midi/writer.py",
     "formats/audio.py",
     "formats/piano_roll.py",
+    "formats/notebook.py",
     "formats/writing.py",
 )
 """No build's result depends on these, so changing one keeps every cache."""

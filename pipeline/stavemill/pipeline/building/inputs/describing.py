@@ -120,24 +120,39 @@ def _read_labels(texts: Sequence[str], found: Descriptions) -> Iterator[pl.DataF
     left = {each.key: each.paths() for each in found.sources}
     for template in map(Template, texts):
         tried = [f"{key}/{paths[0]}" for key, paths in left.items() if paths]
-        n_fitted = 0
-        for each in found.sources:
-            labels = read_path_labels(
-                template, each.paths(), posixpath.basename(each.contents.top), left[each.key]
+        if not tried:
+            raise StavemillError(
+                f"--labels-from {template.text!r} has no score left, as the templates before it fit them all. "
+                "To tie a template to one source, start it with that source's name and a slash."
             )
-            left[each.key] = labels.unmatched
-            n_fitted += labels.records.height
-            found.guesses += labels.guesses
-            yield each.keyed(labels.records)
-        if tried and not n_fitted:
+        fitted = pl.concat(_fit(template, each, left, found) for each in found.sources)
+        if fitted.is_empty():
             raise StavemillError(
                 f"--labels-from {template.text!r} fits no score, such as {tried[0]}. "
                 "Give it a part for each folder, and a last one for the file's name."
             )
+        example = fitted.row(0, named=True)
+        values = (f"{name.removeprefix(EXTRA_PREFIX)} {example[name]!r}" for name in template.columns)
+        found.notes.append(
+            f"Labels from {template.text}: {len(fitted):,} scores. {example['path']} has {', '.join(values)}."
+        )
+        yield fitted
     if texts and (unfitted := [f"{key}/{path}" for key, paths in left.items() for path in paths]):
         found.notes.append(
             f"Scores that --labels-from does not fit: {len(unfitted):,}, such as {unfitted[0]}."
         )
+
+
+def _fit(
+    template: Template, source: Described, left: dict[str, list[str]], found: Descriptions
+) -> pl.DataFrame:
+    """The records of those of a source's scores that are `left` and fit, which then are left no more."""
+    labels = read_path_labels(
+        template, source.paths(), posixpath.basename(source.contents.top), left[source.key]
+    )
+    left[source.key] = labels.unmatched
+    found.guesses += labels.guesses
+    return source.keyed(labels.records)
 
 
 def _read_given_sheet(location: Location, found: Descriptions) -> pl.DataFrame:
@@ -152,7 +167,13 @@ def _read_given_sheet(location: Location, found: Descriptions) -> pl.DataFrame:
     from_source = [""] * len(found.sources)
     if len(found.sources) == 1 and not _has_namesakes(home, found.sources[0]):
         starts.append(from_source)
-    return _read_sheet(data, sheet, starts, from_source, found)
+    records = _read_sheet(data, sheet, starts, from_source, found)
+    if records.is_empty():
+        raise StavemillError(
+            f"--metadata describes none of the scores ({found.unmatched[-1]}). "
+            "Write each file's path from the sheet's folder, or from the source."
+        )
+    return records
 
 
 def _fetch_sheet(location: Location, sources: Sequence[Described]) -> tuple[bytes, str]:

@@ -49,12 +49,13 @@ class Inputs:
 def read_inputs(
     sources: Sequence[Source], settings: BuildSettings, out: Folder, cluster: Cluster, progress: OnProgress
 ) -> Inputs:
-    found = describe_scores([Contents.of(source, out) for source in sources], settings)
+    contents = [Contents.of(source, out) for source in sources]
+    if not any(each.scores for each in contents):
+        raise _no_scores(sources)
+    found = describe_scores(contents, settings)
     files = pl.concat([_score_files(each, out) for each in found.sources])
-    if files.is_empty():
-        names = describe_locations([source.location for source in sources])
-        suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
-        raise StavemillError(f"There are no scores in {names}. A score's name ends in one of: {suffixes}.")
+    if files.is_empty():  # They were all records.
+        raise _no_scores(sources)
     files = files.join(
         found.records.with_columns(has_metadata=True), "record_key", "left", maintain_order="left"
     )
@@ -88,8 +89,17 @@ def read_inputs(
             if name.startswith(OWN_PREFIX)
         },
     )
-    notes = found.notes or _point_out_spreadsheets(others, settings, has_records=not found.records.is_empty())
+    unmentioned = [
+        name for name in others if not any(note.startswith(f"Not read: {name}") for note in found.notes)
+    ]
+    notes = found.notes + _point_out_spreadsheets(unmentioned, settings, not found.records.is_empty())
     return Inputs(with_ids(with_tier(scores)), report, notes)
+
+
+def _no_scores(sources: Sequence[Source]) -> StavemillError:
+    names = describe_locations([source.location for source in sources])
+    suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
+    return StavemillError(f"There are no scores in {names}. A score's name ends in one of: {suffixes}.")
 
 
 def with_tier(scores: pl.DataFrame) -> pl.DataFrame:
