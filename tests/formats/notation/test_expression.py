@@ -89,6 +89,7 @@ both_formats = pytest.mark.parametrize("write", [as_musicxml, as_musescore])
         ("mp+<:2 - >:2 - -", [64, 72, 80, 72, 64], True),
         ("mp+<:2 - p", [64, 72, 49], True),
         ("f+>:1 >:1 >:1 >:1 -", [96, 80, 64, 64, 64], True),
+        ("p_dolce sub._f p_i_m_a", [49, 96, 96], False),
         ("più_pp - p._12", [33, 33, 33], False),
     ],
 )
@@ -144,6 +145,7 @@ def test_pedal(write, sketch, presses):
         (42, "- Pizz. con_sord. senza_sord. (arco)", [42, 45, 45, 45, 42]),
         (40, "l.h._pizz. pizzicato col_legno", [40, 45, 40]),
         (56, "con_sord. senza_sord. cup_mute open", [59, 56, 59, 56]),
+        (41, "pizz. ord.", [45, 41]),
         (0, "quasi_pizz. con_sord.", [0, 0]),
     ],
 )

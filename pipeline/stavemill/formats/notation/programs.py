@@ -97,6 +97,7 @@ _BOWED = (40, 41, 42, 43, 44, 48, 49, 110)
 _TECHNIQUES = {
     "pizzicato": dict.fromkeys(_BOWED, 45) | {32: 32},
     "arco": {program: program for program in _BOWED} | {32: 43},
+    "natural": {program: program for program in (*_BOWED, 56)},
     "tremolo": dict.fromkeys(_BOWED, 44),
     "mute": {56: 59, 59: 59},
     "open": {56: 56, 59: 56},
@@ -146,7 +147,7 @@ def sung_sound(
         return None
     voice = sound if sound.program in _SUNG else Sound(_SUNG[0])
     if sound_id:
-        return voice if sound_id.startswith("voice.") else None
+        return voice if sound_id.startswith("voice.") and "percussion" not in sound_id else None
     # A name alone is too little: a "Bass" or an "Alto" need not sing.
     may_sing = sound != voice and _guess((_VOICE_RULE,), tuple(names))
     if may_sing and has_lyrics() and guess_sound(*names) == Sound(_SUNG[0]):

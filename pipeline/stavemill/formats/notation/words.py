@@ -35,6 +35,7 @@ _CHORD = r"\(?[A-G][#b♯♭]?(?: ?(?:maj|min|dim|aug|sus|add|alt)|[mM0-9#b♯�
 _CHORD_SYMBOLS = re.compile(rf"{_CHORD}(?:[ /,;|-]+{_CHORD})*")
 _D_OVER_C = re.compile(r"\bd ?[^\w .]+ ?c(?!\.? al\b)")
 _DYNAMIC_GLYPHS = str.maketrans("\ue520\ue521\ue522\ue523\ue524\ue525𝆏𝆐𝆑𝆌𝆍𝆎", "pmfrszpmfrsz")
+_LETTER_WITH_WORD = re.compile(r"[pf] [^\W\d]{3}|(?:sub\.?|subito|più|sempre|molto|meno|poco) [pf]\b")
 # A left-hand pizzicato is for one note.
 _NOT_ASKED = re.compile(r"\b(?:senza|non|no|not|sans|ohne|without|l h|m g) (?!sord|sourd|mute|dämpf)\w+")
 _DYING_AWAY = r"calando|morendo|smorz\w*"
@@ -54,6 +55,7 @@ _TEMPO_RETURNS = {
 _TECHNIQUES = {
     r"pizz|pizzic\w*": "pizzicato",
     r"arco|col legno": "arco",
+    r"^(?:ord|ordinario|nat|naturale?|norm|normale?)$": "natural",
     r"(?:senza|via|sans|ohne|no|without|remove) (?:sord|sourd|mute|dämpf)\w*|mutes? (?:off|out)|open|offen": "open",
     r"sord|sordin\w|sourdines?|mutes?|muted|dämpfer|gedämpft|harmon": "mute",
 }
@@ -75,7 +77,7 @@ NO_INSTRUCTION = Instruction()
 
 
 def instruction_in(text: str, is_dynamic: bool = False) -> Instruction:
-    """What `text` asks for. Only in a dynamic mark is a single letter more than a fingering or a page."""
+    """What `text` asks for. Outside a dynamic mark, a lone "p" may be a fingering or a page, and asks for nothing."""
     text = " ".join(text.split())
     return _instruction(text, is_dynamic) if 0 < len(text) <= _LONGEST_INSTRUCTION else NO_INSTRUCTION
 
@@ -97,7 +99,7 @@ def _instruction(text: str, is_dynamic: bool) -> Instruction:
     spelled = _D_OVER_C.sub("chord", text.translate(_DYNAMIC_GLYPHS).lower())
     words = " ".join(re.findall(r"[^\W_]+", spelled))
     asked = _NOT_ASKED.sub("", words)
-    names = [word for word in words.split() if is_dynamic or len(word) > 1]
+    names = [word for word in words.split() if len(word) > 1 or is_dynamic or _LETTER_WITH_WORD.match(text)]
     return Instruction(
         _order(text, words),
         next(filter(None, map(dynamic_named, names)), None),
