@@ -35,7 +35,9 @@ def read_table(
     text = decode_text(data)
     if "\0" in text[:16]:  # As in a workbook.
         raise NoHeaderError(f"{name} is not CSV text. Save it as CSV UTF-8.")
-    lines = io.StringIO(text, newline="")
+    # A StringIO would take four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
+    del text
     top = list(islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(top).strip(f"{_DELIMITERS} \r\n"):
         return pl.DataFrame(schema={"line": pl.Int64, next(iter(aliases)): pl.String})
