@@ -31,8 +31,10 @@ _WEIGHT_OF_TUNEFULNESS[FIGURE, FIGURE] = 2
 _WEIGHT_OF_HOLDERS = (4 / np.arange(_MOST_HOLDERS + 1).clip(4)) ** 0.25
 _WEIGHT_OF_DISTANCE = np.where(np.arange(16) <= 1, 1.6, 1)
 _WEIGHT_OF_SAME_LONGEST_NOTE = 2.2
-_MATCHING_WEIGHT = 1150
+_MATCHING_WEIGHT = 1250
 _SIZE_EXPONENT = 0.6
+_MOST_SAMPLES = 8
+"""A score of more motifs counts as this long, or a few chance meetings would make a match."""
 
 _KEYS_AT_ONCE = 1 << 24
 _ROWS_AT_ONCE = 1 << 12
@@ -57,7 +59,7 @@ def motif_matches(
     n_samples = samples["n_motifs"] / N_SAMPLED
     # Two samples overlap only as far as the longer score's reaches. Short tunes are often alike by chance.
     if_longer, if_shorter = (
-        np.maximum(n_samples, 1) ** _SIZE_EXPONENT,
+        np.clip(n_samples, 1, _MOST_SAMPLES) ** _SIZE_EXPONENT,
         np.clip(n_samples, 0.1, 1) ** _SIZE_EXPONENT,
     )
     for at in _batches(entries, len(samples), most_holders):
