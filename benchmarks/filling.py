@@ -9,6 +9,7 @@ from math import log
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request, first_bar_number
@@ -194,6 +195,7 @@ def main():
     parser.add_argument("--run", help="Measure this run, and train none.")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--split", default="test")
+    parser.add_argument("--composer", default="", help="Only songs whose composer has this in the name.")
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--tasks", nargs="+", default=TASKS, choices=TASKS)
     parser.add_argument("--temperature", type=float, default=Request().temperature)
@@ -204,9 +206,9 @@ def main():
         parser.error("give --run or --out.")
     dataset = open_dataset(arguments.data)
     run = open_run(arguments.run) if arguments.run else cost(arguments, dataset)
-    cases = draw_cases(
-        run, dataset, held_out(run, dataset, arguments.split), 2 if arguments.small else arguments.cases
-    )
+    songs = held_out(run, dataset, arguments.split)
+    songs = songs.filter(pc.match_substring(songs["composer"].fill_null(""), arguments.composer))
+    cases = draw_cases(run, dataset, songs, 2 if arguments.small else arguments.cases)
     print(
         "\n| Hidden | Songs | Bits a note | Given notes a bar early | None given | Note F1 | Consonant "
         "| The original | Another song's | Gap closed |\n" + "|---" * 10 + "|"

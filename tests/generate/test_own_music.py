@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from stavemill.common import StavemillError
 from stavemill.generate import Request
 from stavemill.generate.tasks import task_for
-from stavemill.score import Meter, Score, Tempo
+from stavemill.score import Meter, Score, Tempo, Track
 from stavemill.tokenize.filling import hide
 from tests.generate.bands import assert_within_limits, exact_notes, instrument_of, marks, played_duet, quintet
 
@@ -98,13 +99,13 @@ def test_the_model_is_asked_just_as_it_was_trained(ensemble):
     run, own = ensemble.run, quintet(0)
     own = own.select((own.track < 2) & (own.onset < 24))
     task = task_for(run, Request(rewrite=own, bars=(2, 2), parts=[1]), {})
-    asked = task.piece({}, np.random.default_rng(0)).next_window()[1]
+    asked = task.piece({}, np.random.default_rng(0)).next_window()[0]
 
     bars, rows, _ = run.encoding.tabulate(own)
     hidden = ((own.track == 1) & (own.onset // 8 == 1))[rows]
     question = hide(run.encoding, run.vocabulary.cues, bars, hidden, range(1, 2), ends_song=True)
     trained = np.r_[
-        run.vocabulary.prefix({}), question.given, run.vocabulary.answer_prefix([]), question.answer
+        run.vocabulary.prefix({}), question.given, run.vocabulary.answer_prefix(["violin"]), question.answer
     ]
     assert asked.tolist() == trained[: len(asked)].tolist() and run.vocabulary.tokens[asked[-1]] == "gap"
 
@@ -142,3 +143,55 @@ def test_parts_that_an_encoding_merges_are_rewritten_one_at_a_time(untrained):
 def test_a_request_that_cannot_be_met_says_why(ensemble, options, message):
     with pytest.raises(StavemillError, match=message):
         ensemble.generate(Request(**{"rewrite": played_duet(), **options}))
+
+
+def test_a_reluctant_accompanist_comes_in_at_once_and_never_rests_for_long(ensemble):
+    own, reluctance = quintet(0), torch.zeros(ensemble.model.vocabulary_size)
+    own = replace(own, onset=own.onset * 4, title="Slow")
+    reluctance[ensemble.run.vocabulary.tokens.index("bar")] = 50
+    with ensemble.model.head.register_forward_hook(lambda _, __, logits: logits + reluctance):
+        samples = ensemble.generate_each([{"instrument": "bass"}, {}], Request(seed=0, accompany=own))
+    for sample in samples:
+        new = sample.score.select(sample.score.track >= 5)
+        rests = np.append(new.onset[1:], 80 * new.resolution) - new.onset - new.duration
+        assert new.onset[0] <= 4 * new.resolution and rests.max() < 20 * new.resolution
+
+
+def test_unnamed_accompanists_are_few_and_new_parts_have_names_of_their_own(ensemble):
+    first = ensemble.generate(Request({"instrument": ["violin", "violin", "bass"]}, seed=0, beats=8))[0].score
+    again = ensemble.generate(Request({"instrument": ["violin", "bass"]}, seed=0, accompany=first))[0].score
+    assert [track.name for track in again.tracks] == ["violin 1", "violin 2", "bass", "violin 3", "bass 2"]
+    assert len(ensemble.generate(Request(seed=0, accompany=played_duet()))[0].score.tracks) == 2 + 3
+
+
+def test_guidance_follows_the_given_notes(ensemble):
+    run = ensemble.run
+    piece = task_for(run, Request(accompany=played_duet()), {"instrument": "bass"}).piece(
+        {}, np.random.default_rng(0)
+    )
+    told, alone = piece.next_window()
+    assert len(run.encoding.decode(told)) > 10 and len(run.encoding.decode(alone)) == 0
+    assert ensemble.generate(Request(rewrite=played_duet(), bars=(1, 1)))[0].record["guidance"] == 2
+
+
+def test_notes_played_just_across_a_bar_line_count_as_the_player_meant(ensemble):
+    own = Score.from_notes(100, [0, 400, 798, 1100], [90, 90, 90, 112], 60, title="Played")
+    rewritten = ensemble.generate(Request(seed=0, rewrite=own, bars=(2, 2)))[0].score
+    assert_within_limits(rewritten, ensemble.run.limits, new_notes(rewritten, own.select(own.onset != 400)))
+    assert task_for(ensemble.run, Request(prompt=own), {}).start_step == 12 * 12
+
+
+def test_a_player_need_not_use_a_sound_that_those_bars_lack(ensemble):
+    tracks = [Track(40, name="First"), Track(45, name="First"), Track(42, name="Cello")]
+    own = Score.from_notes(1, [0, 0, 4, 4, 8], 1, 60, [0, 2, 0, 2, 1], tracks)
+    for bar, track in ((1, 0), (3, 1)):
+        sample = ensemble.generate(Request({"instrument": "first"}, seed=0, rewrite=own, bars=(bar, bar)))[0]
+        assert sample.record["parts"] == [track]
+
+
+def test_music_in_a_meter_that_the_encoding_lacks_goes_on_in_common_time(ensemble):
+    own = Score.from_notes(8, np.arange(14), 1, 60, meters=(Meter(0, 7, 32),))
+    score = ensemble.generate(Request(seed=0, beats=8, prompt=own))[0].score
+    assert [meter[1:] for meter in score.meters] == [(7, 32), (4, 4)] and score.meters[
+        1
+    ].tick in score.barlines

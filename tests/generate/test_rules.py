@@ -41,6 +41,11 @@ def test_each_part_asked_for_plays_and_no_other_and_all_keep_their_limits(genera
         assert_within_limits(sample.score, generator.run.limits)
 
 
+def test_no_note_outlasts_the_last_bar(barred):
+    for sample in barred.generate(Request({"time_signature": "3/4"}, n=6, seed=0, beats=5)):
+        assert sample.score.end_tick < 8 * sample.score.resolution
+
+
 def test_with_nothing_asked_only_instruments_of_the_training_songs_play(generator):
     for sample in generator.generate(Request(n=6, seed=0, beats=30)):
         assert_within_limits(sample.score, generator.run.limits)

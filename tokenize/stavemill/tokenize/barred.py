@@ -269,9 +269,9 @@ class BarredEncoding(Encoding):
         pieces = self._with_velocities(tokens[:stop], start + body)
         return np.concatenate((opening, *pieces), dtype=np.int64)
 
-    def without_notes(self, excerpt: Ints, count: int) -> Ints:
+    def without_notes(self, excerpt: Ints, n_notes: int) -> Ints:
         bars = self.read(excerpt[: self._end_of_music(excerpt)])
-        rest = self.write(bars.select(np.arange(len(bars.notes)) >= count))
+        rest = self.write(bars.select(np.arange(len(bars.notes)) >= n_notes))
         return np.concatenate((rest, excerpt[self._end_of_music(excerpt) :]))
 
     def room_to_restate(self, max_tokens: int) -> int:

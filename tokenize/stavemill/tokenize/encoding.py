@@ -1,10 +1,10 @@
 """What every encoding provides. A token has a kind and a number; windows and sampling use only those."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import IntEnum
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -144,7 +144,7 @@ class Encoding(ABC):
         """`tokens[start:stop]`, from one of the `cuts`, rewritten to stand alone from time 0."""
 
     @abstractmethod
-    def without_notes(self, excerpt: Ints, count: int) -> Ints:
+    def without_notes(self, excerpt: Ints, n_notes: int) -> Ints:
         """An excerpt less the first notes of its first bar or beat."""
 
     def room_to_restate(self, max_tokens: int) -> int:
@@ -198,15 +198,17 @@ class Encoding(ABC):
         return Score.from_notes(self.steps_per_beat, onset, duration, pitch, track, tracks, **details), parts
 
 
-def name_tracks(sounds: list[int]) -> list[Track]:
+def name_tracks(sounds: list[int], beside: Iterable[Track] = ()) -> list[Track]:
     """A track for each sound, named after its instrument, and numbered where that has several."""
     names = [INSTRUMENTS[INSTRUMENT_OF_SOUND[sound]] for sound in sounds]
-    totals, seen, tracks = Counter(names), Counter[str](), []
+    taken, tracks = {track.name.casefold() for track in beside}, []
     for sound, name in zip(sounds, names, strict=True):
-        seen[name] += 1
-        tracks.append(
-            Track(sound % DRUMS, sound == DRUMS, f"{name} {seen[name]}" if totals[name] > 1 else name)
-        )
+        title = name
+        if names.count(name) > 1 or taken & {name, f"{name} 1"}:
+            numbered = (f"{name} {number}" for number in count(2 if name in taken else 1))
+            title = next(each for each in numbered if each not in taken)
+        taken.add(title)
+        tracks.append(Track(sound % DRUMS, sound == DRUMS, title))
     return tracks
 
 

@@ -93,8 +93,8 @@ class PaperEncoding(Encoding):
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
         return self.delay(tokens[start:stop].astype(np.int64), -STEPS_PER_BEAT * self.numbers[tokens[start]])
 
-    def without_notes(self, excerpt: Ints, count: int) -> Ints:
-        return np.concatenate((excerpt[:1], excerpt[1 + count * len(self.note_kinds) :]))
+    def without_notes(self, excerpt: Ints, n_notes: int) -> Ints:
+        return np.concatenate((excerpt[:1], excerpt[1 + n_notes * len(self.note_kinds) :]))
 
     def delay(self, tokens: Ints, steps: int) -> Ints:
         first = self.first[Kind.BEAT]

@@ -66,14 +66,18 @@ class Band:
         """Give the next note to a part that has yet to play, if one can."""
         return False
 
+    def recall(self, since: int) -> None:
+        """Make the parts that have been silent since then play again."""
+
     def play(self, part: int, pitch: int, now: int, end: int) -> None:
-        pass
+        """Note that a part has struck a note."""
 
 
 class StrictBand(Band):
     """The `parts` that it has, a new one for each of the `seats`, and up to `spare` more of the `others`.
 
-    Those in `silent` must play, and so must each seat. No new part takes a number that is `taken`.
+    Those in `silent` must play, and so must each seat, and at least one part. No new part takes a number that
+    is `taken`.
     """
 
     def __init__(
@@ -113,9 +117,10 @@ class StrictBand(Band):
         self._recount()
 
     def _recount(self) -> None:
-        self.n_silent = len(self.silent) + self.seats.total()
+        is_empty = not (self.sounding or self.seats.total())
+        self.n_silent = 1 if is_empty else len(self.silent) + self.seats.total()
         welcome = np.isin(INSTRUMENT_OF_SOUND, list(+self.seats))
-        if self.spare and not self.is_entering:
+        if self.spare and (is_empty or not self.is_entering):
             welcome |= self.others
         self.can_join: Mask = welcome & self.is_unused.any(axis=1)
         """The sounds of which a new part may start."""
@@ -155,6 +160,13 @@ class StrictBand(Band):
             self.is_entering = False
             self._recount()
         return self.is_entering
+
+    def recall(self, since: int) -> None:
+        if resting := {
+            part for part, ends in self.sounding.items() if max(ends.values(), default=0) <= since
+        }:
+            self.silent |= resting
+            self._recount()
 
     def play(self, part: int, pitch: int, now: int, end: int) -> None:
         is_new = part not in self.sounding

@@ -88,13 +88,13 @@ class Generator:
         return samples
 
     def _guidance(self, request: Request, tasks: Sequence[Task]) -> float:
-        can_guide = self.run.settings.drop_controls and bool(self.choices)
+        can_guide = request.fills or (self.run.settings.drop_controls and bool(self.choices))
         if request.guidance not in (None, 1) and not can_guide:
             raise StavemillError(
                 f"Guidance needs a model that was trained both with controls and without, and {self.run.path} "
                 "was not. Leave guidance out, or train with --recipe fast."
             )
-        if not (can_guide and any(task.wishes.controls for task in tasks)):
+        if not (can_guide and (request.fills or any(task.wishes.controls for task in tasks))):
             return 1.0
         return DEFAULT_GUIDANCE if request.guidance is None else request.guidance
 

@@ -36,6 +36,8 @@ class Course:
     """Whether notes must stop by the end, and not only start before it."""
     closes: bool = False
     """Whether the last whole bar before the end is the piece's last."""
+    entry: int | None = None
+    """By when every part has played, if sooner than half way or 16 beats."""
 
 
 class Cursor:
@@ -57,10 +59,10 @@ class Cursor:
         self.first_of_note = self.order.index(Kind.POSITION)
 
         self.end, self.stated, self.has_ended = course.end, dict(course.stated), False
-        # Every part has played by half way, and sooner in a long piece.
         self.entry = course.start + min(
             (course.end - course.start) // 2, _ENTRY_BEATS * encoding.steps_per_beat
         )
+        self.entry = min(self.entry, course.entry or self.entry)
         self.window_start, self.n_notes, self.pitch, self.duration = 0, 0, 0, 0
         self.has_velocity: set[int] = set()
         self.origin = course.start

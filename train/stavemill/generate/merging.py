@@ -34,14 +34,14 @@ def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Seq
         *range(len(score.tracks), len(score.tracks) + len(added)),
     ]
     new = replace(new, track=destination[new.track])
-    tracks = [*score.tracks, *name_tracks([sound_of(new.tracks[track]) for track in added])]
+    tracks = [*score.tracks, *name_tracks([sound_of(new.tracks[track]) for track in added], score.tracks)]
     notes = {name: np.concatenate((getattr(score, name), getattr(new, name))) for name in _NOTE_COLUMNS}
     merged = Score.from_notes(score.resolution, tracks=tracks, **notes)
     return replace(score, tracks=merged.tracks, **{name: getattr(merged, name) for name in _NOTE_COLUMNS})
 
 
 def within(new: Score, start_tick: int, end_tick: int) -> Score:
-    """Bar lines that are off the grid were rounded, so new notes may overstep them by a little."""
+    """The notes, moved and shortened so that none lies outside these times."""
     onset = new.onset.clip(start_tick, end_tick - 1)
     return replace(new, onset=onset, duration=(new.onset + new.duration).clip(onset + 1, end_tick) - onset)
 

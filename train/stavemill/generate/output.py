@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 RECORD_SUFFIX = ".record.json"
 SUFFIX_OF_FORMAT = {"midi": ".mid", **formats.FORMAT_SUFFIX}
+"""In the order of writing. The first is the one that the command prints."""
 _SYNONYMS = {"mid": "midi", "xml": "musicxml", "json": "muspy", "piano-roll": "png", "audio": "wav"}
 _NUMBERED = re.compile(r"sample-(\d+)\.", re.IGNORECASE)
 

@@ -18,6 +18,7 @@ from stavemill.tokenize.vocabulary import Controls
 
 _STOPPING_TOKENS = 2 * NOTE_TOKENS
 """A window is left between notes, so it must still have room for a bar's head and a note."""
+_LONGEST_REST_BARS = 4
 
 
 class Piece:
@@ -80,11 +81,11 @@ class Piece:
         return self.tokens
 
     def next_window(self) -> tuple[Ints, Ints]:
-        """What the model reads before it goes on: with the controls, and without."""
+        """What the model reads before it goes on, and the same without what guidance makes it follow."""
         told, untold = self._contexts(self.music())
         self.dictated.clear()
         self.tokens_left = self.room - len(told)
-        return np.concatenate((self.prefix, told)), np.concatenate((self.vocabulary.prefix({}), untold))
+        return np.concatenate((self.prefix, told)), untold
 
     def allowed(self) -> Mask:
         return self.cursor.allowed()
@@ -112,6 +113,7 @@ class Piece:
         return countdown(self.vocabulary.cues, n_bars + self.cursor.bars_left - 1)[:n_bars]
 
     def _contexts(self, music: Ints) -> tuple[Ints, Ints]:
+        """What follows the prefix, and the whole window without the controls."""
         offsets, steps = self.encoding.cuts(music)
         can_open = (
             (steps[:-1] >= steps[-2] - self.KEPT * self.window_steps)
@@ -124,7 +126,7 @@ class Piece:
         self.until = self.cursor.window_start + int(self.SLIDE_AT * self.window_steps)
         if isinstance(self.encoding, BarredEncoding):
             context = with_cues(self.encoding, context, self._countdown(len(can_open) - first))
-        return context, context
+        return context, np.concatenate((self.vocabulary.prefix({}), context))
 
     def _slide(self, music: Ints, offset: int, step: int) -> Ints:
         recent = self.encoding.excerpt(music, offset, len(music))
@@ -136,7 +138,10 @@ class Piece:
 
 
 class Answer(Piece):
-    """The notes that are missing from the bars of a `gap` in the `given` tokens. It copies those bars' heads."""
+    """The notes that are missing from the bars of a `gap` in the `given` tokens. It copies those bars' heads.
+
+    One that `accompanies` plays from the second bar that has given notes, and never rests for long.
+    """
 
     # Shares of a window: the bars before this one, on each side; all the given ones; and what stays to write in.
     KEPT, LONGEST_UNIT, MOST_GIVEN, LEAST_FREE = 0.3, 0.5, 0.75, 0.16
@@ -148,6 +153,7 @@ class Answer(Piece):
         given: Ints,
         gap: range,
         instruments: Sequence[str],
+        accompanies: bool,
         band: Band,
         random: np.random.Generator,
     ) -> None:
@@ -160,7 +166,9 @@ class Answer(Piece):
         self.cue_of_bar[gap.start : gap.stop] = run.vocabulary.cues.gap
         opening = np.concatenate((*self.heads[: gap.start], self.heads[gap.start][:1]))
         start, end = self.steps[[gap.start, gap.stop]].tolist()
-        course = Course(start, end, meter_in_force(run.encoding, opening), is_bounded=True)
+        self.accompanied_bars = set(bars.note_bar.tolist()) & set(gap) if accompanies else set()
+        entry = int(self.steps[min(self.accompanied_bars) + 1]) if self.accompanied_bars else None
+        course = Course(start, end, meter_in_force(run.encoding, opening), is_bounded=True, entry=entry)
         super().__init__(run, controls, opening, course, band, random)
         self._copy_head()
 
@@ -170,6 +178,8 @@ class Answer(Piece):
 
     def _open_bar(self) -> None:
         self.bar += 1
+        if self.bar in self.accompanied_bars and self.bar >= _LONGEST_REST_BARS:
+            self.cursor.band.recall(int(self.steps[self.bar - _LONGEST_REST_BARS]))
         self._copy_head()
 
     def _copy_head(self) -> None:
@@ -180,6 +190,7 @@ class Answer(Piece):
         self.dictated.extend((int(self.cue_of_bar[self.bar]), *head))
 
     def _contexts(self, music: Ints) -> tuple[Ints, Ints]:
+        """Here guidance follows the given notes, so its window has the answer alone, as a piece of its own."""
         offsets, steps, bar = self.offsets, self.steps, self.bar
         own_offsets = self.barred.cuts(music)[0]
         first = max(
@@ -190,7 +201,7 @@ class Answer(Piece):
         first = min(int(first), bar)
         recent = self._slide(music, own_offsets[first], int(steps[first]))
         answer = with_cues(self.barred, recent, self.cue_of_bar[first:])
-        told, untold = (self.vocabulary.answer_prefix(names) for names in (self.instruments, ()))
+        told = self.vocabulary.answer_prefix(self.instruments)
 
         room = int(
             min(self.MOST_GIVEN * self.room, (1 - self.LEAST_FREE) * self.room - len(told) - len(answer))
@@ -213,7 +224,8 @@ class Answer(Piece):
             self.until = int(steps[max(stop - 1, bar + 1)])
         # One bar of an orchestra can be too much for a window.
         given = given[: max(room, 0)]
-        return np.concatenate((given, told, answer)), np.concatenate((given, untold, answer))
+        alone = self.vocabulary.prefix({"instrument": self.instruments}, len(self.prefix) + len(told))
+        return np.concatenate((given, told, answer)), np.concatenate((alone, answer))
 
 
 def meter_in_force(encoding: BarredEncoding, music: Ints) -> int:

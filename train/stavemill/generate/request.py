@@ -34,7 +34,10 @@ class Request:
     top_k: int = 0
     top_p: float = 1.0
     guidance: float | None = None
-    """Classifier-free guidance; 1 is off. None takes the model's default."""
+    """How strictly to follow the controls or, in filling, the given notes; 1 is off.
+
+    None takes the model's default.
+    """
     mask_instruments: bool = True
     """Whether to forbid instruments other than those asked for."""
     prompt: Score | None = None
@@ -64,10 +67,9 @@ class Request:
                 raise StavemillError(f"{name} must be from {low:,} to {high:,}, not {value}.")
         if len(self._tasks()) > 1:
             raise StavemillError(f"Ask to {' or to '.join(self._tasks())}, one at a time.")
-        fills = self.task in ("accompany", "rewrite")
-        if fills and (self.beats is not None or self.ending):
+        if self.fills and (self.beats is not None or self.ending):
             raise StavemillError(f"To {self.task} a score keeps its length, so leave out beats and ending.")
-        if self.bars is not None and not fills:
+        if self.bars is not None and not self.fills:
             raise StavemillError(
                 "Bars are chosen from a score to rewrite or accompany. Give one, or leave them out."
             )
@@ -80,6 +82,10 @@ class Request:
     @property
     def task(self) -> str:
         return next(iter(self._tasks()), "new")
+
+    @property
+    def fills(self) -> bool:
+        return self.task in ("accompany", "rewrite")
 
     @property
     def score(self) -> Score | None:

@@ -27,7 +27,7 @@ class Sampling:
 
     @property
     def copies(self) -> int:
-        """Guidance reads each piece twice: with its controls, and without."""
+        """Guidance reads each piece twice: with what it should follow, and without."""
         return 1 if self.guidance == 1 else 2
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.band import Band, StrictBand, limits_by_sound
+from stavemill.generate.band import Band, Mask, StrictBand, limits_by_sound
 from stavemill.generate.grammar import HEAD_KINDS, Course
 from stavemill.generate.merging import add_notes, extend_marks, on_one_grid, title_for, within
 from stavemill.generate.piece import Answer, Piece, meter_in_force
@@ -15,8 +15,9 @@ from stavemill.generate.request import Request, first_bar_number
 from stavemill.generate.wishes import Wishes
 from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score, Tempo
-from stavemill.score.bars import bar_edges
+from stavemill.score.bars import bar_edges, bar_meters
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.parts import part_of_track
 from stavemill.tokenize import Kind
 from stavemill.tokenize.barred import BarredEncoding
 from stavemill.tokenize.encoding import NO_PART, sound_of
@@ -24,7 +25,7 @@ from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import Controls, loosely
 from stavemill.tokenize.windows import WINDOW_BEATS, whole_window
 
-MOST_UNASKED_PARTS = 24
+_MOST_UNASKED_PARTS = {"new": 24, "continue": 24, "accompany": 3, "rewrite": 3}
 _RECENT_BEATS = 16
 _NO_SCORE = Score.from_notes(1, [], [], [], tracks=())
 
@@ -50,7 +51,7 @@ class Task(ABC):
     def __init__(self, run: Run, request: Request, wishes: Wishes) -> None:
         self.run, self.encoding, self.request, self.wishes = run, run.encoding, request, wishes
         self.own = self.kept = _NO_SCORE if request.score is None else request.score
-        self.part_of_track = self.encoding.parts_of(self.own.tracks)
+        self.track_parts = self.encoding.parts_of(self.own.tracks)
         self.song = self.encoding.encode(self.own)
         if request.score is not None and not self.song.n_notes:
             raise StavemillError(
@@ -83,6 +84,8 @@ class Task(ABC):
     def result(self, piece: Piece) -> Score:
         new, parts = self.encoding.notes(piece.music())
         new = new.select(new.onset >= self.start_step)
+        if self.request.aids:
+            new = within(new, self.start_step, self._last_step(new, piece.cursor.end))
         if len(self.own) and not self.encoding.options["velocity_levels"]:
             new = replace(new, velocity=np.full(len(new), int(np.median(self.own.velocity))))
         track_of_part = self.players.track_of_part
@@ -92,13 +95,24 @@ class Task(ABC):
         score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
         return replace(score, title=score.title or title_for(score, self.wishes.controls.get("genre", ())))
 
+    def _last_step(self, new: Score, end: int) -> int:
+        """Notes ring on to the end of the last bar, and no further."""
+        edges = bar_edges(replace(new, duration=np.ones(len(new), np.int64)))
+        return int(edges[edges >= end].min(initial=max(end, edges[-1])))
+
+    def _leading_tracks(self, score: Score) -> list[int]:
+        """Of the tracks that play, each player's busiest: a violinist need not both bow and pluck."""
+        counts, players = np.bincount(score.track, minlength=len(score.tracks)), part_of_track(self.own)
+        return sorted({players[track]: int(track) for track in counts.argsort() if counts[track]}.values())
+
+    @abstractmethod
     def _heard_parts(self) -> Iterable[int]:
-        return self._parts_of_notes(self.own)
+        """The user's own, as the model is told of them."""
 
     def _parts_of_notes(self, score: Score) -> dict[int, int]:
         """The parts that play, each with the first of its tracks that does."""
         tracks = np.unique(score.track)[::-1]
-        found = dict(zip(self.part_of_track[tracks].tolist(), tracks.tolist(), strict=True))
+        found = dict(zip(self.track_parts[tracks].tolist(), tracks.tolist(), strict=True))
         found.pop(NO_PART, None)
         return found
 
@@ -119,14 +133,14 @@ class Task(ABC):
             # Where an encoding merges parts, an accompaniment on the user's own program is still a track apart.
             taken=self._parts_of_notes(self.own) if encoding.parts_per_sound > 1 else (),
             others=self.run.limits or [INSTRUMENTS[index] for index in encoding.instrument_of_token],
-            spare=MOST_UNASKED_PARTS if is_open else 0,
+            spare=_MOST_UNASKED_PARTS[request.task] if is_open else 0,
         )
         kept, steps_a_tick = self.kept, encoding.steps_per_beat / self.kept.resolution
         ends = np.ceil((kept.onset + kept.duration) * steps_a_tick).astype(np.int64)
         for note in np.flatnonzero(
             (kept.onset * steps_a_tick < self.start_step + 0.5) & (ends > self.start_step)
         ):
-            part = int(self.part_of_track[kept.track[note]])
+            part = int(self.track_parts[kept.track[note]])
             if players.track_of_part.get(part) == kept.track[note]:
                 band.hold(part, int(kept.pitch[note]), self.start_step, int(ends[note]))
         return band
@@ -140,9 +154,8 @@ class Composing(Task):
         own, encoding = self.own, self.encoding
         track_of_part = self._parts_of_notes(own)
         # A part that has dropped out may stay out, unless it is asked for.
-        recent = self._parts_of_notes(
-            own.select(own.onset >= own.onset.max(initial=0) - _RECENT_BEATS * own.resolution)
-        )
+        latest = own.select(own.onset >= own.onset.max(initial=0) - _RECENT_BEATS * own.resolution)
+        recent = self._parts_of_notes(own.select(np.isin(own.track, self._leading_tracks(latest))))
         new, must_play = list(wishes.instruments), list(recent)
         for part in [*recent, *(track_of_part.keys() - recent.keys())]:
             (name,) = self._instruments([part])
@@ -152,7 +165,16 @@ class Composing(Task):
         self.players = Players(track_of_part, must_play, new)
 
         music = self.song.tokens[1:-1].astype(np.int64) if len(own) else np.zeros(0, np.int64)
-        self.start_step = int(encoding.cuts(music)[1][-1]) if len(music) else 0
+        self.start_step = 0
+        if len(music):
+            offsets, steps = encoding.cuts(music)
+            last_bar = steps[-2] * own.resolution / encoding.steps_per_beat
+            # A player who lets go a little late has not begun another bar.
+            spills = encoding.keeps_bars and last_bar > max(
+                own.onset.max(), own.end_tick - own.resolution / 4
+            )
+            cut = -2 if spills else -1
+            music, self.start_step = music[: offsets[cut]], int(steps[cut])
         if encoding.keeps_bars:
             self.opening = np.append(music, encoding.first[Kind.BAR])
         else:
@@ -202,6 +224,10 @@ class Composing(Task):
             new = replace(new, keys=(self.wishes.key._replace(tick=start),))
         if self.request.aids and self.wishes.exact_tempo:
             new = replace(new, tempos=(Tempo(start, self.wishes.exact_tempo),))
+        theirs, ours = (bar_meters(each, np.array([start]))[0] for each in (score, new))
+        if new.meters and theirs[1:] != ours[1:] and ours.tick < start:
+            # The user's meter is one that the encoding lacks.
+            new = replace(new, meters=(ours._replace(tick=start),))
         return extend_marks(score, new, start), new
 
 
@@ -227,32 +253,53 @@ class Filling(Task):
         if not self.gap:
             raise StavemillError("Those bars are after the score's last note. Continue the score instead.")
 
-        hidden = np.zeros(len(own), np.bool_)
-        self.players = Players({}, [], list(wishes.instruments))
+        hidden, self.players = np.zeros(len(own), np.bool_), Players({}, [], list(wishes.instruments))
         if request.task == "rewrite":
-            in_bars = (own.onset >= self.ticks[0]) & (own.onset < self.ticks[1])
-            tracks = (
-                _named_tracks(own, request, wishes)
-                or np.unique(own.track[in_bars if in_bars.any() else ...]).tolist()
-            )
-            hidden = in_bars & np.isin(own.track, tracks)
-            track_of_part = dict(zip(self.part_of_track[tracks].tolist(), tracks, strict=True))
-            if len(track_of_part) < len(tracks):
-                raise StavemillError(
-                    f"The {encoding.name} encoding of {run.path} cannot keep those parts apart, as they share a "
-                    "program. Rewrite one at a time, or train on a dataset built with --encoding ensemble."
-                )
-            if hidden.all():
-                raise StavemillError("That would rewrite the whole score. Choose some bars or some parts.")
-            self.players = Players(track_of_part, list(track_of_part), [])
+            hidden, self.players = self._to_rewrite()
         self.kept, self.given = own.select(~hidden), encoding.write(bars.select(~hidden[rows]))
+
+    def _to_rewrite(self) -> tuple[Mask, Players]:
+        own, encoding, (start, end) = self.own, self.encoding, self.ticks
+        in_bars = (own.onset >= start) & (own.onset < end)
+        # The next bar's first notes may be played a little early.
+        is_early = in_bars & (
+            encoding.to_steps(own.onset, own.resolution) >= encoding.to_steps(end, own.resolution)
+        )
+        self.ticks[1] = own.onset[is_early].min(initial=end)
+        named = _named_tracks(own, self.request, self.wishes)
+        hidden = in_bars & ~is_early & (np.isin(own.track, named) if named else True)
+        if hidden.all():
+            raise StavemillError("That would rewrite the whole score. Choose some bars or some parts.")
+
+        # A player who was resting comes in if named, or if everyone was.
+        players, playing = part_of_track(own), np.unique(own.track[hidden]).tolist()
+        called = named or ([] if playing else self._leading_tracks(own))
+        resting = {players[track]: track for track in called[::-1] if players[track] not in players[playing]}
+        tracks = [*playing, *resting.values()]
+        track_of_part = dict(zip(self.track_parts[tracks].tolist(), tracks, strict=True))
+        if len(track_of_part) < len(tracks):
+            raise StavemillError(
+                f"The {encoding.name} encoding of {self.run.path} cannot keep those parts apart, as they share a "
+                "program. Rewrite one at a time, or train on a dataset built with --encoding ensemble."
+            )
+        must_play = self.track_parts[[*self._leading_tracks(own.select(hidden)), *resting.values()]]
+        return hidden, Players(track_of_part, must_play.tolist(), [])
 
     def _heard_parts(self) -> Iterable[int]:
         return self._parts_of_notes(self.own).keys() | self.players.track_of_part.keys()
 
     def piece(self, controls: Controls, random: np.random.Generator) -> Piece:
         instruments = [*self._instruments(self.players.track_of_part), *self.players.new]
-        return Answer(self.run, controls, self.given, self.gap, instruments, self._band(), random)
+        return Answer(
+            self.run,
+            controls,
+            self.given,
+            self.gap,
+            instruments,
+            self.request.task == "accompany",
+            self._band(),
+            random,
+        )
 
     def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
         start, end = (self.ticks * (score.resolution // self.own.resolution)).tolist()
@@ -260,7 +307,7 @@ class Filling(Task):
 
 
 def task_for(run: Run, request: Request, controls: Controls) -> Task:
-    fills = request.task in ("accompany", "rewrite")
+    fills = request.fills
     if (fills or request.ending) and not run.settings.fill:
         raise StavemillError(
             f"{run.path} was not trained to {request.task if fills else 'close a piece when asked'}. Train or "
