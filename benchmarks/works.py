@@ -11,12 +11,13 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from stavemill.common.parallel import map_on_cores
 from stavemill.common.tables import markdown_table
 from stavemill.dataset.works import fingerprint, group_works
 from stavemill.dataset.works.sketches import SKETCH_WIDTH
@@ -54,8 +55,9 @@ def fingerprint_of(path: Path) -> np.ndarray | None:
 
 
 def fingerprints(root: Path, files: list[Path]) -> dict[Path, np.ndarray]:
-    found = zip(files, map_on_cores(fingerprint_of, [root / file for file in files]), strict=True)
-    return {file: row for file, row in found if row is not None}
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        rows = pool.map(fingerprint_of, [root / file for file in files], chunksize=50)
+        return {file: row for file, row in zip(files, rows, strict=True) if row is not None}
 
 
 def count_pairs(*labels: object) -> int:

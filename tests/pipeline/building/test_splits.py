@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from stavemill.dataset import open_dataset
 from stavemill.dataset.works.sketches import SKETCH_WIDTH
 from stavemill.pipeline import verify
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.holdouts import UNPLACED, draw_lots
 from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.catalog.splits import place
@@ -43,7 +44,7 @@ def synthetic(copies_of_work, first_work=0):
 def placed(frame, earlier):
     blank = dict.fromkeys(("title", "composer", "given_split", "given_work", "by"), pl.lit(None, pl.String))
     scores = frame.drop("fingerprint", "truth").with_columns(**blank)
-    return place(scores, frame.select("sha256", "fingerprint"), earlier).placements
+    return place(scores, FingerprintTable.of(frame), earlier).placements
 
 
 works = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=40)

@@ -53,10 +53,6 @@ class Published:
         recorded = {name: self.manifest["settings"][name] for name in given.recorded()}
         return replace(given, subset=self.manifest["subset"], **recorded)
 
-    def wanted(self) -> pl.Expr:
-        """The list says what `--where` chose, which may have asked about columns that are not there."""
-        return pl.lit(True)
-
     def placements(self, out: Folder) -> Placements:
         published = replace(Placements.listed(self.manifest, self.listing), is_published=True)
         if (own := Placements.load(out)) is None:

@@ -13,6 +13,7 @@ from stavemill.pipeline.building.catalog.curation import (
     leave_out,
     select,
 )
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.catalog.splits import Placing, place
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS
@@ -31,20 +32,19 @@ _STATUS = (
 def make_catalog(
     inputs: pl.DataFrame,
     conversions: pl.DataFrame,
-    fingerprints: pl.DataFrame,
+    fingerprints: FingerprintTable,
     placements: Placements,
     wanted: pl.Expr,
     keep: Collection[str],
 ) -> tuple[pl.DataFrame, Placements]:
     """The catalog, with the build's working columns beside its own, and the grown placements."""
-    found = conversions.drop("fingerprint")
     not_given = {name: pl.lit(None, pl.String) for name in _OPTIONAL_INPUTS if name not in inputs}
     inputs = inputs.with_columns(**not_given).with_columns(work_is_given=pl.col("given_work").is_not_null())
     # An input that already has a reason takes nothing from an earlier build of the same bytes.
     scores = inputs.drop(*PLACE_COLUMNS, "tune").with_columns(
         readable=pl.when(pl.col("reason").is_null()).then("sha256")
     )
-    scores = scores.join(found, left_on="readable", right_on="sha256", how="left", suffix="_found")
+    scores = scores.join(conversions, left_on="readable", right_on="sha256", how="left", suffix="_found")
     merged = ("reason", "detail", "title", "composer")
     scores = scores.with_columns(pl.coalesce(name, f"{name}_found") for name in merged)
     scores = scores.drop("readable", *(f"{name}_found" for name in merged))

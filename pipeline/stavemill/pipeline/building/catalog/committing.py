@@ -17,6 +17,7 @@ from stavemill.dataset.release import FileEntry
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
 from stavemill.pipeline.building.catalog.curation import check_split_by
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable, earlier_fingerprints
 from stavemill.pipeline.building.catalog.manifests import (
     count_reasons,
     is_song,
@@ -26,7 +27,6 @@ from stavemill.pipeline.building.catalog.manifests import (
 from stavemill.pipeline.building.catalog.placements import (
     SPARE_PLACEMENTS,
     Placements,
-    earlier_fingerprints,
     split_lists,
 )
 from stavemill.pipeline.building.catalog.remarks import split_remarks
@@ -56,13 +56,13 @@ def commit(
     input_notes: Sequence[str] = (),
 ) -> Committed:
     """Turn converted scores into the dataset."""
-    current, keep, before = conversions.current(settings), settings.recorded()["keep"], placements
+    before = placements
     if not placements.is_published:
         placements = placements.asked_for(settings)
         check_split_by(placements.split_by, inputs.schema)
-    fingerprints = current.select("sha256", "fingerprint").drop_nulls()
-    unread = placements.rows.join(fingerprints, "sha256", "anti")["sha256"]
-    fingerprints = pl.concat([fingerprints, earlier_fingerprints(out, unread)])
+    stored_conversions = conversions.to_file(inputs["sha256"])
+    fingerprints = _take_fingerprints(conversions, inputs, placements, settings, out)
+    current, keep = conversions.current(settings), settings.recorded()["keep"]
     catalog, placements = make_catalog(inputs, current, fingerprints, placements, wanted, keep)
     subsets = layout.SUBSETS[layout.SUBSETS.index(settings.subset) :]
     songs = catalog.select("tier", "status").filter(is_song)
@@ -78,24 +78,19 @@ def commit(
     notes += split_remarks(catalog, before, placements)
     manifests = {
         name: write_subset(
-            out,
-            name,
-            catalog,
-            fingerprints,
-            conversions.shards,
-            settings,
-            placements.splitting,
+            out, name, catalog, fingerprints, conversions.shards, settings, placements.splitting
         )
         for name in reversed(filled)
         if name not in kept
     }
     standing = kept | manifests
     asked_for = [name for name in standing if name in (settings.subset, *marker["asked_for"])]
-    departed = fingerprints.join(catalog.drop_nulls("notes_hash"), "sha256", "anti")
+    departed = placements.rows.join(catalog.drop_nulls("notes_hash"), "sha256", "anti")
+    departed = pl.concat(map(pl.DataFrame, fingerprints.groups(departed)))
     stored_catalog = catalog_file(catalog)
     catalog_entry = _file_entry(layout.CATALOG, stored_catalog)
     files: dict[str, Content] = {
-        state.CONVERSIONS: conversions.to_file(pl.concat([inputs["sha256"], placements.rows["sha256"]])),
+        state.CONVERSIONS: stored_conversions,
         **{name: placements.to_file(departed) for name in (SPARE_PLACEMENTS, layout.PLACEMENTS)},
         layout.CATALOG: stored_catalog,
         **{
@@ -123,6 +118,23 @@ def commit(
         used |= {arrow_copy_name(shard["sha256"]) for shard in manifest["shards"]}
     sha256 = hashlib.sha256(layout.versioned_json(manifests[settings.subset])).hexdigest()
     return Committed(catalog, dict(reversed(manifests.items())), sha256, used, [*input_notes, *notes])
+
+
+def _take_fingerprints(
+    conversions: Conversions,
+    inputs: pl.DataFrame,
+    placements: Placements,
+    settings: BuildSettings,
+    out: Folder,
+) -> FingerprintTable:
+    """Those of the readable inputs and of all placed scores. They leave `conversions`, to be held only once."""
+    usable = inputs.select("sha256", "reason").filter(pl.col("reason").is_null())["sha256"]
+    known = pl.concat([usable, placements.rows["sha256"]]).implode()
+    read = conversions.current(settings).select("sha256", "fingerprint").drop_nulls()
+    read = read.filter(pl.col("sha256").is_in(known))
+    conversions.rows.drop_in_place("fingerprint")
+    unread = placements.rows.join(read, "sha256", "anti")["sha256"]
+    return FingerprintTable.of(pl.concat([read, earlier_fingerprints(out, unread)]))
 
 
 def _file_entry(path: str, spool: IO[bytes]) -> FileEntry:

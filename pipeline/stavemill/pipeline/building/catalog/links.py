@@ -13,10 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stavemill.dataset.works.components import connected_labels
-from stavemill.dataset.works.fingerprints import FINGERPRINT_WIDTH, Fingerprints
 from stavemill.dataset.works.grouping import find_works
 from stavemill.dataset.works.matching import CLEAR
 from stavemill.dataset.works.phrases import Ints
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
 
 MOST_WORKS_A_TITLE = 8
@@ -24,7 +24,6 @@ MOST_WORKS_A_TITLE = 8
 MOST_WORKS_BY_TITLES = 32
 """Titles that would chain more than this many different pieces are not believed."""
 
-_ROWS_AT_ONCE = 1 << 14
 
 Mask = NDArray[np.bool_]
 
@@ -82,13 +81,15 @@ class Evidence(NamedTuple):
     """The first score with each one's fingerprint, which alone has its matches."""
 
 
-def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame) -> Evidence:
-    """`nodes` has notes_hash, fingerprint and given_work. `rows` has node, title, composer, given_work and by."""
+def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame, fingerprints: FingerprintTable) -> Evidence:
+    """`nodes` has node, sha256, notes_hash and given_work. `rows` has node, title, composer, given_work and by."""
     n_scores, is_given = len(nodes), nodes["given_work"].is_not_null().to_numpy()
-    node = nodes["fingerprint"].is_not_null().arg_true().cast(pl.Int64).to_numpy()
-    works = find_works(as_matrix(nodes["fingerprint"].drop_nulls()))
+    works = find_works(fingerprints.matrix)
+    printed = fingerprints.places.join(nodes.select("sha256", "node"), "sha256", maintain_order="left")
+    # Of equal fingerprints, the first node stands for all.
+    node = printed.select(pl.min("node").over(pl.Series(works.original))).to_series().to_numpy()
     original = np.arange(n_scores)
-    original[node] = node[works.original]
+    original[printed["node"].to_numpy()] = node
     copies, joining = np.flatnonzero(original != np.arange(n_scores)), works.joining
     links = Links(
         n_scores,
@@ -100,7 +101,7 @@ def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame) -> Evidence:
     )
     overruled = links.among(is_given)
     links = links.where(~(is_given[links.first] & is_given[links.second]))
-    links = links.with_hubs(nodes.select(node=pl.int_range(pl.len()), key="notes_hash"), Tie.SAME_NOTES)
+    links = links.with_hubs(nodes.select("node", key="notes_hash"), Tie.SAME_NOTES)
     links = links.with_hubs(rows.select("node", key="given_work"), Tie.GIVEN_WORK)
     links = _with_titles(links, rows.filter(pl.col("given_work").is_null()), n_scores)
     links = links.with_hubs(each_value(rows.select("node", key="by")), Tie.SPLIT_BY)
@@ -110,16 +111,6 @@ def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame) -> Evidence:
     return Evidence(
         links, Pairs(overruled.first, overruled.second), Pairs(one[is_open], other[is_open]), original
     )
-
-
-def as_matrix(fingerprints: pl.Series) -> Fingerprints:
-    """Those of format version 1 are shorter, and are filled out with zeros."""
-    matrix = np.empty((len(fingerprints), FINGERPRINT_WIDTH), np.uint8)
-    for start in range(0, len(matrix), _ROWS_AT_ONCE):
-        some = fingerprints.slice(start, _ROWS_AT_ONCE).to_list()
-        joined = b"".join(each.ljust(FINGERPRINT_WIDTH, b"\0") for each in some)
-        matrix[start : start + len(some)] = np.frombuffer(joined, np.uint8).reshape(len(some), -1)
-    return matrix
 
 
 def _with_titles(links: Links, rows: pl.DataFrame, n_scores: int) -> Links:

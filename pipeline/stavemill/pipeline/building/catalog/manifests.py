@@ -10,8 +10,8 @@ import pyarrow as pa
 from stavemill.common.folder import Folder
 from stavemill.dataset.columns import LISTING_COLUMNS, own_columns, schema_of
 from stavemill.dataset.layout import SPLITS, SUBSETS
-from stavemill.dataset.works.grouping import FINGERPRINT_WIDTH
 from stavemill.pipeline.building.catalog.curation import as_stored, own_types
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.parquet_files import parquet_file, row_groups, write_named_by_hash
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.tokenize import get_encoding
@@ -27,7 +27,7 @@ def write_subset(
     out: Folder,
     subset: str,
     catalog: pl.DataFrame,
-    fingerprints: pl.DataFrame,
+    fingerprints: FingerprintTable,
     shards: Mapping[str, dict[str, Any]],
     settings: BuildSettings,
     splitting: Mapping[str, Any],
@@ -44,7 +44,6 @@ def write_subset(
     schema = schema_of(LISTING_COLUMNS | own_columns(own))
     listing = (group.cast(schema) for group in row_groups(as_stored(rows, LISTING_COLUMNS)))
     songs = rows.select("sha256", "status").filter(is_song)
-    prints = songs.join(fingerprints, "sha256", "left", maintain_order="left").select("fingerprint")
     encoding = get_encoding(str(settings.encoding))
     return {
         "subset": subset,
@@ -53,7 +52,9 @@ def write_subset(
         **own,
         "counts": _count(rows),
         "songs": write_named_by_hash(out, f"subsets/{subset}", parquet_file(listing)),
-        "fingerprints": write_named_by_hash(out, "subsets/fingerprints", _fingerprints_file(prints)),
+        "fingerprints": write_named_by_hash(
+            out, "subsets/fingerprints", _fingerprints_file(fingerprints, songs)
+        ),
         "shards": [shards[path] for path in shard_files],
         "software": {"stavemill": version("stavemill"), "pyarrow": pa.__version__},
         "encoding_options": encoding.options,
@@ -95,7 +96,6 @@ def _count(rows: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def _fingerprints_file(fingerprints: pl.DataFrame) -> IO[bytes]:
-    schema = pa.schema({"fingerprint": pa.binary(FINGERPRINT_WIDTH)})
-    groups = (group.cast(schema) for group in row_groups(fingerprints))
+def _fingerprints_file(fingerprints: FingerprintTable, songs: pl.DataFrame) -> IO[bytes]:
+    groups = (group.select(["fingerprint"]) for group in fingerprints.groups(songs))
     return parquet_file(groups, compression="none", use_dictionary=False, write_statistics=False)

@@ -1,7 +1,6 @@
 """The work and split that a folder has given each score, and getting them back if their file is lost."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
@@ -15,7 +14,6 @@ from stavemill.common.folder import Folder
 from stavemill.common.format_versions import check_format_version
 from stavemill.dataset import layout
 from stavemill.dataset.manifest import parse_manifest
-from stavemill.pipeline.building import state
 from stavemill.pipeline.building.parquet_files import parquet_file, read_frame, row_groups
 from stavemill.pipeline.building.settings import BuildSettings
 
@@ -23,8 +21,7 @@ PLACEMENT_COLUMNS = ("sha256", "notes_hash", "work", "split")
 SPARE_PLACEMENTS = "build-state/placements.parquet"
 
 _ROWS = pl.Schema(dict.fromkeys(PLACEMENT_COLUMNS, pl.String()))
-_FINGERPRINTS = pl.Schema({"sha256": pl.String(), "fingerprint": pl.Binary()})
-_UNREADABLE = (OSError, KeyError, ValueError, pa.ArrowException, pl.exceptions.PolarsError, StavemillError)
+UNREADABLE = (OSError, KeyError, ValueError, pa.ArrowException, pl.exceptions.PolarsError, StavemillError)
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class Placements:
                     format_version=int(notes.get("format_version", 1)),
                     **json.loads(notes.get("splitting", "{}")),
                 )
-            except _UNREADABLE:
+            except UNREADABLE:
                 continue
             check_format_version(stored.format_version, layout.FORMAT_VERSION, out.location(name))
             return stored
@@ -116,31 +113,11 @@ def split_lists(out: Folder) -> dict[str, tuple[dict[str, Any], pl.DataFrame]]:
     """Each subset's manifest and placements, widest first. A damaged one is left out: a build replaces it."""
     found = {}
     for subset in layout.built_subsets(out):
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             manifest = parse_manifest(out.read(layout.manifest_path(subset)), subset)
-            found[subset] = manifest, _listed_frame(out, manifest["songs"], [*PLACEMENT_COLUMNS, "status"])
+            found[subset] = manifest, listed_frame(out, manifest["songs"], [*PLACEMENT_COLUMNS, "status"])
     return found
 
 
-def earlier_fingerprints(out: Folder, hashes: pl.Series) -> pl.DataFrame:
-    """What the folder still has for these scores, which this build has not read."""
-    found = [pl.DataFrame(schema=_FINGERPRINTS)]
-    tables = _stored_fingerprints(out)
-    while len(hashes) and (table := next(tables, None)) is not None:
-        found.append(table.filter(pl.col("sha256").is_in(hashes.implode())).drop_nulls().unique("sha256"))
-        hashes = hashes.filter(~hashes.is_in(found[-1]["sha256"].implode()))
-    return pl.concat(found)
-
-
-def _stored_fingerprints(out: Folder) -> Iterator[pl.DataFrame]:
-    for name in (layout.PLACEMENTS, SPARE_PLACEMENTS, state.CONVERSIONS):
-        with suppress(*_UNREADABLE):
-            yield pl.DataFrame(out.table(name, _FINGERPRINTS.names())).select(_FINGERPRINTS.names())
-    for manifest, listing in split_lists(out).values():
-        with suppress(*_UNREADABLE):
-            songs = listing.filter(status="ok").select("sha256")
-            yield songs.hstack(_listed_frame(out, manifest["fingerprints"], ["fingerprint"]))
-
-
-def _listed_frame(out: Folder, entry: dict[str, Any], columns: list[str]) -> pl.DataFrame:
+def listed_frame(out: Folder, entry: dict[str, Any], columns: list[str]) -> pl.DataFrame:
     return pl.DataFrame(pq.ParquetFile(pa.BufferReader(layout.read_listed(out, entry))).read(columns))

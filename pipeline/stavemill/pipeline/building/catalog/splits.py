@@ -8,6 +8,7 @@ import polars as pl
 from stavemill.dataset import layout
 from stavemill.dataset.works.components import connected_labels
 from stavemill.dataset.works.phrases import Ints
+from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.holdouts import TEST, TRAIN, UNPLACED, VALID, draw_lots
 from stavemill.pipeline.building.catalog.links import Evidence, Links, Mask, Tie, gather_evidence
 from stavemill.pipeline.building.catalog.placements import PLACEMENT_COLUMNS, Placements
@@ -30,16 +31,16 @@ class Placing:
         return cls(placements, rows)
 
 
-def place(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) -> Placing:
+def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placements) -> Placing:
     """Place the new scores, and take out of the holdouts what turns out to belong to a training work.
 
     `scores` has a row for each readable input: sha256, notes_hash, tier, is_song, title, composer,
-    given_split, given_work, and in `by` the column to split by. `fingerprints` has sha256 and fingerprint,
-    for scores that have since left the sources too.
+    given_split, given_work, and in `by` the column to split by. `fingerprints` has these scores, and
+    placed ones that have since left the sources.
     """
-    nodes = _nodes(scores, fingerprints, placed)
+    nodes = _nodes(scores, placed)
     rows = scores.join(nodes.select("sha256", "node"), "sha256")
-    evidence = gather_evidence(nodes, rows)
+    evidence = gather_evidence(nodes, rows, fingerprints)
     links, n_scores = evidence.links, len(nodes)
     earlier, given = (
         _padded(nodes[name].to_numpy(), links.n_nodes, UNPLACED) for name in ("earlier", "given")
@@ -89,7 +90,7 @@ def place(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) 
     )
 
 
-def _nodes(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements) -> pl.DataFrame:
+def _nodes(scores: pl.DataFrame, placed: Placements) -> pl.DataFrame:
     """A row for each content. Those with a split come first."""
 
     def number(name: str) -> pl.Expr:
@@ -107,7 +108,6 @@ def _nodes(scores: pl.DataFrame, fingerprints: pl.DataFrame, placed: Placements)
     is_new = pl.min_horizontal("given", "earlier") == UNPLACED
     # In this order a work's lowest row names it, whatever the files are called and whichever is wider.
     nodes = nodes.sort(is_new, -pl.col("tier"), "notes_hash", "sha256")
-    nodes = nodes.join(fingerprints, "sha256", "left", maintain_order="left")
     return nodes.drop("notes_hash_right", "split", "tier").with_columns(node=pl.int_range(pl.len()))
 
 
