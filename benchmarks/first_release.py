@@ -25,7 +25,8 @@ def released_environment(folder):
     """With the release's code, from this repository's history, first on the path."""
     if not folder.exists():
         archive = subprocess.check_output(["git", "archive", COMMIT], cwd=Path(__file__).parents[1])
-        tarfile.open(fileobj=BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
     roots = (str(folder.resolve() / root) for root in ("pipeline", "scraper", "tokenize", "train"))
     return {**os.environ, "PYTHONPATH": os.pathsep.join(roots)}
 

@@ -94,7 +94,8 @@ def main():
     add_clock_option(parser)
     arguments = parser.parse_args()
     if arguments.run:
-        return print_cost_of_rounding(open_run(arguments.run))
+        print_cost_of_rounding(open_run(arguments.run))
+        return
     stacks = {"stavemill": ours, "Transformers, default": partial(transformers, False)}
     if arguments.small:
         arguments.tokens, arguments.batch = 8, [2]

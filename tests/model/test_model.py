@@ -57,7 +57,7 @@ def test_full_rows_have_the_same_losses(data):
 
 
 def test_targets_are_the_next_token_of_the_music_and_never_the_prefix(data):
-    (prefix, music, _), *_ = plan_for(data, drop_controls=False, fill=0).batches().at(1)
+    (prefix, music, *_), *_ = plan_for(data, drop_controls=False, fill=0).batches().at(1)
     inputs, positions, targets = pack(
         plan_for(data, drop_controls=False, fill=0).batches().at(1)[:1]
     ).columns.tolist()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request
 from stavemill.model.checkpoints import BEST, LAST, read_progress
@@ -18,7 +19,9 @@ from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 
 def test_a_model_learns_to_follow_a_control_with_the_mask_off(data, tmp_path):
-    run = make_run(data, tmp_path / "run", controls="genre", steps=120, learning_rate=0.02, context=256)
+    run = make_run(
+        data, tmp_path / "run", controls="genre", steps=150, context=256, drop_controls=False, fill=0
+    )
     for genre, instruments in (("folk", {"violin"}), ("jazz", {"piano", "drums"})):
         request = Request({"genre": [genre]}, n=12, seed=0, beats=2, guidance=1, mask_instruments=False)
         heard = [set(sample.score.instruments) for sample in Generator(run).generate(request)]
@@ -35,7 +38,7 @@ def test_best_holds_the_weights_with_the_lowest_validation_loss(data, tmp_path, 
 
     monkeypatch.setattr(Stepper, "step", worsen)
     run = make_run(data, tmp_path / "run", valid_every=2, dropout=0.2)
-    assert (read_progress(run.path / BEST).step, read_progress(run.path / LAST).step) == (4, 6)
+    assert (read_progress(run.path, BEST).step, read_progress(run.path, LAST).step) == (4, 6)
     dataset = open_dataset(data)
     windows = Windows(dataset, dataset.songs("valid"), run.vocabulary).fixed(run.settings.valid_windows)
     losses = score_examples(run.load_model(CPU, torch.float32), torch.float32, run.encoding, windows)
@@ -101,3 +104,6 @@ def test_a_run_that_lacks_a_setting_opens_with_the_value_that_it_was_trained_und
     del record["settings"]["context"]
     path.write_text(json.dumps(record))
     assert open_run(path.parent).settings.context == 1024
+    path.write_text(json.dumps(record | {"settings": record["settings"] | {"future_knob": 1}}))
+    with pytest.raises(StavemillError, match=r"future_knob.*Upgrade"):
+        open_run(path.parent)

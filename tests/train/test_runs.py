@@ -53,18 +53,18 @@ def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
     }
     unbroken, out = make_run(data, tmp_path / "unbroken", **settings), tmp_path / "broken"
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
-        before = read_progress(out / LAST).step
+        before = read_progress(out, LAST).step
         with subprocess.Popen(
             [sys.executable, *command(data, out, **settings)], stderr=subprocess.PIPE
         ) as process:
-            while read_progress(out / LAST).step == before and process.poll() is None:
+            while read_progress(out, LAST).step == before and process.poll() is None:
                 time.sleep(0.005)
             process.send_signal(number)
             message = process.communicate()[1].decode()
-        assert process.returncode != 0 and before < read_progress(out / LAST).step < 160
+        assert process.returncode != 0 and before < read_progress(out, LAST).step < 160
         assert number == signal.SIGKILL or "same command to resume" in message
     resumed = make_run(data, out, **settings)
-    torch.testing.assert_close(read_weights(out / LAST), read_weights(unbroken.path / LAST), rtol=0, atol=0)
+    torch.testing.assert_close(read_weights(out, LAST), read_weights(unbroken.path, LAST), rtol=0, atol=0)
     torch.testing.assert_close(resumed.weights(), unbroken.weights(), rtol=0, atol=0)
     steps = [row["step"] for row in resumed.metrics()]
     assert steps == sorted(set(steps)) and set(range(5, 161, 5)) <= set(steps)
@@ -133,7 +133,7 @@ def test_a_changed_dataset_vocabulary_or_checkpoint_is_refused(paper_data, tmp_p
         run.weights()
     vocabulary = run.path / "vocabulary.json"
     vocabulary.write_text(vocabulary.read_text().replace('"pitch_60"', '"pitch_x"'))
-    with pytest.raises(StavemillError, match="vocabulary.json is damaged"):
+    with pytest.raises(StavemillError, match=r"vocabulary\.json is damaged"):
         open_run(run.path)
 
 
@@ -148,8 +148,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(data
     monkeypatch.setattr(Stepper, "step", diverge)
     with pytest.raises(StavemillError, match="stopped being finite by step 5"):
         make_run(data, tmp_path / "run", valid_every=2)
-    assert read_progress(tmp_path / "run" / LAST).step == 4
-    assert all(weight.isfinite().all() for weight in read_weights(tmp_path / "run" / LAST).values())
+    assert read_progress(tmp_path / "run", LAST).step == 4
+    assert all(weight.isfinite().all() for weight in read_weights(tmp_path / "run", LAST).values())
 
 
 def test_works_that_the_base_trained_on_stay_out_of_validation(data, tmp_path):

@@ -54,7 +54,7 @@ def test_an_older_last_checkpoint_does_not_replace_better_best_weights(data, tmp
     best = (make_run(data, out, valid_every=2).path / BEST).read_bytes()
     (out / LAST).write_bytes(older)
     stopped_run(data, out, at=5, valid_every=2)
-    assert (out / BEST).read_bytes() == best and read_progress(out / LAST).step == 4
+    assert (out / BEST).read_bytes() == best and read_progress(out, LAST).step == 4
 
 
 @pytest.mark.parametrize(
@@ -106,9 +106,7 @@ def test_a_fine_tuned_run_resumes_without_its_base(data, tmp_path, monkeypatch):
     shutil.rmtree(base.path)
     for out in (None, "before-any-validation"):
         resumed = make_run(data, out, init="base", valid_every=2)
-        torch.testing.assert_close(
-            read_weights(resumed.file(LAST)), read_weights(unbroken.file(LAST)), rtol=0, atol=0
-        )
+        torch.testing.assert_close(read_weights(resumed, LAST), read_weights(unbroken, LAST), rtol=0, atol=0)
 
 
 def test_a_run_resumes_with_its_own_settings_when_the_defaults_have_changed(data, tmp_path, monkeypatch):
@@ -144,6 +142,14 @@ def test_the_subsets_of_one_build_keep_their_holdouts_whole(data, tmp_path, monk
     monkeypatch.setattr("stavemill.train.scoring.shares_work", lambda *_: pytest.fail("guarded"))
     dataset = open_dataset(data, "genre")
     assert held_out(tuned, dataset, "valid") == dataset.songs("valid")
+
+
+def test_a_song_that_a_run_trained_on_is_never_held_out_whatever_its_fingerprint(data, tmp_path, monkeypatch):
+    run, other = make_run(data, tmp_path / "run", steps=1), open_dataset(make_dataset(tmp_path, seed=5))
+    monkeypatch.setattr("stavemill.train.scoring.shares_work", lambda *_: False)
+    trained = set(run.song_ids("train").to_pylist())
+    assert trained & set(other.songs("test")["id"].to_pylist())
+    assert not trained & set(held_out(run, other, "test")["id"].to_pylist())
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])

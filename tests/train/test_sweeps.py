@@ -1,6 +1,8 @@
 """Many runs: setting, naming, comparing, tracking, prolonging and sharing them."""
 
 import json
+import os
+import shutil
 
 import fsspec
 import pytest
@@ -113,7 +115,25 @@ def test_a_run_opens_from_a_url(data, tmp_path):
         make_run(data, url)
 
 
+def _test_a_zipped_run_opens_by_a_chained_url(data, tmp_path):
+    run = make_run(data, tmp_path / "runs/a", steps=1)
+    archive = shutil.make_archive(tmp_path / "shared", "zip", tmp_path / "runs")
+    torch.testing.assert_close(open_run(f"zip://a::{archive}").weights(), run.weights(), rtol=0, atol=0)
+    assert [each.step for each in compare_runs([f"zip://a::{archive}", f"file://{tmp_path}/runs"])] == [1, 1]
+
+
+def test_a_run_trains_in_a_folder_whose_name_is_not_utf_8(data, tmp_path):
+    assert make_run(data, tmp_path / os.fsdecode(b"caf\xe9"), steps=1).weights()
+
+
+def test_only_controls_and_own_columns_are_controls(data):
+    with pytest.raises(StavemillError, match=r"no control called 'n_tokens'.*genre"):
+        plan_for(data, controls="n_tokens")
+
+
 def test_windows_double_from_short_to_the_context(data):
-    batches = plan_for(data, growth_steps=10, context=300, context_beats=64, **{**MICRO, "batch_size": 30}).growing_batches()
+    batches = plan_for(
+        data, growth_steps=10, context=300, context_beats=64, **{**MICRO, "batch_size": 30}
+    ).growing_batches()
     longest = [max(each.n_inputs for each in batches(step).at(step)) for step in (1, 10, 11, 20, 21, 10**6)]
     assert max(longest[:2]) <= 128 < min(longest[2:]) and max(longest[2:4]) <= 256 < min(longest[4:]) <= 300

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from stavemill.commands.evaluate import app as evaluate_app
 from stavemill.commands.generate import app as generate_app
 from stavemill.commands.studio import app as studio_app
+from stavemill.common import StavemillError
 from stavemill.common.cli import new_app, run_app
 
 app = new_app("Train music transformers, then sample from, measure and listen to them.")
@@ -30,7 +31,10 @@ Set = Annotated[
 def _settings(assignments: list[str] | None, **options: object) -> dict[str, Any]:
     from stavemill.model.settings import read_assignments
 
-    return {**options, **read_assignments(assignments or ())}
+    assigned = read_assignments(assignments or ())
+    if twice := [name for name in assigned if options.get(name) is not None]:
+        raise StavemillError(f"{twice[0]} is given by --{twice[0]} and by --set. Leave one out.")
+    return {**options, **assigned}
 
 
 @app.command()
@@ -103,6 +107,8 @@ def runs(
     from stavemill.common.tables import latex, markdown, print_tables
     from stavemill.train.comparing import compare_runs, runs_table
 
+    if [as_json, as_markdown, as_latex].count(True) > 1:
+        raise StavemillError("Choose one of --json, --markdown and --latex.")
     summaries = compare_runs(paths or ())
     if as_json:
         print(json.dumps([asdict(each) for each in summaries], indent=1))

@@ -18,7 +18,7 @@ from stavemill.common.folder import Folder
 LAST, BEST = "last.safetensors", "best.safetensors"
 _MAX_HEADER_BYTES = 2**24
 
-Location = str | os.PathLike[str]
+RunPath = str | os.PathLike[str]
 """A path or a URL."""
 
 
@@ -51,9 +51,9 @@ def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], progress: Milest
         partial.write_bytes(checkpoint_bytes(tensors, progress, **notes))
 
 
-def read_checkpoint(location: Location) -> Checkpoint:
-    data = Folder(location).read("")
-    with _reading(location):
+def read_checkpoint(run_folder: RunPath, name: str) -> Checkpoint:
+    data = Folder(run_folder).read(name)
+    with _reading(f"{os.fspath(run_folder)}/{name}"):
         tensors, notes = safetensors.torch.load(data), _notes(data[8 : 8 + _header_bytes(data)])
         # The first format version has no checksum.
         if "checksum" in notes and notes["checksum"] != _checksum(tensors, notes["progress"]):
@@ -61,17 +61,17 @@ def read_checkpoint(location: Location) -> Checkpoint:
     return Checkpoint(tensors, notes)
 
 
-def read_weights(location: Location) -> dict[str, Tensor]:
-    return read_checkpoint(location).section("model")
+def read_weights(run_folder: RunPath, name: str) -> dict[str, Tensor]:
+    return read_checkpoint(run_folder, name).section("model")
 
 
-def read_progress(location: Location) -> Milestone:
+def read_progress(run_folder: RunPath, name: str) -> Milestone:
     """From the header alone. Without a file, that of a run which has not begun."""
-    file = Folder(location)
-    if not file.exists(""):
+    folder = Folder(run_folder)
+    if not folder.exists(name):
         return Milestone()
-    with _reading(location):
-        header = file.read("", 8, _header_bytes(file.read("", 0, 8)))
+    with _reading(f"{folder}/{name}"):
+        header = folder.read(name, 8, _header_bytes(folder.read(name, 0, 8)))
         return Milestone(**json.loads(_notes(header)["progress"]))
 
 
@@ -91,11 +91,11 @@ def _checksum(tensors: Mapping[str, Tensor], progress: str) -> str:
 
 
 @contextmanager
-def _reading(location: Location) -> Iterator[None]:
+def _reading(file: str) -> Iterator[None]:
     try:
         yield
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise StavemillError(
-            f"{location} is damaged ({error}). Restore it from a copy. Or move it away, and the run's other "
+            f"{file} is damaged ({error}). Restore it from a copy. Or move it away, and the run's other "
             "checkpoint serves for sampling and for --init."
         ) from None

@@ -8,7 +8,7 @@ import os
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.format_versions import parse_versioned, versioned_json
-from stavemill.model.checkpoints import BEST, LAST, read_progress, read_weights
+from stavemill.model.checkpoints import BEST, LAST, RunPath, read_progress, read_weights
 from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
@@ -36,7 +36,6 @@ RUN_FILE, VOCABULARY_FILE, METRICS_FILE = "run.json", "vocabulary.json", "metric
 WORKS_FILE, SONGS_FILE = "trained-works.npy", "songs.parquet"
 _RESTORE = "Restore it from a copy."
 
-RunPath = str | os.PathLike[str]
 RunPaths = RunPath | Sequence[RunPath]
 
 
@@ -72,15 +71,12 @@ class Run:
     def name(self) -> str:
         return self.path.resolve().name if isinstance(self.path, Path) else self.path.rpartition("/")[2]
 
-    def file(self, name: str) -> str:
-        return f"{self.path}/{name}"
-
     @property
     def steps_done(self) -> int:
         """By the last checkpoint or, if that was deleted to save space, by the metrics."""
         if self.folder.exists(LAST):
-            return read_progress(self.file(LAST)).step
-        return max([read_progress(self.file(BEST)).step, *(row["step"] for row in self.metrics())])
+            return read_progress(self, LAST).step
+        return max([read_progress(self, BEST).step, *(row["step"] for row in self.metrics())])
 
     @property
     def is_finished(self) -> bool:
@@ -90,14 +86,14 @@ class Run:
     def checkpoint(self) -> dict[str, Any]:
         """The `file` and `step` of the lowest validation loss or, before any validation, the latest."""
         for name in (BEST, LAST):
-            if step := read_progress(self.file(name)).step:
+            if step := read_progress(self, name).step:
                 return {"file": name, "step": step}
         raise StavemillError(
             f"{self.path} has no checkpoint yet. Run its `train run` command again to go on."
         )
 
     def weights(self) -> dict[str, torch.Tensor]:
-        return read_weights(self.file(self.checkpoint["file"]))
+        return read_weights(self, self.checkpoint["file"])
 
     @cached_property
     def states(self) -> States | None:
@@ -148,7 +144,7 @@ class Run:
             shape, _, _ = np.lib.format.read_array_header_1_0(file)
             return np.frombuffer(data, np.uint8, offset=file.tell()).reshape(shape)
         except ValueError:
-            raise StavemillError(f"{self.file(WORKS_FILE)} is damaged. {_RESTORE}") from None
+            raise StavemillError(f"{self.path}/{WORKS_FILE} is damaged. {_RESTORE}") from None
 
     def song_table(self) -> pa.Table | None:
         """The `id` and `split` of the songs of each `generation`, which is a place in the `lineage`."""
@@ -167,8 +163,9 @@ class Run:
         """Every whole row of metrics.jsonl. A kill can leave a part of one."""
         rows = []
         for line in self.folder.read(METRICS_FILE).splitlines() if self.folder.exists(METRICS_FILE) else ():
-            with suppress(ValueError):
-                rows.append(json.loads(line))
+            with suppress(ValueError, TypeError, KeyError):
+                row = json.loads(line)
+                rows.append({**row, "step": int(row["step"])})
         return rows
 
     def record(self) -> bytes:
@@ -244,6 +241,10 @@ def _read_run(folder: Folder) -> Run:
             f"so the weights would be misread. {_RESTORE}"
         )
     settings = BEFORE_THEY_EXISTED | record["settings"]
+    if unknown := settings.keys() - {each.name for each in fields(Settings)}:
+        raise StavemillError(
+            f"{folder} has the setting {min(unknown)!r}, of a newer stavemill. Upgrade to open it."
+        )
     return Run(
         Path(folder.given.removeprefix("file://")).expanduser() if folder.is_local else folder.root,
         Settings(**{**settings, "controls": tuple(settings["controls"])}),
@@ -263,7 +264,7 @@ def _read_run(folder: Folder) -> Run:
 def _newest_run() -> Path:
     checkpoints = [folder / name for folder in run_folders() for name in (LAST, BEST)]
     for file in sorted(filter(Path.exists, checkpoints), key=os.path.getmtime, reverse=True):
-        if read_progress(file).step:
+        if read_progress(file.parent, file.name).step:
             return file.parent
     raise StavemillError(
         f"There is no trained run under {RUNS}/. Make one with `train run`, or name its folder."

@@ -16,6 +16,9 @@ from stavemill.dataset.layout import SUBSETS
 from stavemill.model.transformer import MAX_CONTEXT, Shape
 from stavemill.tokenize.controls import CONTROLS
 
+MOST_DOUBLINGS = 8
+"""They take the shortest first window to the longest context."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -37,6 +40,7 @@ class Settings:
     dropout: float
     rotary: bool
     qk_norm: bool
+    sharpness: float
     gated_mlp: bool
     mlp_ratio: int
     state: bool
@@ -46,6 +50,7 @@ class Settings:
 
     batch_size: int
     context_beats: int
+    first_window: int
     growth_steps: int
     transpose: int
     fill: float
@@ -79,6 +84,10 @@ class Settings:
             raise StavemillError(
                 f"width ({self.width}) must be a multiple of twice the heads ({self.heads})."
             )
+        if self.decay_end < self.decay_start:
+            raise StavemillError(
+                f"decay_end ({self.decay_end}) must not come before decay_start ({self.decay_start}). Set both."
+            )
         if self.clock and not self.rotary:
             raise StavemillError(
                 "clock turns rotary angles, so it needs rotary = true. Set both, or neither."
@@ -87,6 +96,14 @@ class Settings:
     @property
     def shape(self) -> Shape:
         return Shape(**{field.name: getattr(self, field.name) for field in fields(Shape)})
+
+    def window_tokens(self, step: int) -> int:
+        """Windows start short, where a token teaches a young model most, and double every `growth_steps`."""
+        if not self.growth_steps:
+            return self.context
+        return min(
+            self.first_window * 2 ** min((step - 1) // self.growth_steps, MOST_DOUBLINGS), self.context
+        )
 
     def differences(self, other: "Settings") -> list[str]:
         """The settings that make `other` another experiment, and not this one on other hardware."""
@@ -102,7 +119,9 @@ BEFORE_THEY_EXISTED = {
     "context": 1024,
     "context_beats": 64,
     "transpose": 6,
+    "sharpness": 1.0,
     "mlp_ratio": 4,
+    "first_window": 1024,
     "state": False,
     "clock": False,
     "smear": False,
@@ -149,6 +168,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_FRACTIONS, (0, 1)),
     "context": (256, MAX_CONTEXT),
     "context_beats": (16, 1024),
+    "first_window": (64, MAX_CONTEXT),
     "transpose": (0, 6),
     "dropout": (0, 0.9),
     "adam_beta2": (0, 0.99999),

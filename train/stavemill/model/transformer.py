@@ -40,6 +40,7 @@ class Shape:
     dropout: float
     rotary: bool
     qk_norm: bool
+    sharpness: float
     gated_mlp: bool
     mlp_ratio: int
     state: bool
@@ -61,9 +62,9 @@ def _random(*size: int, std: float = INIT_STD) -> nn.Parameter:
 
 
 class Embedding(nn.Module):
-    def __init__(self, rows: int, width: int) -> None:
+    def __init__(self, rows: int, width: int, std: float = INIT_STD) -> None:
         super().__init__()
-        self.weight = _random(rows, width)
+        self.weight = _random(rows, width, std=std)
 
     def forward(self, indices: Tensor) -> Tensor:
         return F.embedding(indices, self.weight)
@@ -100,7 +101,7 @@ class BeforeAttention(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.heads, self.qk_norm = shape.heads, shape.qk_norm
+        self.heads, self.qk_norm, self.sharpness = shape.heads, shape.qk_norm, shape.sharpness
         self.norm = Norm(shape.width)
         self.qkv = Linear(shape.width, 3 * shape.width)
         self.smear = nn.Parameter(torch.full((shape.heads,), 0.5)) if shape.smear else None
@@ -117,7 +118,7 @@ class BeforeAttention(nn.Module):
             query, key = F.layer_norm(query, query.shape[-1:]), F.layer_norm(key, key.shape[-1:])
         if turn is not None:
             query, key = _rotate(query, turn), _rotate(key, turn)
-        return query, key, value
+        return query if self.sharpness == 1 else query * self.sharpness, key, value
 
 
 def _rotate(x: Tensor, turn: Tensor) -> Tensor:
@@ -216,7 +217,10 @@ class Transformer(nn.Module):
         self.shape, self.vocabulary_size, self.states = shape, vocabulary_size, states
         self.is_compiled = False
         self.embedding = Embedding(vocabulary_size, shape.width)
-        self.fields = Embedding(states.n_rows, shape.width) if states and shape.state else None
+        # A dozen fields are summed, and must not drown the token.
+        self.fields = (
+            Embedding(states.n_rows, shape.width, 0.4 * INIT_STD) if states and shape.state else None
+        )
         self.positions = None if shape.rotary else Embedding(shape.context, shape.width)
         self.rotary, self.dropout = Rotary(shape), Dropout(shape.dropout)
         self.before = nn.ModuleList(BeforeAttention(shape) for _ in range(shape.layers))

@@ -77,8 +77,8 @@ def _candidates(options: dict[str, Any], dataset: Dataset, out: Path | None) -> 
 def _was_asked(run: Run, options: dict[str, Any], out: Path | None) -> bool:
     """Whether these options started the run, whatever the defaults were then and wherever its base is now."""
     asked, before = experiment_of(options), run.asked
-    if before is None:  # Format version 1 kept only the resolved settings.
-        if out is None and run.is_finished:
+    if before is None:  # Format version 1 kept only the resolved settings, so its folder must be named.
+        if out is None:
             return False
         before = {name: value for name, value in experiment_of(asdict(run.settings)).items() if name in asked}
     if out is not None and asked.get("steps", 0) > run.settings.steps and run.is_finished:
@@ -105,7 +105,7 @@ def _holds_other_files(folder: Path) -> bool:
     """What a start that was killed left behind is ours to replace. Trained weights never are."""
     outputs = Outputs(folder)
     has_foreign_files = not all(outputs.is_ours(file.name) for file in folder.glob("[!.]*"))
-    return has_foreign_files or read_progress(folder / LAST).step > 0
+    return has_foreign_files or read_progress(folder, LAST).step > 0
 
 
 def _refuse_another(held: Run, dataset: Dataset, settings: Settings) -> None:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stavemill.common import StavemillError
+from stavemill.common.folder import Folder
 from stavemill.common.tables import Table
 from stavemill.model.runs import RUN_FILE, RUNS, Run, RunPath, RunPaths, open_run, run_folders
 from stavemill.model.settings import experiment_of
@@ -59,7 +60,13 @@ def compare_runs(paths: RunPaths = ()) -> list[RunSummary]:
 
 
 def _runs_in(path: RunPath) -> Sequence[RunPath]:
-    return [path] if Path(path, RUN_FILE).exists() else run_folders(Path(path)) or [path]
+    folder = Folder(path)
+    if folder.kind() != "directory" or folder.exists(RUN_FILE):
+        return [path]
+    if folder.is_local:
+        return run_folders(Path(folder.given.removeprefix("file://"))) or [path]
+    files = (PurePosixPath(name) for name in folder.stamps())
+    return [folder.location(str(file.parent)) for file in files if file.name == RUN_FILE] or [path]
 
 
 def _differences(runs: list[Run]) -> list[dict[str, Any]]:

@@ -20,14 +20,14 @@ from stavemill.common.folder import Folder
 from stavemill.model.checkpoints import BEST, LAST, Milestone, read_checkpoint, read_progress
 from stavemill.model.hardware import Team, describe, join_team, pick_device
 from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
-from stavemill.model.settings import Settings, read_options
+from stavemill.model.settings import MOST_DOUBLINGS, Settings, read_options
 from stavemill.tokenize.labels import read_labels
 from stavemill.train.batches import Example
 from stavemill.train.claim import claim_run
 from stavemill.train.lanes import count_lanes, open_lanes
 from stavemill.train.monitor import Callback, Monitor, monitoring
 from stavemill.train.optimizers import learning_rate
-from stavemill.train.plan import Plan, open_training_data, window_tokens
+from stavemill.train.plan import Plan, open_training_data
 from stavemill.train.presets import on_this_machine
 from stavemill.train.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
@@ -95,7 +95,7 @@ def local_folder(out: RunPath) -> Path:
 def _shared_run(folder: Path | None, team: Team) -> Run:
     """The run that the leader has claimed, as this process finds it."""
     folder = Path(str(team.from_leader(str(folder))))
-    step = read_progress(folder / LAST).step
+    step = read_progress(folder, LAST).step
     if team.from_leader(step) != step or not (folder / RUN_FILE).exists():
         raise StavemillError(f"{folder} differs between the machines. Put it on storage that they share.")
     run = open_run(folder)
@@ -105,15 +105,15 @@ def _shared_run(folder: Path | None, team: Team) -> Run:
 
 
 def _take_up(run: Run, device: torch.device, team: Team, stack: ExitStack) -> tuple[Stepper, Milestone]:
-    settings, checkpoint = run.settings, read_checkpoint(run.file(LAST))
+    settings, checkpoint = run.settings, read_checkpoint(run, LAST)
     is_plain_cpu = describe(device).kind == "cpu" and team.size == 1 and not settings.compile
     count = count_lanes(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
     lanes = stack.enter_context(open_lanes(count))
     stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, team, lanes)
     restore_optimizers(checkpoint, stepper)
     # The best weights can be newer than the last checkpoint, and only better ones may replace them.
-    best_loss = read_progress(run.file(BEST)).best_loss
-    return stepper, replace(read_progress(run.file(LAST)), best_loss=best_loss)
+    best_loss = read_progress(run, BEST).best_loss
+    return stepper, replace(read_progress(run, LAST), best_loss=best_loss)
 
 
 def _train(
@@ -170,9 +170,9 @@ def _train(
 
 def _work(settings: Settings, after_step: int, last_step: int) -> int:
     """The window lengths of some steps, summed, which their time follows."""
-    growing = range(after_step + 1, min(last_step, 8 * settings.growth_steps) + 1)
+    growing = range(after_step + 1, min(last_step, MOST_DOUBLINGS * settings.growth_steps) + 1)
     grown_steps = last_step - after_step - len(growing)
-    return sum(window_tokens(settings, step) for step in growing) + grown_steps * settings.context
+    return sum(settings.window_tokens(step) for step in growing) + grown_steps * settings.context
 
 
 def _validate(run: Run, stepper: Stepper, progress: Milestone, windows: list[Example]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Showing a run's progress, and passing it to metrics.jsonl, TensorBoard and the user's own tracker."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -25,7 +26,7 @@ Callback = Callable[[dict[str, float]], object]
 
 class Monitor:
     def __init__(
-        self, file: TextIO, board: SummaryWriter, bar: Progress, steps: int, callback: Callback | None
+        self, file: TextIO, board: SummaryWriter | None, bar: Progress, steps: int, callback: Callback | None
     ) -> None:
         self.file, self.board, self.bar, self.steps, self.callback = file, board, bar, steps, callback
         self.task = bar.add_task("starting", total=steps)
@@ -34,8 +35,9 @@ class Monitor:
     def record(self, step: int, row: dict[str, float], seconds_left: float) -> None:
         self.file.write(json.dumps({"step": step, **row}) + "\n")
         self.file.flush()
-        for name, value in row.items():
-            self.board.add_scalar(name, value, step)
+        if self.board is not None:
+            for name, value in row.items():
+                self.board.add_scalar(name, value, step)
         if self.callback is not None:
             self.callback({"step": step, **row})
         left = timedelta(seconds=round(seconds_left))
@@ -62,11 +64,22 @@ def monitoring(run: Run, console: Console, done_steps: int, callback: Callback |
     columns = (BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}"))
     with (
         (folder / METRICS_FILE).open("a") as file,
-        SummaryWriter(str(folder / "tensorboard"), purge_step=done_steps + 1) as board,
+        _open_board(run, console, done_steps) as board,
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
     ):
-        _record_settings(board, run)
         yield Monitor(file, board, bar, run.settings.steps, callback)
+
+
+@contextmanager
+def _open_board(run: Run, console: Console, done_steps: int) -> Iterator[SummaryWriter | None]:
+    folder = f"{run.path}/tensorboard"
+    if os.fsencode(folder).decode(errors="replace") != folder:
+        console.out("TensorBoard needs a path in UTF-8, so this run's figures go only to its metrics.jsonl.")
+        yield None
+        return
+    with SummaryWriter(folder, purge_step=done_steps + 1) as board:
+        _record_settings(board, run)
+        yield board
 
 
 def _record_settings(board: SummaryWriter, run: Run) -> None:

@@ -16,7 +16,7 @@ from stavemill.model.lineage import TrainingData
 from stavemill.model.runs import Run, open_run
 from stavemill.model.settings import Settings, experiment_of
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize.controls import control_named
+from stavemill.tokenize.controls import CONTROLS, control_named
 from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
@@ -24,7 +24,6 @@ from stavemill.train.labels import Weights, common_requests, song_weights
 from stavemill.train.limits import part_limits
 from stavemill.train.presets import resolve_settings
 
-_FIRST_WINDOW = 128
 _LEAST_MUSIC = 64
 """The tokens that a window must have left after the longest prefix."""
 
@@ -61,7 +60,7 @@ class Plan:
         """Each step's batches."""
         settings, of_length = self.run.settings, cache(self.batches)
         shortest = int(of_length(settings.context).windows.controls.prefix_room.max()) + _LEAST_MUSIC
-        return lambda step: of_length(min(max(window_tokens(settings, step), shortest), settings.context))
+        return lambda step: of_length(min(max(settings.window_tokens(step), shortest), settings.context))
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,6 @@ class NewPlan(Plan):
 
     base: Run | None
     model: Transformer
-
-
-def window_tokens(settings: Settings, step: int) -> int:
-    """Windows start short, where a token teaches a young model most, and double every `growth_steps`."""
-    if not settings.growth_steps:
-        return settings.context
-    return min(_FIRST_WINDOW * 2 ** min((step - 1) // settings.growth_steps, 8), settings.context)
 
 
 def open_training_data(options: dict[str, Any]) -> Dataset:
@@ -130,6 +122,12 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
 
 
 def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocabulary:
+    known = [*CONTROLS, *dataset.own_columns]
+    if unknown := set(settings.controls).difference(known):
+        raise StavemillError(
+            f"There is no control called {min(unknown)!r}. Choose from: none, {', '.join(known)}. "
+            "A column of your own in the dataset's metadata becomes one too."
+        )
     encoding, choices = dataset.tokenizer, control_choices(settings.controls, dataset.songs("train"))
     need_bars = [name for name in choices if control_named(name).needs_bars]
     need_bars += [name for name in ("state", "clock", "intervals", "fill") if getattr(settings, name)]

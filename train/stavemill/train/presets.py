@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from stavemill.common import StavemillError
@@ -98,7 +99,7 @@ def _rise_and_fall(start: int, steps: int) -> dict[str, Any]:
     return {
         "warmup_start": start,
         "warmup_steps": min(steps // 20, 1_000),
-        "decay_start": start + steps * 3 // 10,
+        "decay_start": start + steps // 2,
         "decay_end": start + steps,
     }
 
@@ -107,19 +108,33 @@ def _valid_every(steps: int, fewest: int) -> int:
     return min(max(steps // 6, fewest), 5_000)
 
 
-def _default_steps(chosen: dict[str, Any], batch_size: int, songs: pa.Table) -> int:
-    tokens = songs["n_tokens"].to_numpy()
-    step_tokens = batch_size * np.minimum(tokens, chosen["context"]).mean()
-    return int(
-        np.clip(round(_MOST_PASSES * tokens.sum() / step_tokens, -2), 100, _MOST_STEPS[chosen["size"]])
-    )
+def _default_steps(chosen: dict[str, Any], songs: pa.Table) -> int:
+    tokens, window, steps = songs["n_tokens"].to_numpy(), chosen["first_window"], 0
+
+    def step_tokens(window: int) -> float:
+        return chosen["batch_size"] * np.minimum(tokens, window).mean()
+
+    left = _MOST_PASSES * tokens.sum()
+    while chosen["growth_steps"] and window < chosen["context"]:
+        short_steps = min(chosen["growth_steps"], left / step_tokens(window))
+        steps, left, window = steps + short_steps, left - short_steps * step_tokens(window), 2 * window
+    steps += left / step_tokens(chosen["context"])
+    return int(np.clip(round(steps, -2), 100, _MOST_STEPS[chosen["size"]]))
+
+
+def _first_window(dataset: Dataset) -> int:
+    """Long enough to hear a bar repeated: the power of two nearest to ten beats of the median song, or 128."""
+    songs = dataset.listing(["n_tokens", "n_beats", "status"])
+    songs = songs.filter(pc.equal(songs["status"], "ok"))
+    tokens_a_beat = np.median(songs["n_tokens"].to_numpy() / np.maximum(songs["n_beats"].to_numpy(), 1))
+    return 2 ** int(np.clip(round(np.log2(10 * tokens_a_beat)), 7, 10))
 
 
 def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:
     rate, batch_size, full_steps = (1e-4, 16, 200_000) if chosen["init"] else (5e-4, 32, 1_000_000)
-    size = chosen["size"]
+    windows = {"batch_size": batch_size, "first_window": chosen["context"], "growth_steps": 0}
     steps = chosen.get("steps") or (
-        full_steps if size == "paper" else _default_steps(chosen, batch_size, songs)
+        full_steps if chosen["size"] == "paper" else _default_steps(windows | chosen, songs)
     )
     scale = min(steps / full_steps, 1)
     return {
@@ -128,10 +143,10 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
         "dropout": 0.1,
         "rotary": False,
         "qk_norm": False,
+        "sharpness": 1.0,
         "mlp_ratio": 4,
         **dict.fromkeys(("state", "clock", "smear", "intervals"), False),
-        "batch_size": batch_size,
-        "growth_steps": 0,
+        **windows,
         "fill": 0.0,
         "drop_controls": False,
         "muon_momentum": 0.95,
@@ -149,25 +164,29 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
 
 def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> dict[str, Any]:
     size = chosen["size"]
-    batch_size = chosen.get("batch_size", {"tiny": 6, "small": 16, "paper": 32}[size])
-    steps = chosen.get("steps") or _default_steps(chosen, batch_size, songs)
+    windows = {
+        "batch_size": {"tiny": 6, "small": 16, "paper": 32}[size],
+        "first_window": _first_window(dataset),
+        "growth_steps": 300 if size == "tiny" and not chosen["init"] else 0,
+    }
+    steps = chosen.get("steps") or _default_steps(windows | chosen, songs)
     has_bars = dataset.tokenizer.keeps_bars
     # Without the clock a model cannot hear which given notes sound with the missing ones.
     has_clock = chosen.get("clock", has_bars and chosen.get("rotary", True))
-    rate = {"tiny": 6e-3, "small": 2e-3, "paper": 1e-3}[size]
+    rate = {"tiny": 1e-2, "small": 2e-3, "paper": 1e-3}[size]
     return {
         "controls": chosen["controls"] if "controls" in chosen else _supported_controls(dataset, songs),
         "steps": steps,
         "dropout": 0.0 if size == "tiny" else 0.1,
         "rotary": True,
         "qk_norm": True,
+        "sharpness": 2.0,
         "mlp_ratio": 2 if size == "tiny" else 4,
         "state": has_bars,
         "clock": has_clock,
         "smear": True,
         "intervals": has_bars,
-        "batch_size": batch_size,
-        "growth_steps": 300 if size == "tiny" and not chosen["init"] else 0,
+        **windows,
         "fill": 0.25 if has_clock else 0.0,
         "drop_controls": True,
         "muon_momentum": 0.85 if size == "tiny" else 0.95,

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from math import log
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
-from stavemill.dataset import Dataset, open_dataset, shares_work
-from stavemill.dataset.layout import built_subsets
+from stavemill.dataset import Dataset
+from stavemill.dataset.works import shares_work
 from stavemill.model.runs import Run
 from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
@@ -69,24 +70,29 @@ def _scored_tokens(passes: Passes, examples: Sequence[Example]) -> tuple[Ints, N
 
 
 def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
-    """A split's songs, less any work that the run or one of its bases learnt from another dataset.
+    """A split's songs, less any work that the run or one of its bases trained on.
 
-    The subsets of one build agree on every song's split, which may be the user's own word, so that stands.
+    A song that one of them held out itself stays held out from it, since that split may be the user's own word.
     """
     if dataset.tokenizer is not run.encoding:
         raise StavemillError(
             f"{run.path} uses the {run.encoding.name} encoding and {dataset.path} the {dataset.encoding} one. "
             f"Build the dataset with --encoding {run.encoding.name}."
         )
-    songs = dataset.songs(split)
-    manifests = {each.manifest_sha256 for each in run.lineage} - {dataset.manifest_sha256}
-    if manifests:
-        siblings = {
-            open_dataset(dataset.path, name).manifest_sha256 for name in built_subsets(dataset.folder)
-        }
-        manifests -= siblings if dataset.manifest_sha256 in siblings else set()
-    if not len(songs) or not manifests:
-        return songs
-    is_other = [each.manifest_sha256 in manifests for each in run.lineage]
-    works = run.trained_works()[np.repeat(is_other, [each.n_songs for each in run.lineage])]
-    return songs.filter(pa.array(~shares_work(dataset.fingerprints(split), works)))
+    songs, works = dataset.songs(split), cache(run.trained_works)
+    is_seen = np.zeros(len(songs), bool)
+
+    def were_in(their_split: str, generation: int) -> NDArray[np.bool_]:
+        ids = run.song_ids(their_split, generation)
+        return np.zeros_like(is_seen) if ids is None else pc.is_in(songs["id"], ids).to_numpy()
+
+    stop = 0
+    for generation, learnt in enumerate(run.lineage):
+        start, stop = stop, stop + learnt.n_songs
+        if learnt.manifest_sha256 == dataset.manifest_sha256 or not len(songs):
+            continue
+        is_seen |= were_in("train", generation)
+        in_doubt = ~(is_seen | were_in("valid", generation) | were_in("test", generation))
+        if in_doubt.any():
+            is_seen[in_doubt] = shares_work(dataset.fingerprints(split)[in_doubt], works()[start:stop])
+    return songs.filter(pa.array(~is_seen))
