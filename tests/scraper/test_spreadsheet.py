@@ -112,7 +112,15 @@ def test_a_guessed_file_takes_no_licence_and_is_reported(tmp_path, written):
     ]
 
 
-@pytest.mark.parametrize("written", [".\\songs\\Après.mxl", "songs/Apre\u0300s.mxl", "{}/songs/Après.mxl"])
+@pytest.mark.parametrize(
+    "written",
+    [
+        ".\\songs\\Après.mxl",
+        "songs/Apre\u0300s.mxl",
+        "{}/songs/Après.mxl",
+        "x/../songs/Après.mxl",
+    ],
+)
 def test_another_spelling_of_the_same_path_is_no_guess(folder, written):
     assert (
         read(folder, f"path,license\n{written.format(folder)},CC0\n")["songs/Après.mxl"]["license"] == "CC0"
@@ -141,7 +149,9 @@ def test_a_sheet_in_another_layout_is_read_by_the_columns_that_name_files(tmp_pa
     assert len(metadata.guesses) == 3 and "midi_performance taken for the paths" in metadata.guesses[0]
 
 
-@pytest.mark.parametrize("content", ["title,genres\nA,jazz\n", "a note\nto self", b"PK\3\4\x14\0\0\0"])
+@pytest.mark.parametrize(
+    "content", ["x" * 2000, "title,genres\nA,jazz\n", "a note\nto self", b"PK\3\4\x14\0\0\0"]
+)
 def test_a_sheet_about_something_else_is_left_and_said_so(folder, content):
     assert read(folder, content) == {}
     (why,) = metadata_of(folder).unread

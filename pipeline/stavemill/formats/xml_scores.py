@@ -12,17 +12,19 @@ from stavemill.formats.notation.perform import perform
 from stavemill.formats.xml_tree import Node, parse_xml
 from stavemill.score import Score
 
-_DECLARES_OTHER_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))""")
+_OTHER_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))([\w-]*)""")
 
 
 def read_xml_score(data: bytes) -> Score:
     xml = unzip_score(data) if data.startswith(b"PK") else data
-    if not _DECLARES_OTHER_ENCODING.match(xml):
+    declared = _OTHER_ENCODING.match(xml)
+    if not declared:
         # The parser reads Unicode itself. Decoding every file first would slow reading by a fifth.
         with suppress(UnicodeDecodeError):
             return _read_document(parse_xml(xml))
+    text = decode_text(bytes(xml), also=(declared[1].decode(),) if declared else ())
     try:
-        return _read_document(parse_xml(decode_text(bytes(xml)).encode(errors="replace"), is_utf8=True))
+        return _read_document(parse_xml(text.encode(errors="replace"), is_utf8=True))
     except UnicodeDecodeError as error:
         raise ScoreError(
             "malformed_xml", "the XML refers to a character that does not exist. Export the score again."

@@ -1,27 +1,28 @@
 """Turning bytes into text."""
 
-import logging
 import os
 
-# When one of these is guessed, the text is nearly always Windows-1252: in Lakh, a © is enough to suggest them.
-_RARE = ("iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14", "iso8859-16", "cp720", "cp737", "koi8-t")
-_DOS = ("cp437", "cp850", "cp852")
+# What people's computers save. Given all that it knows, chardet takes a short sheet for EBCDIC, or a © for Maltese.
+_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256",
+    "mac-roman", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949",
+)  # fmt: skip
 
-# Its warning of a byte that it had to replace names no file, and would be printed amid a command's output.
-logging.getLogger("bs4").addHandler(logging.NullHandler())
 
+def decode_text(data: bytes, also: tuple[str, ...] = ()) -> str:
+    """Text that does not say its encoding. Valid UTF-8 is read as that, and a byte-order mark is dropped.
 
-def decode_text(data: bytes, may_be_dos: bool = False) -> str:
-    """Text that does not say its encoding. Valid UTF-8 is always read as that, and a byte-order mark is dropped.
-
-    A guess improves with length, so decode the texts of one file together.
+    A guess improves with length, so decode the texts of one file together. `also` names further candidates,
+    such as one that the text declares.
     """
     if data.isascii():  # The same result, without the cost of the call for each of a corpus's texts.
         return data.decode()
-    from bs4 import UnicodeDammit
+    import chardet
+    from chardet.registry import lookup_encoding
 
-    unlikely = _RARE if may_be_dos else _RARE + _DOS
-    return UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=unlikely).unicode_markup or ""
+    candidates = [*_ENCODINGS, *filter(lookup_encoding, also)]
+    guess = chardet.detect(data, max_bytes=len(data), include_encodings=candidates, prefer_superset=True)
+    return data.decode(guess["encoding"] or "utf-8", "replace")
 
 
 def as_text(name: str) -> str:

@@ -36,7 +36,6 @@ _WRITERS = (
 """No build's result depends on these, so changing one keeps every cache."""
 
 _READING_LIBRARIES = (
-    "beautifulsoup4",
     "chardet",
     "deflate",
     "numpy",

@@ -11,7 +11,8 @@ _OMISSIONS = ("", _SUFFIX, _FOLDERS, f"{_FOLDERS}|{_SUFFIX}")
 def tidy_path(path: pl.Expr) -> pl.Expr:
     """The same path in one spelling. Windows' "Copy as path" adds quotes, and macOS decomposes accents."""
     slashed = path.str.strip_chars('"').str.replace_all(r"[\\/]+", "/")
-    return slashed.str.strip_prefix("./").str.normalize("NFC")
+    direct = slashed.str.replace_all("/./", "/", literal=True).str.replace(r"(^|/)[^/.][^/]*/\.\./", "$1")
+    return direct.str.strip_prefix("./").str.normalize("NFC")
 
 
 def match_exactly(written: pl.Series, files: pl.DataFrame) -> pl.Series:

@@ -35,6 +35,7 @@ HEADERS = {
     "split": ("split",),
     "work": ("work", "workid"),
 }
+_MOST_BYTES_WITHOUT_ROWS = 1_000
 _SUFFIXED = r'\.[A-Za-z]\w*"?$'
 _EXTRAS = pl.selectors.starts_with(EXTRA_PREFIX)
 
@@ -52,6 +53,8 @@ def read_spreadsheet(
     sheet's folder, say. The first that any row uses is taken for all, and any other match is a guess.
     """
     table = read_table(data, name, HEADERS, keeps_extras=True)
+    if table.is_empty() and len(data) > _MOST_BYTES_WITHOUT_ROWS:
+        raise NoHeaderError(f"{name} has no row that can be read. Save it as CSV UTF-8, with one header row.")
     if table.is_empty():
         return Finding(pl.DataFrame(schema={"path": pl.String}), [f"{name}: it has no rows"], [name])
     any_name = pl.concat([*namings] if doubtful_naming is None else [*namings, doubtful_naming])

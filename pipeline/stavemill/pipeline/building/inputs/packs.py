@@ -135,7 +135,7 @@ def _zip_files(file: BinaryIO, location: str) -> Iterator[ArchivedFile]:
     unflagged = [
         each.filename for each in entries if not each.flag_bits & _UTF_8_FLAG and not each.filename.isascii()
     ]
-    decoded = decode_text("\n".join(unflagged).encode("cp437"), may_be_dos=True).split("\n")
+    decoded = decode_text("\n".join(unflagged).encode("cp437"), also=("cp437",)).split("\n")
     names = dict(zip(unflagged, decoded, strict=True)) if len(decoded) == len(unflagged) else {}
     for entry in entries:
         yield ArchivedFile(names.get(entry.filename, entry.filename), entry.file_size, partial(read, entry))
