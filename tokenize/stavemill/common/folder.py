@@ -109,7 +109,9 @@ class Folder:
             return open(self.location(name), "rb")
         fs, path = self.remote(name)
         with self._reaching():
-            return fs.open(path, "rb")
+            file = fs.open(path, "rb")
+        file.file_system = fs  # A zip's file system closes its archive once nothing refers to it.
+        return file
 
     def read(self, name: str, start: int = 0, limit: int | None = None) -> bytes:
         """A file's bytes from `start`: all of them, or at most `limit`."""
