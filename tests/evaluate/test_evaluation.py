@@ -177,11 +177,13 @@ def test_bad_options_are_named(options, message):
 def test_a_folder_counts_each_score_once_and_names_what_it_cannot_read(tmp_path):
     for name in ("a.mid", "a.musicxml", "a.json", "deep/b.MID"):
         write(tune(0), tmp_path / name)
+    for take in ("take.1", "take.2"):
+        shutil.copy(tmp_path / "a.mid", tmp_path / take)
     (tmp_path / "a.record.json").write_text("{}")
     (tmp_path / "broken.musicxml").write_text("<score-partwise")
     (tmp_path / "two.abc").write_text("X:1\nL:1/4\nK:C\nCDEF|GABc|\n\nX:2\nL:1/4\nK:G\nGABc|defg|\n")
     result = evaluate_folder(tmp_path)
-    assert (result.quality.scale_consistency.n, result.quality.scale_consistency.mean) == (4, 1)
+    assert (result.quality.scale_consistency.n, result.quality.scale_consistency.mean) == (6, 1)
     assert result.unreadable == {"broken.musicxml": "malformed_xml"}
 
     printed = CliRunner().invoke(app, ["evaluate", "--scores", str(tmp_path)]).stdout

@@ -10,6 +10,7 @@ from stavemill.dataset import open_dataset
 from stavemill.evaluate import Options, evaluate_runs, to_markdown
 from stavemill.evaluate.excerpts import decode_songs
 from stavemill.evaluate.held_out import held_out_songs
+from stavemill.evaluate.learnt import learnt_by, measure_copying
 from stavemill.evaluate.losses import Span, common_span, same_windows
 from stavemill.generate import Generator, Sample
 from stavemill.pipeline import BuildSettings, build
@@ -99,6 +100,16 @@ def test_runs_of_different_encodings_get_the_same_notes(tmp_path):
 
     assert len(notes(runs[0])) == 8
     assert notes(runs[0]) == notes(runs[1]) == notes(runs[2])
+
+
+def test_each_run_is_searched_for_in_its_own_encoding(tmp_path):
+    names = ("paper", "compact")
+    runs = [make_run(make_dataset(tmp_path / name, name), tmp_path / name / "run", steps=1) for name in names]
+    shutil.rmtree(tmp_path / "compact/dataset")
+    other = make_dataset(tmp_path / "other", "compact", numbers=range(100, 120))
+    at_hand = [open_dataset(tmp_path / "paper/dataset"), open_dataset(other)]
+    copying = measure_copying([[], []], [learnt_by(run, at_hand) for run in runs], at_hand)
+    assert [(each.n_songs_searched, each.n_songs_missing) for each in copying] == [(36, 0), (0, 36)]
 
 
 def test_a_window_fits_the_shortest_context(dataset, tmp_path):

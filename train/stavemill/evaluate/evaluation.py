@@ -10,7 +10,7 @@ from stavemill.common import StavemillError
 from stavemill.evaluate.estimates import balanced
 from stavemill.evaluate.excerpts import decode_songs, draw, rows_by_label
 from stavemill.evaluate.held_out import HeldOut, held_out_songs
-from stavemill.evaluate.learnt import Learnt, datasets_at_hand, learnt_by, measure_copying
+from stavemill.evaluate.learnt import datasets_at_hand, learnt_by, learnt_from, measure_copying
 from stavemill.evaluate.losses import SameWindows, common_span, same_windows
 from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS
 from stavemill.evaluate.measures.classifier import Judge, train_judge
@@ -66,7 +66,7 @@ def evaluate_runs(
         progress("Looking for the samples in the training songs")
         at_hand = datasets_at_hand(opened, held.datasets)
         learnt = [learnt_by(run, at_hand) for run in opened]
-        learnt += [Learnt(held.training[first]["id"].combine_chunks()) for first in firsts]
+        learnt += [learnt_from(held.datasets[first], held.training[first]) for first in firsts]
         copying = iter(measure_copying([*samples, *real], learnt, at_hand))
         results = [replace(result, copying=next(copying)) for result in results]
         truths = [replace(truth, copying=next(copying)) for truth in truths]

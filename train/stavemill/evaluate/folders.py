@@ -10,7 +10,7 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import Dataset, open_dataset
-from stavemill.evaluate.learnt import Learnt, measure_copying
+from stavemill.evaluate.learnt import learnt_from, measure_copying
 from stavemill.evaluate.measures.likeness import told_apart
 from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, real_traces, traces_of
 from stavemill.evaluate.results import FolderResult, Options
@@ -55,7 +55,7 @@ def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = No
     apart = told_apart([each.features for each in every.traces], [each.features for each in real])
     result = replace(result, data=str(dataset.path), told_apart=apart)
     if options.copying:
-        learnt = Learnt(dataset.songs("train")["id"].combine_chunks())
+        learnt = learnt_from(dataset, dataset.songs("train"))
         result = replace(result, copying=measure_copying([every.traces], [learnt], [dataset])[0])
     return result
 
@@ -64,7 +64,8 @@ def _formats_of_each_score(folder: Path) -> list[list[Path]]:
     by_name = defaultdict(list)
     for path in find_scores(folder):
         if not path.name.endswith(RECORD_SUFFIX):
-            by_name[path.with_suffix("")].append(path)
+            has_suffix = path.suffix.lower() in formats.SCORE_SUFFIXES
+            by_name[path.with_suffix("") if has_suffix else path].append(path)
     return [
         sorted(paths, key=lambda path: _LATE_SUFFIXES.get(path.suffix.lower(), 0))
         for paths in by_name.values()

@@ -59,8 +59,10 @@ def _dataset_of(run: Run, data: str | os.PathLike[str] | None, subset: str | Non
     own = run.lineage[-1]
     if data:
         return open_dataset(data, subset or own.subset)
+    # The path as it was typed, where that still leads there, keeps the user's home out of printed tables.
+    location = own.data if os.path.realpath(own.data) == os.path.realpath(own.location) else own.location
     try:
-        dataset = open_dataset(own.location, own.subset)
+        dataset = open_dataset(location, own.subset)
     except StavemillError:
         dataset = None
     if dataset is None or not _descends_from_own(dataset, run):
@@ -68,7 +70,7 @@ def _dataset_of(run: Run, data: str | os.PathLike[str] | None, subset: str | Non
             f"{own.data} does not hold the {own.subset} subset that {run.path} was trained on: it has moved "
             "or changed. Give --data its new place, or any dataset to measure on."
         )
-    return open_dataset(own.location, subset) if subset else dataset
+    return open_dataset(location, subset) if subset else dataset
 
 
 def _descends_from_own(dataset: Dataset, run: Run) -> bool:

@@ -17,6 +17,7 @@ from stavemill.evaluate.estimates import estimate
 from stavemill.evaluate.measures.copying import Match, PassageIndex, search
 from stavemill.evaluate.pieces import Traces
 from stavemill.evaluate.results import Copying
+from stavemill.tokenize import Encoding
 
 if TYPE_CHECKING:
     from stavemill.model.runs import Run
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 class Learnt:
     """The songs that a group of pieces could have been copied from."""
 
+    encoding: Encoding
     ids: pa.Array
     n_unknown: int = 0
     """Further songs, whose ids a run of format version 1 did not record."""
@@ -52,7 +54,11 @@ def learnt_by(run: "Run", at_hand: Sequence[Dataset]) -> Learnt:
             ids += unchanged[data.manifest_sha256].songs("train")["id"].chunks
         else:
             n_unknown += data.n_songs
-    return Learnt(_distinct(ids), n_unknown)
+    return Learnt(run.encoding, _distinct(ids), n_unknown)
+
+
+def learnt_from(dataset: Dataset, songs: pa.Table) -> Learnt:
+    return Learnt(dataset.tokenizer, songs["id"].combine_chunks())
 
 
 def _distinct(ids: Sequence[pa.Array]) -> pa.Array:
@@ -62,7 +68,22 @@ def _distinct(ids: Sequence[pa.Array]) -> pa.Array:
 def measure_copying(
     groups: Sequence[Sequence[Traces]], learnt: Sequence[Learnt], at_hand: Sequence[Dataset]
 ) -> list[Copying]:
-    """For each group of pieces, how much of them is in its own songs. Each song is read once."""
+    """For each group of pieces, how much of them is in its own songs. A song is read once for each encoding."""
+    results: dict[int, Copying] = {}
+    for encoding in {each.encoding for each in learnt}:
+        members = [index for index, each in enumerate(learnt) if each.encoding is encoding]
+        # Another encoding rounds a song otherwise, and a copy of it would be missed.
+        datasets = [dataset for dataset in at_hand if dataset.tokenizer is encoding]
+        found = _search_once(
+            [groups[index] for index in members], [learnt[index] for index in members], datasets
+        )
+        results.update(zip(members, found, strict=True))
+    return [results[index] for index in range(len(groups))]
+
+
+def _search_once(
+    groups: Sequence[Sequence[Traces]], learnt: Sequence[Learnt], at_hand: Sequence[Dataset]
+) -> list[Copying]:
     index = PassageIndex([piece.passages for group in groups for piece in group])
     missing = _distinct([each.ids for each in learnt])
     matches: list[Match] = []
