@@ -161,7 +161,7 @@ class Cursor:
             lowest = (max(self.origin + beat, self.band.earliest()) - self.window_start) // beat
             mask[self.tokens[Kind.BEAT]][min(lowest, self.window_beats - 1) : self.window_beats] = True
         may_end = self.course.may_end_early and self.n_notes > 0 and not self.band.n_silent
-        mask[END_OF_SONG] = may_end or (self.course.closes and self.bars_left == 1)
+        mask[END_OF_SONG] = may_end or (self.course.is_bounded and self.origin + self.length >= self.end)
 
     def take(self, token: int) -> int | None:
         """Move on by an allowed token, and return what it became. None asks for another: a part must enter first."""
