@@ -21,6 +21,9 @@ from stavemill.dataset import open_dataset
 from stavemill.train.batches import pack
 from stavemill.train.plan import plan_run
 
+GPU_TOKENS_A_SECOND = 664_951
+"""What docs/performance.md records for the `paper` size on an H100."""
+
 
 def enlarge(source, out, copies):
     """A dataset that lists every shard, and so every song, `copies` times. Each copy is a file of its own."""
@@ -51,43 +54,53 @@ def enlarge(source, out, copies):
     return out
 
 
-def measure(data):
+def measure(data, steps, settings):
     def megabytes():
         return own_bytes(psutil.Process()) / 2**20
 
     began, imported = perf_counter(), megabytes()
-    plan = plan_run({"data": str(data), "subset": "full", "batch_size": 32}, torch.device("cpu"))
+    plan = plan_run({"data": str(data), "subset": "full", "batch_size": 32, **settings}, torch.device("cpu"))
     plan.dataset.map_shards()
-    batches = plan.batches()
+    batches, run = plan.batches(), plan.run
     batches.at(0)
     start_up, memory, began = perf_counter() - began, megabytes() - imported, process_time()
-    delivered = sum(pack(batches.at(step), states=plan.run.states).columns.shape[1] for step in range(1, 500))
-    tokens = plan.songs["n_tokens"].to_numpy().sum()
+    delivered = sum(pack(batches.at(step), states=run.states).columns.shape[1] for step in range(1, steps))
+    rate = delivered / (process_time() - began)
     return (
-        f"| {plan.dataset.encoding} | {len(plan.songs):,} | {tokens:,} | {start_up:.2f} | {memory:.0f} "
-        f"| {delivered / (process_time() - began):,.0f} |"
+        f"| {run.encoding.name} | {run.settings.recipe} | {run.settings.context:,} | {len(plan.songs):,} "
+        f"| {plan.songs['n_tokens'].to_numpy().sum():,} | {start_up:.2f} | {memory:.0f} | {rate:,.0f} "
+        f"| {rate / GPU_TOKENS_A_SECOND:.1f} |"
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    data = parser.parse_args().data
+    parser.add_argument("--data", type=Path, required=True, help="What benchmarks.datasets built.")
+    parser.add_argument(
+        "--also", type=Path, nargs="*", default=[], help="More datasets, such as one of Lakh."
+    )
+    parser.add_argument("--small", action="store_true")
+    arguments = parser.parse_args()
+    paper, steps = arguments.data / "paper", 3 if arguments.small else 300
     print(
-        "| Encoding | Songs | Tokens | Seconds to the first batch | MB | Tokens a second |\n"
-        + "|---" * 6
-        + "|"
+        "| Encoding | Recipe | Context | Songs | Tokens | Seconds to the first batch | MB | Tokens a second "
+        "| Times the GPU's step |\n" + "|---" * 9 + "|"
     )
     with (
         TemporaryDirectory() as scratch,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
-        copies = -(
-            -(10**9) // open_dataset(data / "paper", "full").manifest["counts"]["splits"]["train"]["tokens"]
-        )
-        large = pool.submit(enlarge, data / "paper", Path(scratch, "large"), copies).result()
-        for each in (data / "compact", data / "paper", large):
-            print(pool.submit(measure, each).result(), flush=True)
+        cases = [(paper, {"recipe": "paper"}), (arguments.data / "compact", {})]
+        cases += [(each, {"context": context}) for each in arguments.also for context in (1024, 4096)]
+        if not arguments.small:
+            copies = -(
+                -(10**9) // open_dataset(paper, "full").manifest["counts"]["splits"]["train"]["tokens"]
+            )
+            cases.append(
+                (pool.submit(enlarge, paper, Path(scratch, "large"), copies).result(), {"recipe": "paper"})
+            )
+        for data, settings in cases:
+            print(pool.submit(measure, data, steps, settings).result(), flush=True)
 
 
 if __name__ == "__main__":

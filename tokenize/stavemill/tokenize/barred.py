@@ -47,7 +47,8 @@ class Bars(NamedTuple):
     note_bar: Ints
 
     def select(self, notes: NDArray[np.bool_]) -> "Bars":
-        return self._replace(notes=self.notes[notes], note_bar=self.note_bar[notes])
+        rows = notes.nonzero()[0]
+        return Bars(self.heads, self.head_bar, self.notes.take(rows, axis=0), self.note_bar[rows])
 
     def before(self, bar: int) -> "Bars":
         n_heads, n_notes = self.head_bar.searchsorted(bar), self.note_bar.searchsorted(bar)
@@ -193,12 +194,13 @@ class BarredEncoding(Encoding):
 
     def read(self, music: Ints) -> Bars:
         """The reverse of `write`, for tokens that open with a bar."""
-        column, bar = self._column_of_token[music], (music == self.first[Kind.BAR]).cumsum() - 1
-        is_head, ends_note = column < 0, column == _PITCH
-        ends = ends_note.nonzero()[0]
+        column, barlines = self._column_of_token.take(music), (music == self.first[Kind.BAR]).nonzero()[0]
+        heads, ends = (column < 0).nonzero()[0], (column == _PITCH).nonzero()[0]
         # A token goes to the row of the note that it leads to. The spare row and column take the others.
         table = np.zeros((len(ends) + 1, len(self.note_kinds) + 1), np.int64)
-        table[np.append(0, ends_note[:-1].cumsum()), column] = music
+        row = np.zeros(len(music) + 1, np.int64)
+        row[ends + 1] = 1
+        table[row[:-1].cumsum(), column] = music
         stated = table[:-1, :-1]
         if self.parts_per_sound > 1:
             means_first = (stated[:, _INSTRUMENT] != _NO_TOKEN) & (stated[:, _PART] == _NO_TOKEN)
@@ -211,7 +213,8 @@ class BarredEncoding(Encoding):
             notes[by_part, _VELOCITY, None] = _latest(
                 levels, (levels != _NO_TOKEN) | changes(part[by_part, None])
             )
-        return Bars(music[is_head], bar[is_head], notes, bar[ends])
+        head_bar, note_bar = (barlines.searchsorted(offsets, "right") - 1 for offsets in (heads, ends))
+        return Bars(music[heads], head_bar, notes, note_bar)
 
     def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
         music = self._music(tokens)

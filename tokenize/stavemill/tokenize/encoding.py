@@ -147,6 +147,10 @@ class Encoding(ABC):
     def without_notes(self, excerpt: Ints, n_notes: int) -> Ints:
         """An excerpt less the first notes of its first bar or beat."""
 
+    def after_last_note(self, music: Tokens) -> int:
+        """The offset. Every encoding has the tokens that end a note at the end of its vocabulary."""
+        return len(music) - int((music >= self.first[self.last_of_note[0]])[::-1].argmax())
+
     def room_to_restate(self, max_tokens: int) -> int:
         """What an excerpt of `max_tokens` may add to its song's own: a meter and a tempo, and end-of-song."""
         return 3

@@ -32,8 +32,11 @@ class Question(NamedTuple):
 def with_cues(encoding: BarredEncoding, music: Ints, cue_of_bar: Ints) -> Ints:
     """Put each bar's cue, unless it is `NO_CUE`, after its bar line."""
     after_barlines = (music == encoding.first[Kind.BAR]).nonzero()[0] + 1
-    cued = cue_of_bar[: len(after_barlines)].nonzero()[0]
-    return np.insert(music, after_barlines[cued], cue_of_bar[cued])
+    pieces, start = [], 0
+    for bar in cue_of_bar[: len(after_barlines)].nonzero()[0].tolist():
+        pieces += [music[start : after_barlines[bar]], cue_of_bar[bar : bar + 1]]
+        start = after_barlines[bar]
+    return np.concatenate((*pieces, music[start:]))
 
 
 def countdown(cues: Cues, n_bars: int) -> Ints:
@@ -43,7 +46,7 @@ def countdown(cues: Cues, n_bars: int) -> Ints:
 
 def with_countdown(encoding: BarredEncoding, cues: Cues, music: Ints) -> Ints:
     """A song's last window, counting down to the last bar in which a note starts."""
-    last_note = encoding.ends_note[music].nonzero()[0][-1]
+    last_note = encoding.after_last_note(music)
     n_bars = np.count_nonzero(music[:last_note] == encoding.first[Kind.BAR])
     return with_cues(encoding, music, countdown(cues, int(n_bars)))
 

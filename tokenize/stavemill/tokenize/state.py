@@ -44,8 +44,8 @@ class States:
         # After the encoding's tokens the table has the cues, the parts' pitches, the sounding pitch classes, and
         # the places where a note can end: beyond the bar, or at each position.
         first_cue, first_pitch = n_music, n_music + len(CUES)
-        self.first_pitch, self.first_end = first_pitch, first_pitch + 256 + 48
-        self.first_sounding = first_pitch + 256 + np.array([[0], [16], [32]], np.int32)
+        self.first_pitch, self.first_sounding = first_pitch, first_pitch + 256
+        self.first_end = self.first_sounding + 16 * len(_SOUNDING_FIELDS)
         self.n_positions = int(np.count_nonzero(kinds == Kind.POSITION))
         self.n_rows = self.first_end + self.n_positions
 
@@ -101,41 +101,43 @@ class Tracker:
         self.notes = np.zeros((3, 0), np.int32)
         """The pitch class, onset and end of each that has yet to end."""
 
-    def read(self, tokens: Ints, rows: Ints) -> NDArray[np.int32]:
+    def read(self, tokens: Ints, rows: Small, out: Ints | None = None) -> Ints:
         """[1 + fields, tokens]: the clock, then the fields, after each token. `rows` holds each one's row, rising.
 
-        All the rows' given notes must come in one call, with the tokens that open their answers.
+        Given notes must come in one call with the token that opens their answer.
         """
-        states, encoding = self.states, self.states.encoding
+        states = self.states
+        state = np.empty((1 + states.n_fields, len(tokens)), np.int64) if out is None else out
+        clock, ends, pitch_classes = state[0], state[-4], state[-3:]
+        own, by_part = state[1 : 1 + states.n_held], state[1 + states.n_held : -4]
         held = _in_force(states.sets.take(tokens, axis=1), rows, self.held)
-        section = (2 * rows).astype(np.int32)
-        section += held[_SECTION] != _NOTHING
+        own[:] = held[: states.n_held]
+        section = np.where(held[_SECTION] == _NOTHING, 2 * rows, 2 * rows + 1).astype(np.int32)
         starts = changes(section).nonzero()[0]
+        self._read_parts(tokens, held, section, by_part)
+
         position, duration = states.numbers.take(held[_POSITION]), states.numbers.take(held[_DURATION])
-        bar_start, bar_length = self._bars(tokens, held, section, starts)
-        steps = bar_start + position
-
-        part = states.numbers.take(held[_INSTRUMENT]) * encoding.parts_per_sound + states.numbers.take(
-            held[_PLACE]
-        )
-        by_part = order_by(part)
-        owners = (section * self.n_parts + part).take(by_part)
-        held_by_part = _in_force(
-            states.part_sets.take(tokens.take(by_part), axis=1), owners, self.held_by_part
-        )
-
-        state = np.empty((1 + states.n_fields, len(tokens)), np.int32)
-        state[0] = steps * (CLOCK_STEPS_PER_BEAT // encoding.steps_per_beat)
-        state[1 : 1 + states.n_held] = held[: states.n_held]
-        for field, values in enumerate(held_by_part, 1 + states.n_held):
-            state[field][by_part] = values
-        end = position + duration
-        is_known = (held[_POSITION] != _NOTHING) & (duration > 0)
-        state[-4] = np.where(is_known, states.first_end + np.where(end < bar_length, end, 0), _NOTHING)
-        # Four pitch classes make a field, as its bits.
+        steps, bar_length = self._bars(tokens, held, section, starts)
+        steps += position
+        clock[:] = steps * (CLOCK_STEPS_PER_BEAT // states.encoding.steps_per_beat)
+        end, is_known = position + duration, (held[_POSITION] != _NOTHING) & (duration > 0)
+        ends[:] = np.where(is_known, states.first_end + np.where(end < bar_length, end, 0), _NOTHING)
         sounding = self._sounding(tokens, duration, steps, section, starts)
-        state[-3:] = (sounding >> np.array([[0], [4], [8]], np.int32) & 15) + states.first_sounding
+        # Four pitch classes make a field, as its bits.
+        for index, field in enumerate(pitch_classes):
+            field[:] = (sounding >> 4 * index & 15) + (states.first_sounding + 16 * index)
         return state
+
+    def _read_parts(self, tokens: Ints, held: Small, section: Small, out: Ints) -> None:
+        """What the part in force holds."""
+        states = self.states
+        sound, place = states.numbers.take(held[_INSTRUMENT]), states.numbers.take(held[_PLACE])
+        part = sound * states.encoding.parts_per_sound + place
+        order = order_by(part)
+        owners = (section * self.n_parts + part).take(order)
+        values = _in_force(states.part_sets.take(tokens.take(order), axis=1), owners, self.held_by_part)
+        for field, its_values in zip(out, values, strict=True):
+            field[order] = its_values
 
     def _bars(self, tokens: Ints, held: Small, section: Small, starts: Ints) -> tuple[Small, Small]:
         """When each token's bar starts, from its section's start, and how long it is."""

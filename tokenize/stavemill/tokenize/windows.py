@@ -42,7 +42,7 @@ def place_window(
     """The offsets of a window of whole notes. As `where` goes from 0 to 1 it moves from opening to ending."""
     offsets, steps = encoding.cuts(song)
     room, span = max_tokens - encoding.room_to_restate(max_tokens), max_beats * encoding.steps_per_beat
-    sounding = encoding.ends_note[song[offsets[1:] - 1]].nonzero()[0]
+    sounding = encoding.ends_note.take(song.take(offsets[1:] - 1)).nonzero()[0]
     reaches_end = max(offsets.searchsorted(offsets[-1] - room), steps.searchsorted(steps[-1] - span))
     last = min(int(sounding.searchsorted(reaches_end)), len(sounding) - 1)
     # Half a window's worth of draws falls off each end, or openings and endings would hardly be seen.
@@ -52,7 +52,7 @@ def place_window(
     start = int(offsets[first])
     stop = min(int(offsets[_cut_beyond(encoding, steps, first, span)]), start + room)
     if stop < offsets[-1]:
-        stop = start + int(encoding.ends_note[song[start:stop]].nonzero()[0][-1]) + 1
+        stop = start + encoding.after_last_note(song[start:stop])
     return start, stop
 
 
@@ -92,7 +92,7 @@ def cover_song(
         beyond = max(_cut_beyond(encoding, steps, first, span), unit + 1)
         stop = int(offsets[min(beyond, int(offsets.searchsorted(limit, "right")) - 1)])
         if stop <= done:
-            stop = done + int(encoding.ends_note[song[done:limit]].nonzero()[0][-1]) + 1
+            stop = done + encoding.after_last_note(song[done:limit])
         window = cut_window(encoding, song, signatures, start, stop, 0)
         if resumes:
             tokens = encoding.without_notes(window.tokens, int(encoding.ends_note[song[start:done]].sum()))

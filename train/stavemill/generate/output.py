@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from stavemill import formats
 from stavemill.common import StavemillError, atomic_write, make_folder
+from stavemill.common.parallel import count_cores
 from stavemill.formats.audio import HOW_TO_GET_AUDIO, can_render_audio
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def samples_folder(path: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def record_json(sample: Sample) -> bytes:
+def _record_json(sample: Sample) -> bytes:
     """How the sample was made."""
     return json.dumps({"format_version": FORMAT_VERSION, **sample.record}, indent=2).encode() + b"\n"
 
@@ -72,13 +74,18 @@ def save_samples(
     for sample in samples:
         stem = next(stem for stem in stems if _claim(stem.with_suffix(RECORD_SUFFIX)))
         with atomic_write(stem.with_suffix(RECORD_SUFFIX)) as partial:
-            partial.write_bytes(record_json(sample))
+            partial.write_bytes(_record_json(sample))
         files = {name: stem.with_suffix(SUFFIX_OF_FORMAT[name]) for name in chosen}
         saved.append(SavedSample(stem.with_suffix(RECORD_SUFFIX), files))
     # Format by format, audio last: if FluidSynth fails, no sample is lost with it.
     for name in sorted(chosen, key=list(SUFFIX_OF_FORMAT).index):
-        for sample, each in zip(samples, saved, strict=True):
-            formats.write(sample.score, each.files[name])
+        # FluidSynth takes longer than all the rest, in processes of its own.
+        with ThreadPoolExecutor(count_cores() if name == "wav" else 1) as pool:
+            list(
+                pool.map(
+                    formats.write, [sample.score for sample in samples], [each.files[name] for each in saved]
+                )
+            )
     return saved
 
 

@@ -206,7 +206,8 @@ def pack(
         targets[first - 1 : first + len(music) - 1] = music
         targets[first - 1 :][unscored] = NOT_SCORED
     if states is not None:
-        columns[3:] = Tracker(states, len(lengths)).read(inputs, np.repeat(np.arange(len(lengths)), lengths))
+        rows = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        Tracker(states, len(lengths)).read(inputs, rows, out=columns[3:])
     return Pack(torch.from_numpy(columns), torch.from_numpy(bounds))
 
 
