@@ -144,6 +144,19 @@ def test_a_new_artist_who_covers_songs_of_two_splits_stays_in_one(tunes, out):
     assert by_path(out, "split") == before | {"train.mid": "train", "new100.mid": "train", "test.mid": None}
 
 
+def test_a_name_is_one_value_in_any_order(tunes, out):
+    spellings = ("The Beatles", "Beatles, The", "J. S. Bach", "bach, j.s.", "Take 1 of 2", "Take 2 of 1")
+    describe(tunes, composer={f"{seed:02}.mid": spellings[seed % 6] for seed in range(40)})
+    assert "each of its 4 values lies in one split" in str(quick_build(tunes, out, split_by="composer"))
+
+
+def test_given_splits_come_before_split_by(tunes, benchmark_splits, out):
+    describe(tunes, split=benchmark_splits, fold=dict.fromkeys(benchmark_splits, "a") | {"02.mid": "b"})
+    said = str(quick_build(tunes, out, split_by="fold"))
+    assert "1 of the 2 values of fold lie in two splits" in said and "Too few" not in said
+    assert by_path(out, "split") == benchmark_splits and not verify(out).problems
+
+
 def test_split_by_an_unknown_column_is_refused(tunes, out):
     with pytest.raises(StavemillError, match="--split-by"):
         quick_build(tunes, out, split_by="album")

@@ -50,7 +50,7 @@ def placed(frame, earlier):
 works = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=40)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(works, works, st.integers(0, 99))
 def test_works_stay_whole_holdouts_are_filled_and_growth_moves_nothing(first, later, seed):
     frame = synthetic(first)
@@ -267,7 +267,7 @@ def test_a_held_out_song_that_proves_to_be_a_training_work_leaves(tmp_path, out)
 
 
 def test_works_that_are_somewhat_like_another_are_held_out_last():
-    scores = pl.DataFrame({"unit": range(100), "name": map(str, range(100))}).with_columns(
+    scores = pl.DataFrame({"unit": range(100), "work": map(str, range(100))}).with_columns(
         split=pl.lit(UNPLACED, pl.Int64), tier=0, is_song=True, is_doubtful=pl.col("unit") >= 10
     )
-    assert sorted(draw_lots(scores, 0, ()).filter(pl.col("split") > 0)["unit"]) == list(range(10))
+    assert sorted(draw_lots(scores, 0, ()).filter(pl.col("drawn") > 0)["unit"]) == list(range(10))

@@ -48,7 +48,7 @@ def test_every_pair_is_listed_with_its_strength(tmp_path):
 
 
 def test_the_command_prints_each_format(mine, data):
-    assert "2 of the 3 scores of" in pipeline("overlap", mine, data)
+    assert "Scores with a match: 2 of 3 in" in pipeline("overlap", mine, data)
     assert len(json.loads(pipeline("overlap", mine, data, "--format", "json"))) == 2
     rows = pl.read_csv(io.StringIO(pipeline("overlap", mine, data, "--format", "csv")))
     assert rows["a_path"].to_list() == ["'=copy.mid", "deep/higher.mid"]

@@ -55,7 +55,9 @@ OTHER_SPLIT = pl.col("split").replace({"train": "test", "valid": "train", "test"
 @pytest.mark.parametrize("mode", ["--quick", "--full"])
 def test_a_sound_dataset_passes(data, mode):
     said = pipeline("verify", "--data", data, mode)
-    assert "Among the 41 songs of full, metadata, genre, no exact copy or recorded work lies in two" in said
+    assert (
+        "41 songs (subsets: full, metadata, genre).\nNo exact copy and no recorded work lies in two" in said
+    )
     assert ("No song clearly matches" in said) == (mode == "--full") and "Not checked" in said
 
 
@@ -116,7 +118,7 @@ def test_a_leak_that_only_the_notes_show(own_data):
     (own_data / "dataset.json").unlink()  # It has the catalog's hash.
     assert not verify(own_data, quick=True).problems
     (problem,) = verify(own_data).problems
-    assert "versions of one piece" in problem
+    assert "versions of one piece: 06.mid, transposed.mid." in problem
 
 
 @pytest.mark.parametrize("row", [(pl.col("row") + 1) % 5, pl.lit(999)])

@@ -61,7 +61,7 @@ def overlap(
     elif len(found.matches):
         printing.print_table(found.matches)
     (in_a, in_b), (n_a, n_b) = found.n_matched, found.n_scores
-    total = f"{in_a:,} of the {n_a:,} scores of {a} match {in_b:,} of the {n_b:,} of {b}."
+    total = f"Scores with a match: {in_a:,} of {n_a:,} in {a}, and {in_b:,} of {n_b:,} in {b}."
     print(total, *found.notes, sep="\n", file=sys.stdout if output == "table" else sys.stderr)
 
 

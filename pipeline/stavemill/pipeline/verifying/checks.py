@@ -134,8 +134,8 @@ def _conclude(
     but_for = ", but for the leaks below" if given else ""
     checked = [
         f"{n_files:,} files {'have the right size' if quick else 'are unaltered'}.",
-        f"Among the {len(songs):,} songs of {', '.join(subsets)}, no exact copy or recorded work lies in two "
-        f"splits{but_for}.",
+        f"The splits hold {len(songs):,} songs (subsets: {', '.join(subsets)}).",
+        f"No exact copy and no recorded work lies in two splits{but_for}.",
     ]
     if compared_notes:
         checked.append(f"No song clearly matches one of another split by its notes{but_for}.")

@@ -13,16 +13,17 @@ from stavemill.dataset.works.fingerprints import Fingerprints, join_fingerprints
 from stavemill.dataset.works.grouping import find_works
 from stavemill.dataset.works.matching import CLEAR
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
+from stavemill.pipeline.building.catalog.remarks import some_of
 
-PLACEMENT = ["id", "work", "notes_hash", "split", "given_split", "work_is_given", "title", "composer"]
+PLACEMENT = ["id", "path", "work", "notes_hash", "split", "given_split", "work_is_given", "title", "composer"]
 """What the checks read of each song."""
 
-_NAMED = 3
 _is_given = pl.col("given_split").is_not_null() | pl.col("work_is_given").fill_null(False)
 
 
 class Leak(NamedTuple):
     sentence: str
+    ids: tuple[str, ...]
     is_given: bool
     """It follows from the splits or works that the user gave, which a build keeps as they are."""
 
@@ -34,15 +35,14 @@ def recorded_leaks(placed: Sequence[pl.DataFrame]) -> Iterator[Leak]:
     songs = pl.concat(placed).unique(["id", "work", "notes_hash", "split"])
     reported: set[tuple[str, ...]] = set()
     for column, what in (("id", "the same score"), ("notes_hash", "the same notes"), ("work", "one work")):
-        for ids, splits, is_given in _straddling(songs, column):
-            if tuple(ids) not in reported:
-                reported.add(tuple(ids))
-                yield _leak(what, ids, splits, is_given and column != "id")
+        for leak in _straddling(songs, column, what):
+            if leak.ids not in reported:
+                reported.add(leak.ids)
+                yield leak._replace(is_given=False) if column == "id" else leak
 
 
 def split_by_leaks(songs: pl.DataFrame, column: str) -> Iterator[Leak]:
-    for ids, splits, is_given in _straddling(each_value(songs.with_columns(key=column)), "key"):
-        yield _leak(f"one {column}", ids, splits, is_given)
+    return _straddling(each_value(songs.with_columns(key=column)), "key", f"one {column}")
 
 
 def fresh_leaks(datasets: Sequence[Dataset]) -> Iterator[Leak]:
@@ -54,8 +54,7 @@ def fresh_leaks(datasets: Sequence[Dataset]) -> Iterator[Leak]:
     clear = works.joining.where(works.joining.strength >= CLEAR)
     songs = songs.with_columns(group=connected_labels(len(songs), clear.first, clear.second)[works.original])
     is_hidden = (pl.col("work").n_unique() > 1) & (pl.col("notes_hash").n_unique() > 1)
-    for ids, splits, is_given in _straddling(songs.filter(is_hidden.over("group")), "group"):
-        yield _leak("versions of one piece", ids, splits, is_given)
+    yield from _straddling(songs.filter(is_hidden.over("group")), "group", "versions of one piece")
 
 
 def songs_with_fingerprints(
@@ -82,17 +81,11 @@ def count_namesakes(songs: pl.DataFrame) -> int:
     return named.filter(pl.col("split") != "train").join(named.filter(split="train"), "name", "semi").height
 
 
-def _straddling(songs: pl.DataFrame, column: str) -> list[tuple[list[str], list[str], bool]]:
-    """The ids and the splits of each group that lies in more than one split, and whether any song is given."""
+def _straddling(songs: pl.DataFrame, column: str, what: str) -> Iterator[Leak]:
+    """A leak for each value of `column` that lies in more than one split."""
     leaking = songs.filter(pl.col("split").n_unique().over(column) > 1)
     groups = leaking.group_by(group=column).agg(
-        pl.col("id", "split").unique().sort(), is_given=_is_given.any()
+        pl.col("path", "id", "split").unique().sort(), is_given=_is_given.any()
     )
-    return sorted(groups.select("id", "split", "is_given").rows())
-
-
-def _leak(what: str, ids: list[str], splits: list[str], is_given: bool) -> Leak:
-    more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-    return Leak(
-        f"Leak: {' and '.join(map(str, splits))} hold {what} ({', '.join(ids[:_NAMED])}{more}).", is_given
-    )
+    for paths, ids, splits, is_given in sorted(groups.drop("group").rows()):
+        yield Leak(f"Leak: {' and '.join(splits)} hold {what}: {some_of(paths)}.", tuple(ids), is_given)

@@ -5,13 +5,14 @@ from typing import IO
 
 import polars as pl
 
-from stavemill.dataset.columns import COLUMNS, EXCLUDED_REASONS, OWN_PREFIX, SKIPPED_REASONS
+from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
 from stavemill.pipeline.building.catalog.curation import (
     as_stored,
     best_metadata_first,
     filter_quality,
     leave_out,
     select,
+    user_column,
 )
 from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.placements import Placements
@@ -78,7 +79,7 @@ def make_catalog(
         readable = readable.select(
             "sha256", "notes_hash", "tier", "title", "composer", "given_split", "given_work",
             is_song=pl.col("reason").is_null(),
-            by=pl.lit(None, pl.String) if by is None else pl.col(by if by in COLUMNS else OWN_PREFIX + by),
+            by=pl.lit(None, pl.String) if by is None else user_column(by),
         )  # fmt: skip
         placing = place(readable, fingerprints, placements)
     catalog = curated(placing).with_columns(status=_STATUS)

@@ -53,6 +53,11 @@ def as_stored(scores: pl.DataFrame, standard: Collection[str] = COLUMNS) -> pl.D
     return scores.select(*standard, **{name: scores[OWN_PREFIX + name] for name in own_types(scores.schema)})
 
 
+def user_column(name: str) -> pl.Expr:
+    """A standard or own column of a build's table, by the name that the user knows."""
+    return pl.col(name if name in COLUMNS else OWN_PREFIX + name)
+
+
 def check_split_by(split_by: str | None, inputs: Mapping[str, pl.DataType]) -> None:
     names = [*COLUMNS, *own_types(inputs)]
     if split_by is not None and (split_by not in names or split_by in ("split", "given_split")):

@@ -18,18 +18,18 @@ UNPLACED = len(layout.SPLITS)
 
 
 def draw_lots(scores: pl.DataFrame, seed: int, closed: Collection[int]) -> pl.DataFrame:
-    """The split of each `unit`: scores that must stay together. The narrowest subset is filled first.
+    """The split `drawn` for each `unit`: scores that must stay together. The narrowest subset is filled first.
 
-    `scores` has unit, name, split, tier, is_song and is_doubtful. The `closed` holdouts take nothing.
+    `scores` has unit, work, split, tier, is_song and is_doubtful. The `closed` holdouts take nothing.
     """
     tiers = range(len(layout.SUBSETS))
     songs_from = {f"songs_{tier}": (pl.col("is_song") & (pl.col("tier") >= tier)).sum() for tier in tiers}
     units = scores.group_by("unit").agg(
-        pl.col("name", "split").min(), pl.max("tier", "is_doubtful"), **songs_from
+        pl.col("work", "split").min(), pl.max("tier", "is_doubtful"), **songs_from
     )
-    units = units.sort("name", "unit")
+    units = units.sort("work", "unit")
     split, is_doubtful = units["split"].to_numpy().copy(), units["is_doubtful"].to_numpy()
-    digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=4).digest() for name in units["name"])
+    digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=4).digest() for name in units["work"])
     lot = np.frombuffer(b"".join(digests), ">u4") / 2**32
     # Valid takes the lowest lots and test the highest, so two similar corpora get similar holdouts.
     orders = {VALID: lot, TEST: 1 - lot}
@@ -42,7 +42,7 @@ def draw_lots(scores: pl.DataFrame, seed: int, closed: Collection[int]) -> pl.Da
         split[unused] = TRAIN
         for holdout, turn in turns.items():
             split[unused & (turn < HOLDOUT_SHARE)] = holdout
-    return units.select("unit", split=split)
+    return units.select("unit", drawn=split)
 
 
 def _fill_holdouts(split: Ints, n_songs: Ints, turns: dict[int, NDArray[np.float64]]) -> None:

@@ -34,7 +34,8 @@ class Tie(IntEnum):
     SAME_NOTES = 2
     TITLE = 3
     GIVEN_WORK = 4
-    SPLIT_BY = 5
+    EARLIER_WORK = 5
+    SPLIT_BY = 6
 
 
 class Pairs(NamedTuple):

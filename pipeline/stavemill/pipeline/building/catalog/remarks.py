@@ -1,47 +1,68 @@
 """What a build's summary says about the splits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from stavemill.dataset.layout import SPLITS
+from stavemill.pipeline.building.catalog.curation import user_column
 from stavemill.pipeline.building.catalog.manifests import count_reasons, is_song
+from stavemill.pipeline.building.catalog.names import each_value
 from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.summary import describe_reasons
 
 _NAMED = 3
-_SPLIT = pl.Enum(SPLITS)
+_GIVEN_LEAK = "Leak in the given splits or works, kept as given:"
+_is_given = pl.col("given_split").is_not_null()
 
 
 def split_remarks(catalog: pl.DataFrame, before: Placements, after: Placements) -> Iterator[str]:
     """`catalog` has the columns of `Placing.findings`."""
-    split, earlier, first = (pl.col(name).cast(_SPLIT) for name in ("split", "earlier_split", "first_split"))
-    is_given = pl.col("given_split").is_not_null()
-    rows = catalog.select("path", "status", "reason", "given_split", "work_is_given", split, earlier, first)
+    splits = pl.col("split", "earlier_split", "first_split").cast(pl.Enum(SPLITS))
+    rows = catalog.select("path", "status", "reason", "given_split", "work_is_given", splits)
     songs = rows.filter(is_song)
     if len(before.rows) and before.split_by != after.split_by:
         yield f"The scores were split afresh, by {after.split_by or 'work'}."
-    for holdout in SPLITS[1:]:
-        if len(moved := songs.filter(~is_given, split < earlier, earlier == holdout)):
-            went_to = " or ".join(moved["split"].unique().sort().cast(pl.String))
-            yield f"{_count(moved)} left {holdout} for {went_to}, where the same work lies{_such_as(moved)}"
-    if len(moved := songs.filter(is_given, split != earlier)):
-        n_trained = (moved["earlier_split"] == "train").sum()
-        yield f"{_count(moved)} changed split as the metadata says, {n_trained:,} of them out of train{_such_as(moved)}"
-    if songs.select((is_given | pl.col("work_is_given")).any()).item():
-        for holdout in SPLITS[1:]:
-            held_out = songs.filter(split == holdout)
-            if len(leaked := held_out.filter(first == "train")):
-                yield (
-                    f"Leak in the given splits or works, kept as given: {len(leaked):,} of the {len(held_out):,} "
-                    f"songs in {holdout} have a version in train{_such_as(leaked)}"
-                )
-    if len(unused := rows.filter(is_given, pl.col("status").is_in(["rejected", "excluded"]))):
+    if after.split_by:
+        keys = catalog.select("status", "split", "given_split", key=user_column(after.split_by))
+        yield from _on_split_by(keys.filter(is_song), after.split_by)
+    if after.freeze_holdouts:
+        yield "The holdouts are frozen: new works go to train."
+    yield from _on_moves(songs)
+    if songs.select((_is_given | pl.col("work_is_given")).any()).item():
+        yield from _on_given_leaks(songs)
+    if len(unused := rows.filter(_is_given, pl.col("status").is_in(["rejected", "excluded"]))):
         reasons = describe_reasons(count_reasons(unused))
         yield f"The given splits lack {_count(unused, 'score')} ({reasons}){_such_as(unused)}"
-    empty = [name for name in SPLITS[1:] if name not in songs["split"].cast(pl.String)]
-    if empty and after.split_by:
-        yield f"Too few values of {after.split_by} share no work with the others to fill {' and '.join(empty)}."
+
+
+def _on_split_by(songs: pl.DataFrame, column: str) -> Iterator[str]:
+    n_splits = each_value(songs).group_by("key").agg(pl.n_unique("split"))["split"]
+    if n_torn := (n_splits > 1).sum():
+        yield f"{_GIVEN_LEAK} {n_torn:,} of the {len(n_splits):,} values of {column} lie in two splits."
+    else:
+        yield f"Split by {column}: each of its {len(n_splits):,} values lies in one split."
+    empty = " and ".join(name for name in SPLITS[1:] if name not in songs["split"])
+    if empty and songs["given_split"].has_nulls():
+        yield f"Too few values of {column} share no work with the others to fill {empty}."
+
+
+def _on_moves(songs: pl.DataFrame) -> Iterator[str]:
+    moved = songs.filter(pl.col("split") != pl.col("earlier_split"))
+    leaked = moved.filter(~_is_given).sort("earlier_split", "split", "path")
+    for (earlier, split), some in leaked.group_by("earlier_split", "split", maintain_order=True):
+        yield f"{_count(some)} left {earlier} for {split}, where the same work lies{_such_as(some)}"
+    if len(told := moved.filter(_is_given)):
+        of_train = f"{(told['earlier_split'] == 'train').sum():,} of them out of train"
+        yield f"{_count(told)} changed split as the metadata says, {of_train}{_such_as(told)}"
+
+
+def _on_given_leaks(songs: pl.DataFrame) -> Iterator[str]:
+    for holdout in SPLITS[1:]:
+        held_out = songs.filter(split=holdout)
+        if len(leaked := held_out.filter(first_split="train")):
+            share = f"{len(leaked):,} of the {len(held_out):,} songs in {holdout}"
+            yield f"{_GIVEN_LEAK} {share} have a version in train{_such_as(leaked)}"
 
 
 def _count(rows: pl.DataFrame, noun: str = "song") -> str:
@@ -49,5 +70,9 @@ def _count(rows: pl.DataFrame, noun: str = "song") -> str:
 
 
 def _such_as(rows: pl.DataFrame) -> str:
-    named = ", ".join(path if path.isprintable() else ascii(path) for path in rows["path"].head(_NAMED))
-    return f": {named} and {len(rows) - _NAMED:,} more." if len(rows) > _NAMED else f": {named}."
+    return f": {some_of(rows['path'].to_list())}."
+
+
+def some_of(paths: Sequence[str]) -> str:
+    named = ", ".join(path if path.isprintable() else ascii(path) for path in paths[:_NAMED])
+    return f"{named} and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else named

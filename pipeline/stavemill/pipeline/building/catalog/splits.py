@@ -42,52 +42,46 @@ def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placemen
     rows = scores.join(nodes.select("sha256", "node"), "sha256")
     evidence = gather_evidence(nodes, rows, fingerprints)
     links, n_scores = evidence.links, len(nodes)
-    earlier, given = (
-        _padded(nodes[name].to_numpy(), links.n_nodes, UNPLACED) for name in ("earlier", "given")
-    )
-    is_hub = np.arange(links.n_nodes) >= n_scores
 
-    split = np.where(given == UNPLACED, earlier, given)
-    is_new = (split == UNPLACED) & ~is_hub
+    # These arrays run over the scores and then the hubs.
+    earlier, given = _over_nodes(nodes["earlier"], links), _over_nodes(nodes["given"], links)
+    is_given = given != UNPLACED
+    split = np.where(is_given, given, earlier)
+    is_new = (split == UNPLACED) & (np.arange(links.n_nodes) < n_scores)
     trusted = _trusted_among_placed(links.among(~is_new), split, placed.format_version)
-    trusted = trusted.with_hubs(nodes.select("node", key="work"), Tie.GIVEN_WORK)
-    split = np.where(given == UNPLACED, _lowest(trusted.components()[: links.n_nodes], split), given)
+    trusted = trusted.with_hubs(nodes.select("node", key="work"), Tie.EARLIER_WORK)
+    split = np.where(is_given, given, _lowest(trusted.components()[: links.n_nodes], split))
 
     is_bridge = _spread(links, split, is_new)
     is_bridge[:n_scores] |= is_bridge[evidence.original] & is_new[:n_scores]
-    is_closed = [
-        (given == holdout).any() or (placed.freeze_holdouts and (earlier == holdout).any())
-        for holdout in (VALID, TEST)
-    ]
-    closed = [holdout for holdout, is_so in zip((VALID, TEST), is_closed, strict=True) if is_so]
-    is_late = is_new & np.isin(split, closed) & ~is_bridge
-    is_placed = ~(is_bridge | is_late)
+    fixed = np.append(given, earlier) if placed.freeze_holdouts else given
+    closed = [holdout for holdout in (VALID, TEST) if holdout in fixed]
+    is_placed = ~is_bridge & ~(is_new & np.isin(split, closed))
     links = links.among(is_placed)
 
-    work = _work_names(nodes, links, trusted, split, given != UNPLACED)
-    unit = links.among(split == UNPLACED).components()[:n_scores]
-    # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
-    is_doubtful = _has_doubts(evidence, work) if placed.split_by is None else np.zeros(n_scores, np.bool_)
+    work = _work_names(nodes, links, trusted, split, is_given)
     nodes = nodes.with_columns(
-        work=work, unit=unit, split=split[:n_scores], is_doubtful=is_doubtful, is_placed=is_placed[:n_scores]
+        work=work,
+        unit=links.among(split == UNPLACED).components()[:n_scores],
+        split=split[:n_scores],
+        is_bridge=is_bridge[:n_scores],
+        is_placed=is_placed[:n_scores],
+        # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
+        is_doubtful=_has_doubts(evidence, work) if placed.split_by is None else False,
     )
     drawing = rows.select("node", "tier", "is_song").join(nodes.filter("is_placed"), "node")
-    drawn = draw_lots(drawing.rename({"work": "name"}), placed.seed, closed)
-    nodes = nodes.join(drawn, "unit", "left", suffix="_drawn", maintain_order="left")
-    split[:n_scores] = nodes.select(pl.coalesce("split_drawn", "split")).to_series().to_numpy()
+    drawn = nodes.join(draw_lots(drawing, placed.seed, closed), "unit", "left", maintain_order="left")
+    split = drawn.select(pl.coalesce("drawn", "split")).to_series().to_numpy()
 
-    nodes = nodes.with_columns(
-        split=_names(split[:n_scores]),
+    reason = pl.when("is_bridge").then(pl.lit("joins_splits")).otherwise(pl.lit("held_out_work"))
+    findings = nodes.select(
+        "sha256",
+        set_aside=pl.when(~pl.col("is_placed")).then(reason),
         earlier_split=_names(earlier[:n_scores]),
-        first_split=_names(_lowest_of_versions(links, evidence, split[:n_scores])),
-        set_aside=pl.when(pl.lit(pl.Series(is_bridge[:n_scores]))).then(pl.lit("joins_splits"))
-        .when(~pl.col("is_placed")).then(pl.lit("held_out_work")),
-    )  # fmt: skip
-    grown = nodes.filter("is_placed").select(PLACEMENT_COLUMNS)
-    return Placing(
-        replace(placed, rows=grown, format_version=layout.FORMAT_VERSION),
-        nodes.select("sha256", "set_aside", "earlier_split", "first_split"),
+        first_split=_names(_lowest_of_versions(links, evidence, split)),
     )
+    grown = nodes.with_columns(split=_names(split)).filter("is_placed").select(PLACEMENT_COLUMNS)
+    return Placing(replace(placed, rows=grown, format_version=layout.FORMAT_VERSION), findings)
 
 
 def _nodes(scores: pl.DataFrame, placed: Placements) -> pl.DataFrame:
@@ -186,8 +180,8 @@ def _lowest(groups: Ints, split: Ints) -> Ints:
     return lowest[groups]
 
 
-def _padded(values: Ints, length: int, filling: int) -> Ints:
-    return np.pad(values, (0, length - len(values)), constant_values=filling)
+def _over_nodes(splits: pl.Series, links: Links) -> Ints:
+    return np.pad(splits.to_numpy(), (0, links.n_nodes - len(splits)), constant_values=UNPLACED)
 
 
 def _names(split: Ints) -> pl.Series:
