@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from stavemill.common import StavemillError
+from stavemill.dataset import open_dataset
 from stavemill.pipeline.building.inputs.describing import column_meant
 from stavemill.scraper.collection.path_labels import Template, read_path_labels
 from tests.pipeline.building.corpora import by_path, catalog, quick_build, run_command, save, tune
@@ -95,7 +96,7 @@ def test_the_options_through_the_command(home, out):
     options = ["--no-metadata", "--labels-from", "{genre}/{artist}/{title}", "--split-by", "artist"]
     status, output = run_command("a", "b", "--out", out, "--workers", 0, *options, "--freeze-holdouts")
     assert status == 0, output
-    assert "Split by composer" in output and "holdouts are frozen" in output
+    assert open_dataset(out).manifest["splitting"] == {"split_by": "composer", "freeze_holdouts": True}
     assert "4 scores. a/pop/Queen/Op.2.mid has genres ['pop'], composer 'Queen', title 'Op.2'." in output
     assert column(out, "genres") == [["rock"], ["rock"], ["pop"], ["jazz"]]
     assert column(out, "composer") == ["Abba", "Abba", "Queen", "Monk"]

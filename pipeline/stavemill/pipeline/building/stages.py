@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
@@ -150,15 +150,6 @@ def _build(
         ],
         comparison=published.compare(catalog, manifest, out) if published else None,
     )
-
-
-def _describe_splitting(manifest: dict[str, Any]) -> Iterator[str]:
-    """The folder remembers these rules, so each build says which are in force."""
-    rules = manifest["splitting"]
-    if rules["split_by"]:
-        yield f"Split by {rules['split_by']}: the build keeps each of its values in one split."
-    if rules["freeze_holdouts"]:
-        yield "The holdouts are frozen: new works go to train."
 
 
 def _advise_on_encoding(catalog: "pl.DataFrame", settings: BuildSettings) -> Iterator[str]:
