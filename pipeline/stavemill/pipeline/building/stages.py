@@ -143,7 +143,6 @@ def _build(
         manifest_sha256=done.manifest_sha256,
         **vars(inputs.report),
         notes=[
-            *_describe_splitting(manifest),
             *done.notes,
             *losses,
             *_advise_on_encoding(done.catalog, settings),
