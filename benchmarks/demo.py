@@ -54,8 +54,6 @@ def main():
             TUNE,
             "--instrument",
             "voices,voices,voices",
-            "--temperature",
-            "0.7",
         ],
     )
     with TemporaryDirectory() as scratch:

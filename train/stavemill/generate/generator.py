@@ -18,7 +18,8 @@ from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize.vocabulary import Controls
 
 DEFAULT_GUIDANCE = 2.0
-"""Chosen on the validation split: see docs/experiments.md."""
+FILLING_TEMPERATURE = 0.8
+"""Both were chosen on validation splits."""
 _MAX_BATCH = 512
 
 OnProgress = Callable[[float], None]
@@ -50,7 +51,9 @@ class Generator:
         distinct = {id(each): each for each in controls}
         task_of = {key: task_for(run, request, each) for key, each in distinct.items()}
         tasks = [task_of[id(each)] for each in controls]
-        sampling = Sampling(request.temperature, request.top_k, request.top_p, self._guidance(request, tasks))
+        usual = FILLING_TEMPERATURE if request.fills else 1.0
+        temperature = usual if request.temperature is None else request.temperature
+        sampling = Sampling(temperature, request.top_k, request.top_p, self._guidance(request, tasks))
         stated = [self._complete(task.controls(), [seed, index, 1]) for index, task in enumerate(tasks)]
         pieces = [
             task.piece(stated[index], np.random.default_rng([seed, index]))

@@ -30,7 +30,8 @@ class Request:
     """None draws one, which the samples' records then hold."""
     beats: int | None = None
     """Quarter notes of new music. None allows 64, and lets the model end the piece sooner."""
-    temperature: float = 1.0
+    temperature: float | None = None
+    """None means 1 for new music, and less for notes that must fit given ones."""
     top_k: int = 0
     top_p: float = 1.0
     guidance: float | None = None
