@@ -181,13 +181,11 @@ def main():
             if not arguments.small:
                 others |= time_the_listening_test(studio)
         with serving(run, folder) as studio:
-            others["Those pieces' cards, after a restart"] = studio.timed(studio.ask, "pieces")
-            others["The same, as after each edit"] = studio.timed(studio.ask, "pieces")
-    print(
-        markdown_table(
-            ["", *inputs], ([label, *(column[label] for column in columns)] for label in columns[0])
-        )
-    )
+            newest = studio.ask("studio").json()["newest"]
+            others["The last piece, after a restart"] = studio.timed(studio.ask, f"pieces/{newest}")
+            others["Then the cards"] = studio.timed(studio.ask, "pieces")
+    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+    print(markdown_table(["", *inputs], rows))
     print()
     print(markdown_table(["", "Time"], others.items()))
 

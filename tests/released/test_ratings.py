@@ -1,20 +1,22 @@
-"""A listening test's file of version 1 still opens.
+"""A listening test's file of each version still opens.
 
 Nobody listened: a script gave 4 to each sample of weights1/fast and 2 to each of weights1/paper, all ten as
-"fixture-finished" and three as "fixture-unfinished".
+"fixture-finished" and three as "fixture-unfinished". Version 2 is that file upgraded, with a listener who
+rated nothing.
 """
 
 import shutil
 
 import pytest
 
+from stavemill.studio.listening.ratings import FORMAT_VERSION
 from stavemill.studio.results import listening_results
 from tests.released.make import HERE
 
 
-@pytest.fixture
-def ratings(tmp_path):
-    return shutil.copy(HERE / "ratings1/listening.sqlite3", tmp_path / "listening.sqlite3")
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def ratings(request, tmp_path):
+    return shutil.copy(HERE / f"ratings{request.param}/listening.sqlite3", tmp_path / "listening.sqlite3")
 
 
 def summary(ratings):

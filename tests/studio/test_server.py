@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tests.train.tiny_runs import tune
 pytest.importorskip("flask")
 from stavemill.studio.guard import stored_key, volunteers_path
 from stavemill.studio.making import passages
+from stavemill.studio.models import Model
 from stavemill.studio.playback import as_heard, note_rows, stretch
 from stavemill.studio.server import create_app
 
@@ -85,6 +87,13 @@ def test_a_file_in_the_keys_place_is_left_alone(tmp_path):
 def test_an_unknown_device_is_refused(runs, tmp_path):
     with pytest.raises(StavemillError, match="abacus"):
         create_app(runs, tmp_path / "ratings.sqlite3", device="abacus")
+
+
+@pytest.mark.parametrize(("parts_per_sound", "violins"), [(1, 1), (8, 2)])
+def test_a_quartet_has_two_violins_only_where_the_encoding_keeps_them_apart(parts_per_sound, violins):
+    run = Mock(encoding=Mock(parts_per_sound=parts_per_sound), vocabulary=Mock(controls={}))
+    model = Model("id", run, Mock(choices={"instrument": ["cello", "viola", "violin"]}))
+    assert model.describe()["bands"] == {"String quartet": ("violin",) * violins + ("viola", "cello")}
 
 
 def test_the_downloads_are_the_piece_on_the_page_and_a_seed_repeats_it(client):

@@ -22,10 +22,11 @@ BANDS = (
 )
 
 
-def playable_bands(instruments: Collection[str]) -> list[Band]:
+def playable_bands(instruments: Collection[str], keeps_parts_apart: bool = True) -> list[Band]:
     """The bands whose pitched instruments a run knows. The paper's encoding plays them without drums."""
-    return [
-        band._replace(instruments=tuple(name for name in band.instruments if name in instruments))
-        for band in BANDS
-        if all(name in instruments or name == "drums" for name in band.instruments)
-    ]
+    bands = []
+    for band in BANDS:
+        names = band.instruments if keeps_parts_apart else dict.fromkeys(band.instruments)
+        if all(name in instruments or name == "drums" for name in names):
+            bands.append(band._replace(instruments=tuple(name for name in names if name in instruments)))
+    return bands

@@ -34,11 +34,12 @@ class Model:
             for name, control in self.run.vocabulary.controls.items()
             if choices[name]
         }
+        bands = playable_bands(choices.get("instrument", ()), self.run.encoding.parts_per_sound > 1)
         return {
             "id": self.id,
             "name": self.run.name,
             "controls": controls,
-            "bands": {band.name: band.instruments for band in playable_bands(choices.get("instrument", ()))},
+            "bands": {band.name: band.instruments for band in bands},
             "can_fill": self.generator.can_fill,
         }
 

@@ -1,5 +1,6 @@
 """The studio's web server: a page for the researcher and one for volunteers, each under an address of its own."""
 
+import mimetypes
 import os
 import socket
 from collections.abc import Callable
@@ -13,8 +14,7 @@ from werkzeug.exceptions import HTTPException
 
 from stavemill.common import StavemillError
 from stavemill.formats.limits import MAX_FILE_BYTES
-from stavemill.generate.output import samples_folder
-from stavemill.model.runs import RunPaths
+from stavemill.model.runs import RunPaths, open_runs
 from stavemill.studio.guard import guard, researcher_path, stored_key, volunteers_path
 from stavemill.studio.jobs import Jobs
 from stavemill.studio.listening.ratings import DEFAULT_PATH, Ratings
@@ -61,6 +61,8 @@ def create_app(
     store.runs()
     if test.data:
         real_songs(list(models.values()), test.data)
+    # Windows' registry often calls scripts plain text, and a browser then refuses to run them.
+    mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     guard(app, host)
@@ -115,9 +117,9 @@ def serve(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
         ) from error
     with listener:
+        open_runs(runs)  # With no run to serve, leave no key behind.
         key = stored_key(Path(f"{os.fspath(ratings)}.key"))
         app = create_app(runs, ratings, host, out=out, data=data, device=device, key=key)
-        samples_folder(out)
         server = waitress.create_server(
             app, sockets=[listener], threads=16, max_request_body_size=MAX_FILE_BYTES + 2**20
         )

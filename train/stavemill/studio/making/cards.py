@@ -115,10 +115,6 @@ def _order_again(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any] | 
     }
 
 
-def title_of(piece: Piece) -> str:
-    return piece.score.title or piece.record.get("opened_file") or "Untitled"
-
-
 def card(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any]:
     record = piece.record
     if "run" in record:
@@ -133,7 +129,7 @@ def card(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any]:
         }
     return {
         "number": piece.number,
-        "title": title_of(piece),
+        "title": piece.score.title or record.get("opened_file") or "Untitled",
         "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if words},
         "parent": record.get("parent"),
         "order": _order_again(piece, models),

@@ -45,7 +45,7 @@ def read_order(order: Mapping[str, Any], piece: Piece | None) -> Request:
 def _tracks_to_rewrite(piece: Piece, parts: list[int], bars: list[int] | None) -> list[int]:
     """Of each part, the sounds that it uses in those bars, or else its first: no pizzicato where there was none."""
     passage = sounding_in(piece.score, *bars) if bars else piece.score
-    chosen = []
+    chosen: list[int] = []
     for part in parts:
         tracks = np.flatnonzero(piece.part_of_track == part)
         if not len(tracks):

@@ -40,7 +40,7 @@ class Piece:
         return as_heard(self.score)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=24)
 def _read(number: int, record: Path, score: Path, *written_at: int) -> Piece:
     """`written_at` only keys the cache."""
     remedy = "Restore it from a copy, or open the piece's own file as a score."
@@ -64,10 +64,8 @@ class Pieces:
         return sorted(whole, reverse=True)
 
     def open(self, number: int) -> Piece:
-        record, scores = (
-            self.path(number, RECORD_SUFFIX),
-            (self.path(number, each) for each in _SCORE_SUFFIXES),
-        )
+        record = self.path(number, RECORD_SUFFIX)
+        scores = (self.path(number, suffix) for suffix in _SCORE_SUFFIXES)
         score = next(filter(Path.is_file, scores), None)
         if not (score and record.is_file()):
             raise StavemillError(

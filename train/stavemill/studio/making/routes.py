@@ -13,7 +13,7 @@ from stavemill.formats.limits import MAX_FILE_BYTES
 from stavemill.formats.writing import to_bytes
 from stavemill.generate import first_bar_number
 from stavemill.generate.generator import OnProgress
-from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats
+from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats, samples_folder
 from stavemill.score.bars import bar_edges
 from stavemill.score.ticks import to_seconds
 from stavemill.studio.guard import json_body
@@ -70,6 +70,7 @@ class MakingRoutes:
             "models": [model.describe() for model in self.models.values()],
             "formats": choose_formats(),
             "folder": str(self.pieces.folder.absolute()),
+            "newest": max(self.pieces.numbers(), default=None),
             "max_upload_bytes": MAX_FILE_BYTES,
             "job": _state(self.job) if self.job and not self.job.ended.is_set() else None,
         }
@@ -81,6 +82,7 @@ class MakingRoutes:
             abort(404, "The studio no longer has that model. Reload the page.")
         parent = self.pieces.open(order["piece"]) if type(order.get("piece")) is int else None
         wanted = read_order(order, parent)
+        samples_folder(self.pieces.folder)  # One that cannot be made should show before the composing.
 
         def work(on_progress: OnProgress) -> int:
             (sample,) = model.generator.generate(wanted, on_progress)

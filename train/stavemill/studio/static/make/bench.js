@@ -62,7 +62,8 @@ async function drawPassage(signal) {
   byId("sheet").hidden = !isSheet;
   if (isSheet) {
     // As an image, an SVG can run no script and load nothing.
-    const images = pages.map((svg) => element("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt: `Bars ${first} to ${last}` }));
+    const alt = `Bars ${first} to ${last}`;
+    const images = pages.map((svg) => element("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt }));
     return byId("sheet").replaceChildren(...images);
   }
   roll = new Roll(piece, [first, last], notes, {
@@ -103,7 +104,9 @@ export async function openPiece(number, signal) {
   const opened = await get(`pieces/${number}`, signal);
   const isKin = piece && [piece.number, piece.parent].some((each) => each && [number, opened.parent].includes(each));
   const position = isKin ? player.position : 0;
-  undone = number === piece?.parent ? [...undone, piece.number] : number === undone.at(-1) ? undone.slice(0, -1) : [];
+  if (number === piece?.parent) undone.push(piece.number);
+  else if (number === undone.at(-1)) undone.pop();
+  else undone = [];
   pause();
   [piece, roll] = [opened, null];
   history.replaceState({ piece: number }, "");
@@ -116,8 +119,9 @@ export async function openPiece(number, signal) {
 
   const soundPath = (start, stop) =>
     `pieces/${number}/sound?start=${start}&stop=${stop}${chosen.muted.map((part) => `&mute=${part}`).join("")}`;
-  player = new Player({ seconds: piece.seconds, stretchSeconds: STRETCH_SECONDS, soundPath, gain: () => GAIN, onMove: followPlayer });
-  player.position = Math.min(chosen.bars ? startOf(chosen.bars[0]) : position, piece.seconds);
+  const { seconds } = piece;
+  player = new Player({ seconds, stretchSeconds: STRETCH_SECONDS, soundPath, gain: () => GAIN, onMove: followPlayer });
+  player.position = Math.min(chosen.bars ? startOf(chosen.bars[0]) : position, seconds);
   player.show();
   byId("player").replaceChildren(player.node);
   cutPassages();
@@ -165,8 +169,10 @@ function showModel() {
 
 function onKey(event) {
   if (!piece || byId("make-view").hidden || event.target.matches("[type=number]")) return;
-  if (event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey)) byId(event.shiftKey ? "redo" : "undo").click();
-  else if (event.key === " " && !event.target.matches("button, select, summary, input:not([type=range])")) player.toggle();
+  const isUndo = event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey);
+  const hasUseForSpace = event.target.matches("button, select, summary, input:not([type=range])");
+  if (isUndo) byId(event.shiftKey ? "redo" : "undo").click();
+  else if (event.key === " " && !hasUseForSpace) player.toggle();
   else return;
   event.preventDefault();
 }
@@ -178,7 +184,8 @@ export function setUpBench({ formats }, { compose, again }) {
   };
   const open = (number) => number && withNotice("Opening…", (signal) => openPiece(number, signal));
   byId("continue").onclick = () => edit("continue", { bars: chosen.bars && [piece.first_bar, chosen.bars[1]] });
-  byId("accompany").onclick = () => edit("accompany", { bars: chosen.bars, instrument: [byId("new-part").value].filter(Boolean) });
+  byId("accompany").onclick = () =>
+    edit("accompany", { bars: chosen.bars, instrument: [byId("new-part").value].filter(Boolean) });
   byId("rewrite").onclick = () => {
     if (chosen.bars || chosen.parts.length) edit("rewrite", { bars: chosen.bars, parts: chosen.parts });
     else showError("Select the bars or the parts to rewrite first.");

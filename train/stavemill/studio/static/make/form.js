@@ -26,9 +26,10 @@ function wishControl(name, values) {
 
 function chipsFor(name, { title, values }) {
   const chosen = wished(name)[0] ?? "";
-  const chips = ["", ...values].map((value) => chip("radio", `control-${name}`, value, plainName(value || "any"), value === chosen));
+  const chipFor = (value) => chip("radio", `control-${name}`, value, plainName(value || "any"), value === chosen);
+  const chips = element("div", { className: "chips" }, ...["", ...values].map(chipFor));
   const onchange = ({ target }) => wishControl(name, [target.value]);
-  return element("fieldset", { onchange }, element("legend", {}, title), element("div", { className: "chips" }, ...chips));
+  return element("fieldset", { onchange }, element("legend", {}, title), chips);
 }
 
 function menuFor(name, { title, values }) {
@@ -49,7 +50,9 @@ function showPlayers() {
     setPlayers(names.toSpliced(at, 1));
     byId("add-player").focus();
   };
-  const buttons = names.map((name, at) => button(`${plainName(name)} ×`, () => remove(at), { ariaLabel: `Remove ${name}` }));
+  const buttons = names.map((name, at) =>
+    button(`${plainName(name)} ×`, () => remove(at), { ariaLabel: `Remove ${name}` }),
+  );
   byId("players").replaceChildren(...buttons);
   for (const option of byId("bands").querySelectorAll("input")) {
     option.checked = String((chosenModel().bands[option.value] ?? []).toSorted()) === String(names.toSorted());
@@ -64,8 +67,8 @@ function showForm() {
   byId("style-controls").replaceChildren();
   byId("other-controls").replaceChildren();
   for (const [name, control] of Object.entries(others)) {
-    const asChips = control.is_headline && control.values.length <= MAX_CHIPS;
-    byId(control.is_headline ? "style-controls" : "other-controls").append((asChips ? chipsFor : menuFor)(name, control));
+    const fieldFor = control.is_headline && control.values.length <= MAX_CHIPS ? chipsFor : menuFor;
+    byId(control.is_headline ? "style-controls" : "other-controls").append(fieldFor(name, control));
   }
 
   byId("players-field").hidden = !instrument;

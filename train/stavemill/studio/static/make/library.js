@@ -11,7 +11,8 @@ export function factsOf(card) {
 
 function drawCard(card) {
   const open = button("Open", () => actions.open(card.number), { className: "open" });
-  const again = button("Again with these settings", () => actions.again(card.order), { className: "again", hidden: !card.order });
+  const again = button("Again with these settings", () => actions.again(card.order), { className: "again" });
+  again.hidden = !card.order;
   return element(
     "article",
     { className: "card piece", id: `piece-${card.number}` },
@@ -36,10 +37,8 @@ async function showCards(query, signal) {
   markOpen(openNumber);
   byId("library").hidden = !shown.size;
   byId("older").hidden = shown.size >= n_pieces;
-  return cards[0]?.number;
 }
 
-/** Resolves to the newest piece's number. */
 export const showNewest = (signal) => showCards("", signal);
 
 export function setUpLibrary(studio, given) {

@@ -57,7 +57,8 @@ function upload(file, maxBytes) {
   withNotice(`Reading ${file.name}…`, async (signal) => {
     // The studio would hang up before so much had been sent, and the browser would then give no reason.
     if (file.size > maxBytes) {
-      throw new Error(`${file.name}: the file has more than ${maxBytes.toLocaleString("en")} bytes, which is the limit.`);
+      const limit = maxBytes.toLocaleString("en");
+      throw new Error(`${file.name}: the file has more than ${limit} bytes, which is the limit.`);
     }
     const options = { method: "POST", body: file, signal };
     const { piece } = await (await fetchChecked(`uploads?name=${encodeURIComponent(file.name)}`, options)).json();
@@ -78,8 +79,8 @@ async function setUp(signal) {
   addEventListener("hashchange", showView);
   showView();
   if (studio.job) followJob(DOING.new, () => studio.job);
-  const newest = await showNewest(signal);
-  if (newest) await openPiece(history.state?.piece ?? newest, signal);
+  // A card needs its whole score read, so the piece does not wait for the cards.
+  if (studio.newest) await openPiece(history.state?.piece ?? studio.newest, signal).finally(() => showNewest(signal));
 }
 
 withNotice("Opening the studio…", setUp);

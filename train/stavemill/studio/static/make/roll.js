@@ -21,12 +21,14 @@ function drawNotes(notes, edges) {
   const margin = Math.max(0.08 * (high - low), (MIN_PITCHES - high + low) / 2);
   const height = high - low + 2 * margin;
   const viewBox = `${left} 0 ${span} ${height}`;
-  const picture = shape("svg", { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": `${notes.length} notes` });
+  const label = `${notes.length} notes`;
+  const picture = shape("svg", { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label });
   picture.append(shape("path", { class: "barlines", d: edges.map((x) => `M${x} 0V${height}`).join("") }));
   const gap = span / 900;
+  const stroke = ([start, seconds, pitch]) => `M${start} ${high + margin - pitch}h${Math.max(seconds - gap, 2 * gap)}`;
   for (const [shade, alike] of Map.groupBy(notes, (note) => Math.floor((note[4] * SHADES) / 128))) {
-    const strokes = alike.map(([start, seconds, pitch]) => `M${start} ${high + margin - pitch}h${Math.max(seconds - gap, 2 * gap)}`);
-    picture.append(shape("path", { class: "notes", d: strokes.join(""), opacity: 0.55 + (0.45 * (shade + 1)) / SHADES }));
+    const opacity = 0.55 + (0.45 * (shade + 1)) / SHADES;
+    picture.append(shape("path", { class: "notes", d: alike.map(stroke).join(""), opacity }));
   }
   return picture;
 }
