@@ -1,36 +1,40 @@
-"""The paper's four models, and MMT-GI from scratch: python -m benchmarks.paper_experiment --data DIR --out DIR"""
+"""The paper's claim, that pretraining helps a model learn controls from few labels:
 
-import argparse
-from pathlib import Path
+python -m benchmarks.paper_experiment --lakh DIR --genres DIR --out DIR [--minutes N]
 
+One model is pretrained with no controls. MMT-I, MMT-G and MMT-GI are fine-tuned from it on the labelled part, for a
+fifth of its steps as in the paper, and the same three are trained from scratch for as many.
+"""
+
+from benchmarks.experiment_data import paper_claim
+from benchmarks.experiment_size import experiment_options
 from benchmarks.turns import hardware
 from stavemill.evaluate import Options, evaluate_runs, to_markdown
-from stavemill.train import run_training, train_four_models
+from stavemill.train import run_training
+
+CONTROLS = {"mmt-i": "instrument", "mmt-g": "genre", "mmt-gi": "genre,instrument"}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--size", default="paper")
-    parser.add_argument("--steps", type=int, default=2000)
-    arguments = parser.parse_args()
-    common = {
-        "data": arguments.data / "paper",
-        "size": arguments.size,
-        "valid_every": max(arguments.steps // 5, 1),
-        # In proportion, the paper's schedule would leave so short a run at its floor after a tenth of it.
-        "warmup_steps": arguments.steps // 50,
-        "decay_start": arguments.steps // 50,
-        "decay_end": arguments.steps,
-    }
-    runs = train_four_models(arguments.out, steps=arguments.steps, **common)
-    tuned = runs[-1].settings
-    # From scratch it takes the pretraining rate, which suits random weights better than the fine-tuning one.
-    alike = {"subset": "genre", "recipe": "paper", "steps": tuned.steps, "batch_size": tuned.batch_size}
-    runs.append(run_training(arguments.out / "mmt-gi-from-scratch", **alike, **common))
-    print(hardware(), flush=True)
-    print(to_markdown(evaluate_runs([run.path for run in runs], Options(n_per_genre=4, copying=False))))
+    options = experiment_options(__doc__, "lakh", "genres")
+    unlabelled, labelled = paper_claim(options.lakh, options.genres, options.out, options.files)
+    folder = options.out / f"paper-claim-{options.size}-{options.steps}"
+    common = {"size": options.size, "fill": 0, "valid_windows": 2 if options.small else 64}
+    base = run_training(
+        folder / "pretrained", data=unlabelled, subset="full", controls="none", steps=options.steps, **common
+    )
+    common |= {"data": labelled, "subset": "genre", "steps": options.steps // 5}
+    runs = [
+        base,
+        *(run_training(folder / name, init=base, controls=each, **common) for name, each in CONTROLS.items()),
+        *(
+            run_training(folder / f"{name}-scratch", controls=each, **common)
+            for name, each in CONTROLS.items()
+        ),
+    ]
+    sizes = {"n_samples": 1, "n_per_genre": 1, "max_songs": 4} if options.small else {"max_songs": 300}
+    evaluation = evaluate_runs(runs, Options(data=labelled, subset="genre", copying=False, **sizes))
+    print(f"{options.steps:,} steps of pretraining, {hardware()}\n\n{to_markdown(evaluation)}")
 
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ def test_a_run_opens_from_a_url(data, tmp_path):
         make_run(data, url)
 
 
-def _test_a_zipped_run_opens_by_a_chained_url(data, tmp_path):
+def test_a_zipped_run_opens_by_a_chained_url(data, tmp_path):
     run = make_run(data, tmp_path / "runs/a", steps=1)
     archive = shutil.make_archive(tmp_path / "shared", "zip", tmp_path / "runs")
     torch.testing.assert_close(open_run(f"zip://a::{archive}").weights(), run.weights(), rtol=0, atol=0)
