@@ -2,7 +2,8 @@
 
     python -m benchmarks.midi_build --lakh DIR
 
-The peer uses REMI with programs, velocities, tempos and meters, and saves each file's ids from a process pool.
+The peer uses REMI with programs, velocities, tempos and meters, and saves each file's ids from a process pool:
+once with its own `save_tokens`, and once as a NumPy array.
 Its imports are left out of its time, and a file that it refuses costs it almost nothing.
 """
 
@@ -13,7 +14,7 @@ import random
 import shutil
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -30,12 +31,20 @@ def remi():
     return REMI(TokenizerConfig(use_programs=True, use_tempos=True, use_time_signatures=True))
 
 
-def tokenise(file: Path) -> bool:
+def save_own_way(tokens, stem: Path) -> None:
+    remi().save_tokens(tokens, stem.with_suffix(".json"))
+
+
+def save_array(tokens, stem: Path) -> None:
+    np.save(stem, np.array(tokens.ids, np.uint16))
+
+
+def tokenise(save, file: Path) -> bool:
     try:
-        ids = remi().encode(file).ids
+        tokens = remi().encode(file)
     except Exception:
         return False
-    np.save(file.parents[1] / "peer" / f"{file.stem}.npy", np.array(ids, np.uint16))
+    save(tokens, file.parents[1] / "peer" / file.stem)
     return True
 
 
@@ -61,19 +70,22 @@ def main() -> None:
         files = [Path(shutil.copy(file, folder / f"scores/{n:06}.mid")) for n, file in enumerate(originals)]
         tokenised = []
 
-        def run_peer() -> None:
+        def run_peer(save) -> None:
             with get_context("fork").Pool(options.workers) as pool:
-                tokenised.extend(pool.map(tokenise, files, chunksize=8))
+                tokenised[:] = pool.map(partial(tokenise, save), files, chunksize=8)
                 pool.close()
                 pool.join()
 
         run_build(folder, options.workers, str(files[0]), "--keep", "all", "--out", "warm")
         cost, _ = run_build(folder, options.workers, "scores", "--encoding", "ensemble")
-        peer = measure(run_peer)
+        ways = {"`save_tokens`": save_own_way, "`np.save`": save_array}
+        peers = {way: measure(partial(run_peer, save)) for way, save in ways.items()}
     print(
         f"{len(files):,} MIDI files on {options.workers} workers. MidiTok refused {tokenised.count(False):,}.\n"
     )
-    print_costs({"MidiTok in a process pool": peer, "`pipeline build`": cost}, len(files))
+    for way, peer in peers.items():
+        print_costs({f"MidiTok in a process pool, with {way}": peer, "`pipeline build`": cost}, len(files))
+        print()
 
 
 if __name__ == "__main__":

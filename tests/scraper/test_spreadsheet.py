@@ -96,7 +96,12 @@ def test_rows_that_match_no_file_or_several_are_reported(folder):
 
 @pytest.mark.parametrize(
     ("title", "encoding"),
-    [("ARERÊ_Ê_Ê", "utf-8"), ("Dvořák", "cp1250"), ("Щелкунчик, вальс цветов", "cp1251")],
+    [
+        ("ARERÊ_Ê_Ê", "utf-8"),
+        ("Dvořák", "cp1250"),
+        ("Für Elise Schön", "cp437"),
+        ("Щелкунчик, вальс цветов", "cp1251"),
+    ],
 )
 def test_text_is_not_garbled(folder, title, encoding):
     assert read(folder, f'path,title\nb.mid,"{title}"\n'.encode(encoding))["b.mid"]["title"] == title

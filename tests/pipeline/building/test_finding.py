@@ -84,8 +84,8 @@ def test_any_working_folder_will_do(shared_scores, reference, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
-def test_a_zip_that_does_not_flag_its_names(tmp_path, out, encoding):
-    name = "Fauré - Après un rêve.mid"
+@pytest.mark.parametrize("name", ["Fauré - Après un rêve.mid", "Müller.mid", "Für Elise Schön.mid"])
+def test_a_zip_that_does_not_flag_its_names(tmp_path, out, encoding, name):
     stand_in = b"#" * len(name.encode(encoding))
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.write(save(tune(1), tmp_path / "a.mid"), stand_in.decode())

@@ -14,6 +14,8 @@ from stavemill.common.text import decode_text
 
 EXTRA_PREFIX = "extra:"
 """Of a column that has none of the known headers."""
+_SHEET_ENCODINGS = ("cp437", "cp850", "iso8859-2")
+"""Spreadsheet programs offer these too. In a score's few words they would mostly be wrong guesses."""
 _MOST_COLUMNS = 2_000
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
@@ -32,7 +34,7 @@ def read_table(
     `aliases` gives each column's headers, best first, as lower-case letters and digits. The header row is
     the one that names the first column. With `keeps_extras` none has to, and the other columns come too.
     """
-    text = decode_text(data)
+    text = decode_text(data, also=_SHEET_ENCODINGS)
     if "\0" in text[:16]:  # As in a workbook.
         raise NoHeaderError(f"{name} is not CSV text. Save it as CSV UTF-8.")
     # A StringIO would take four bytes a character.

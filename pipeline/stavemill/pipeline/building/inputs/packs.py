@@ -26,6 +26,8 @@ from stavemill.pipeline.building.inputs.sources import Source
 from stavemill.pipeline.building.versions import code_versions
 
 _UTF_8_FLAG = 0x800
+_ZIP_ENCODINGS = ("utf-8", "cp437", "cp866", "cp932", "gb18030", "big5", "cp949")
+"""Windows writes a zip's names in its DOS code page."""
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
@@ -135,7 +137,7 @@ def _zip_files(file: BinaryIO, location: str) -> Iterator[ArchivedFile]:
     unflagged = [
         each.filename for each in entries if not each.flag_bits & _UTF_8_FLAG and not each.filename.isascii()
     ]
-    decoded = decode_text("\n".join(unflagged).encode("cp437"), also=("cp437",)).split("\n")
+    decoded = decode_text("\n".join(unflagged).encode("cp437"), among=_ZIP_ENCODINGS).split("\n")
     names = dict(zip(unflagged, decoded, strict=True)) if len(decoded) == len(unflagged) else {}
     for entry in entries:
         yield ArchivedFile(names.get(entry.filename, entry.filename), entry.file_size, partial(read, entry))
