@@ -8,7 +8,7 @@ import { Roll } from "./roll.js";
 
 const PASSAGE_BARS = 33; // The longest new piece in 4/4, with its pickup.
 const STRETCH_SECONDS = 15;
-const GAIN = 2.5;
+const GAIN = 1.5;
 const DOWNLOADS = {
   wav: "Audio (WAV)",
   midi: "MIDI",
