@@ -5,8 +5,8 @@ python -m benchmarks.filling --data DATASET --out DIR [--run RUN]
 
 import argparse
 from dataclasses import dataclass, replace
-from math import log
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import pyarrow.compute as pc
@@ -168,23 +168,24 @@ def plain_bits(run, dataset, split):
     generator, size = Generator(run), (run.settings.context, run.settings.context_beats)
     windows = Windows(dataset, held_out(run, dataset, split), run.vocabulary, *size).fixed(512)
     losses = score_examples(generator.model, generator.dtype, run.encoding, windows)
-    return losses.window_nats.sum() / log(2) / losses.window_notes.sum()
+    return losses.bits_per_note
 
 
 def cost(arguments, dataset):
-    """Train by default and then without filling, for as many steps as fit the same time. Returns the first."""
-    settings = {"data": arguments.data, "quiet": True}
-    filling = run_training(
-        arguments.out / "filling", steps=10 if arguments.small else arguments.steps, **settings
-    )
-    steps, seconds = filling.settings.steps, filling.metrics()[-1]["seconds"]
-    same_steps = run_training(arguments.out / "plain", steps=steps, fill=0.0, **settings)
-    steps = max(round(steps * seconds / same_steps.metrics()[-1]["seconds"]), 1)
-    same_time = run_training(arguments.out / f"plain-{steps}", steps=steps, fill=0.0, **settings)
-    print("| `fill` | Steps | Seconds | Bits a note on plain windows |\n|---|---|---|---|")
-    for run in (filling, same_steps, same_time):
-        seconds, bits = run.metrics()[-1]["seconds"], plain_bits(run, dataset, arguments.split)
+    """Train by default, and then without filling for at least as long. Returns the first run."""
+
+    def train(name, **settings):
+        began = process_time()
+        run = run_training(arguments.out / name, data=arguments.data, quiet=True, **settings)
+        seconds, bits = process_time() - began, plain_bits(run, dataset, arguments.split)
         print(f"| {run.settings.fill:g} | {run.settings.steps:,} | {seconds:.0f} | {bits:.3f} |", flush=True)
+        return run, seconds
+
+    print("| `fill` | Steps | CPU seconds | Bits a note on plain windows |\n|---|---|---|---|")
+    filling, seconds = train("filling", steps=10 if arguments.small else arguments.steps)
+    _, plain_seconds = train("plain", steps=filling.settings.steps, fill=0.0)
+    if plain_seconds < 0.97 * seconds and not arguments.small:
+        train("plain-longer", steps=round(filling.settings.steps * seconds / plain_seconds), fill=0.0)
     return filling
 
 

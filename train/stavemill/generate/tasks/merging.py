@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stavemill.score import INSTRUMENTS, Score
+from stavemill.score.bars import bar_edges
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.ticks import at_resolution
 from stavemill.tokenize.encoding import name_tracks, sound_of
@@ -56,7 +57,7 @@ def extend_marks(score: Score, new: Score, start_tick: int) -> Score:
 
     barlines = score.barlines
     if len(new.barlines):
-        own = barlines if len(barlines) else new.barlines
+        own = bar_edges(score)
         barlines = np.append(
             own[own < start_tick], new.barlines[(new.barlines >= start_tick) & (new.barlines < stop)]
         )

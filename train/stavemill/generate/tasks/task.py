@@ -1,0 +1,140 @@
+"""From a request to a piece that is ready to be written, and from that piece to the score that was asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stavemill.common import StavemillError
+from stavemill.generate.band import Band, StrictBand, limits_by_sound
+from stavemill.generate.piece import Piece
+from stavemill.generate.request import Request
+from stavemill.generate.tasks.merging import add_notes, on_one_grid, title_for, within
+from stavemill.generate.tasks.wishes import Wishes
+from stavemill.model.runs import Run
+from stavemill.score import INSTRUMENTS, Score
+from stavemill.score.bars import bar_edges
+from stavemill.score.parts import part_of_track
+from stavemill.tokenize.encoding import NO_PART
+from stavemill.tokenize.vocabulary import Controls
+from stavemill.tokenize.windows import whole_window
+
+_MOST_UNASKED_PARTS = {"new": 24, "continue": 24, "accompany": 3, "rewrite": 3}
+_NO_SCORE = Score.from_notes(1, [], [], [], tracks=())
+
+
+@dataclass(frozen=True)
+class Players:
+    """Who writes the new notes."""
+
+    track_of_part: dict[int, int]
+    """The user's own tracks that take some."""
+    must_play: list[int]
+    """Those of their parts that cannot stay silent."""
+    new: list[str]
+    """An instrument for each part to add."""
+
+
+class Task(ABC):
+    """What all the samples of a request with the same `wishes` share."""
+
+    players: Players
+    start_step: int
+
+    def __init__(self, run: Run, request: Request, wishes: Wishes) -> None:
+        self.run, self.encoding, self.request, self.wishes = run, run.encoding, request, wishes
+        self.own = self.kept = _NO_SCORE if request.score is None else request.score
+        self.track_parts = self.encoding.parts_of(self.own.tracks)
+        self.song = self.encoding.encode(self.own)
+        if request.score is not None and not self.song.n_notes:
+            raise StavemillError(
+                f"The score to {request.task} has no notes that the {self.encoding.name} encoding can hold."
+            )
+
+    @abstractmethod
+    def piece(self, controls: Controls, random: np.random.Generator) -> Piece: ...
+
+    @abstractmethod
+    def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
+        """The user's score and the notes to add to it, both on one grid, as they are to be joined."""
+
+    def controls(self) -> Controls:
+        """What the model is told: what was asked for, and what the user's own music shows."""
+        if self.request.score is None:
+            return self.wishes.controls
+        vocabulary, window = self.run.vocabulary, whole_window(self.encoding, self.song)
+        shown = {
+            name: control.of_window(self.encoding, window)
+            for name, control in vocabulary.controls.items()
+            if control.of_window
+        }
+        if "instrument" in shown:
+            shown["instrument"] = [*self._instruments(self._heard_parts()), *self.players.new]
+        known = {name: [each for each in shown[name] if each in vocabulary.choices[name]] for name in shown}
+        asked = {name: values for name, values in self.wishes.controls.items() if name != "instrument"}
+        return {name: values for name, values in known.items() if values} | asked
+
+    def result(self, piece: Piece) -> Score:
+        new, parts = self.encoding.notes(piece.music())
+        new = new.select(new.onset >= self.start_step)
+        if self.request.aids:
+            new = within(new, self.start_step, self._last_step(new, piece.cursor.end))
+        if len(self.own) and not self.encoding.options["velocity_levels"]:
+            new = replace(new, velocity=np.full(len(new), int(np.median(self.own.velocity))))
+        track_of_part = self.players.track_of_part
+        own_track = {
+            track: track_of_part[part] for track, part in enumerate(parts.tolist()) if part in track_of_part
+        }
+        score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
+        return replace(score, title=score.title or title_for(score, self.wishes.controls.get("genre", ())))
+
+    def _last_step(self, new: Score, end: int) -> int:
+        """Notes ring on to the end of the last bar, and no further."""
+        edges = bar_edges(replace(new, duration=np.ones(len(new), np.int64)))
+        return int(edges[edges >= end].min(initial=max(end, edges[-1])))
+
+    def _leading_tracks(self, score: Score) -> list[int]:
+        """Of the tracks that play, each player's busiest: a violinist need not both bow and pluck."""
+        counts, players = np.bincount(score.track, minlength=len(score.tracks)), part_of_track(self.own)
+        return sorted({players[track]: int(track) for track in counts.argsort() if counts[track]}.values())
+
+    @abstractmethod
+    def _heard_parts(self) -> Iterable[int]:
+        """The user's own, as the model is told of them."""
+
+    def _parts_of_notes(self, score: Score) -> dict[int, int]:
+        """The parts that play, each with the first of its tracks that does."""
+        tracks = np.unique(score.track)[::-1]
+        found = dict(zip(self.track_parts[tracks].tolist(), tracks.tolist(), strict=True))
+        found.pop(NO_PART, None)
+        return found
+
+    def _instruments(self, parts: Iterable[int]) -> list[str]:
+        return self.encoding.instruments_of(np.array(list(parts), np.int64))
+
+    def _band(self) -> Band:
+        request, players, encoding = self.request, self.players, self.encoding
+        if not request.aids:
+            return Band(encoding)
+        is_open = not request.mask_instruments or not (players.track_of_part or players.new)
+        band = StrictBand(
+            encoding,
+            limits_by_sound(self.run.limits),
+            players.track_of_part,
+            players.must_play,
+            players.new,
+            # Where an encoding merges parts, an accompaniment on the user's own program is still a track apart.
+            taken=self._parts_of_notes(self.own) if encoding.parts_per_sound > 1 else (),
+            others=self.run.limits or [INSTRUMENTS[index] for index in encoding.instrument_of_token],
+            spare=_MOST_UNASKED_PARTS[request.task] if is_open else 0,
+        )
+        kept, steps_a_tick = self.kept, encoding.steps_per_beat / self.kept.resolution
+        ends = np.ceil((kept.onset + kept.duration) * steps_a_tick).astype(np.int64)
+        for note in np.flatnonzero(
+            (kept.onset * steps_a_tick < self.start_step + 0.5) & (ends > self.start_step)
+        ):
+            part = int(self.track_parts[kept.track[note]])
+            if players.track_of_part.get(part) == kept.track[note]:
+                band.hold(part, int(kept.pitch[note]), self.start_step, int(ends[note]))
+        return band
