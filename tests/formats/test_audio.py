@@ -55,3 +55,10 @@ def test_audio_that_stops_early_is_an_error(monkeypatch):
 def test_a_piece_of_many_hours_is_refused_at_once():
     with pytest.raises(StavemillError, match="limited to 2"):
         to_wav(Score.from_notes(1, [100_000], 1, 60))
+
+
+def test_a_loud_piece_is_turned_down_and_not_clipped():
+    pitch, track = np.divmod(np.arange(120), 10)
+    tracks = [Track(program) for program in range(56, 66)]
+    samples = audio.render(Score.from_notes(1, 0, 2, 48 + 2 * pitch, track, tracks, velocity=127), RATE)
+    assert 1 <= np.count_nonzero(np.abs(samples.astype(int)) >= 2**15 - 1) <= 2

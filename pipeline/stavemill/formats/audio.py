@@ -75,7 +75,7 @@ def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
 
 
 def render(score: Score, sample_rate: int) -> NDArray[np.int16]:
-    """[frames, 2], at a fixed gain."""
+    """[frames, 2], at a fixed gain unless that would clip."""
     check_can_render_audio()
     # FluidSynth strikes notes up to half a tick early, which can be heard at 12 ticks a quarter.
     score = _by_sound(sustained(at_resolution(score, 960)))
@@ -84,7 +84,7 @@ def render(score: Score, sample_rate: int) -> NDArray[np.int16]:
         raise StavemillError(
             f"The piece lasts {seconds / 3600:.1f} hours, and audio is limited to {MAX_HOURS}. Split it into movements."
         )
-    mix = np.zeros((math.ceil(seconds * sample_rate), 2), np.int32)
+    mix = np.zeros((math.ceil(seconds * sample_rate), 2), np.float32)
     # FluidSynth has 15 channels for pitched sounds and ignores ports, so more sounds take several passes.
     programs = sorted({track.program for track in score.tracks if not track.is_drum})
     in_pass = np.where(score.is_drum, 0, np.searchsorted(programs, score.program) // 15)
@@ -93,7 +93,8 @@ def render(score: Score, sample_rate: int) -> NDArray[np.int16]:
         if len(samples) > len(mix):
             mix = np.pad(mix, ((0, len(samples) - len(mix)), (0, 0)))
         mix[: len(samples)] += samples
-    return mix.clip(-(2**15), 2**15 - 1, out=mix).astype(np.int16)
+    mix *= (2**15 - 1) / max(mix.max(initial=1), -mix.min(initial=-1))
+    return np.rint(mix, out=mix).astype(np.int16)
 
 
 def _by_sound(score: Score) -> Score:
@@ -118,10 +119,23 @@ def _by_sound(score: Score) -> Score:
     return merged.select(merged.duration > 0)
 
 
-def _play(score: Score, sample_rate: int) -> NDArray[np.int16]:
+def _play(score: Score, sample_rate: int) -> NDArray[np.float32]:
     soundfont = find_soundfont()
     seconds = float(to_seconds(score, score.end_tick))
-    command = ["fluidsynth", "-n", "-i", "-q", "-g", "0.5", "-r", str(sample_rate), "-T", "raw", "-O", "s16"]
+    command = [
+        "fluidsynth",
+        "-n",
+        "-i",
+        "-q",
+        "-g",
+        "0.5",
+        "-r",
+        str(sample_rate),
+        "-T",
+        "raw",
+        "-O",
+        "float",
+    ]
     # Load only the instruments that play, and never fall back on another font in silence.
     command += ["-E", "cpu", "-o", "synth.dynamic-sample-loading=1", "-o", "synth.default-soundfont="]
     with tempfile.TemporaryDirectory() as folder:
@@ -144,7 +158,7 @@ def _play(score: Score, sample_rate: int) -> NDArray[np.int16]:
                 f"FluidSynth could not play the piece with {soundfont} ({complaint}). "
                 f"Set {SOUNDFONT_VARIABLE} to a General MIDI .sf2 file."
             )
-        samples = np.fromfile(raw, np.int16)
+        samples = np.fromfile(raw, np.float32)
     n_frames = len(samples) // 2
     # Its clock counts whole milliseconds, and starts again at each change of tempo.
     if n_frames / sample_rate < 0.99 * seconds - 0.1:
