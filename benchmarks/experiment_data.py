@@ -158,8 +158,8 @@ def chorales(json_file: Path, out: Path, limit: int | None = None) -> tuple[Path
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("lakh", "genres", "jsb"):
-        parser.add_argument(f"--{name}", type=Path)
+    for name in ("--lakh", "--genres", "--jsb"):
+        parser.add_argument(name, type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--files", type=int, help="use about this many of each collection")
     parser.add_argument("--small", dest="files", action="store_const", const=SMALL, help="a smoke run")

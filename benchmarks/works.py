@@ -106,8 +106,8 @@ def leaked(catalog: pl.DataFrame) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("lakh", "asap", "groove"):
-        parser.add_argument(f"--{name}", type=Path, required=True)
+    for name in ("--lakh", "--asap", "--groove"):
+        parser.add_argument(name, type=Path, required=True)
     parser.add_argument("--small", action="store_true", help="a smoke run")
     options = parser.parse_args()
     lakh = next(options.lakh.glob("clean_midi"), options.lakh)
