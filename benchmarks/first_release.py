@@ -18,7 +18,7 @@ from benchmarks.turns import hardware
 from stavemill.train import open_run
 
 COMMIT = "4bc2d06"
-LADDER = (100, 140, 200, 260, 320, 400, 500, 600, 700, 850, 1000, 1250, 1500)
+LADDER = (100, 140, 200, 260, 320, 360, 400, 500, 600, 700, 850, 1000, 1250, 1500)
 
 
 def released_environment(folder):

@@ -25,23 +25,23 @@ SETTINGS = {"size": "paper" if ON_GPU else "tiny", "recipe": "paper", "controls"
 WARM_STEPS, TIMED_STEPS = (120, 80) if ON_GPU else (10, 30)
 
 
-def ours(data, turn):
+def ours(data, warm_steps, timed_steps, turn):
     def rate(name, steps):
         with TemporaryDirectory() as out:
             options = {"steps": steps, "log_every": 10, "valid_every": steps, "valid_windows": 1, **SETTINGS}
             rows = run_training(out, quiet=True, data=data / name, **options).metrics()
-        return harmonic_mean(row["tokens_per_second"] for row in rows[-TIMED_STEPS // 10 :])
+        return harmonic_mean(row["tokens_per_second"] for row in rows[-max(timed_steps // 10, 1) :])
 
     rate("paper", 2)
     with turn.alone():
-        return {label: rate(name, WARM_STEPS + TIMED_STEPS) for label, name in DATASETS.items()}
+        return {label: rate(name, warm_steps + timed_steps) for label, name in DATASETS.items()}
 
 
 def plan_for(data):
     return plan_run({"data": str(data), **SETTINGS}, pick_device())
 
 
-def stock(stack, data, library, turn):
+def stock(stack, data, library, warm_steps, timed_steps, turn):
     if library:
         sys.path.insert(0, str(library))
     plans = {label: plan_for(data / name) for label, name in DATASETS.items()}
@@ -50,15 +50,15 @@ def stock(stack, data, library, turn):
 
     def rate(plan, steps):
         # The peers get their windows ready-made; `train run` pays for cutting its own.
-        batches = list(map(plan.batches().at, range(WARM_STEPS + 1, WARM_STEPS + 1 + steps)))
+        batches = list(map(plan.batches().at, range(warm_steps + 1, warm_steps + 1 + steps)))
         seconds = seconds_for(lambda: [trainer.step(1, batch) for batch in batches])
         return sum(example.n_inputs for batch in batches for example in batch) / seconds
 
     if stack != "lineage":
         rate(plans["mixed lengths"], 2)
     with turn.alone():
-        rate(plans["mixed lengths"], 2 if stack == "lineage" else 5)
-        return {label: rate(plan, 6 if stack == "lineage" else TIMED_STEPS) for label, plan in plans.items()}
+        rate(plans["mixed lengths"], 2 if stack == "lineage" else min(warm_steps, 5))
+        return {label: rate(plan, 6 if stack == "lineage" else timed_steps) for label, plan in plans.items()}
 
 
 def share_of_matrix_rate(data, tokens_a_second):
@@ -79,7 +79,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--lineage", type=Path)
+    parser.add_argument("--small", action="store_true", help="Only show that it works.")
     arguments = parser.parse_args()
+    steps = (1, 1) if arguments.small else (WARM_STEPS, TIMED_STEPS)
     contenders = {
         "stavemill": partial(ours, arguments.data),
         "Transformers GPT-2, compiled": partial(stock, "gpt2", arguments.data, None),
@@ -89,13 +91,15 @@ def main():
         contenders["x-transformers 0.25.9, fp32"] = partial(
             stock, "lineage", arguments.data, arguments.lineage
         )
-    rates = side_by_side(contenders)
+    rates = side_by_side({name: partial(each, *steps) for name, each in contenders.items()})
     print(
         f"{SETTINGS['size']} size, {hardware()}\n\n| Stack | Windows | Tokens a second | Our ratio |\n|---|---|---|---|"
     )
     for name, by_label in rates.items():
         for label, rate in (by_label or {}).items():
             print(f"| {name} | {label} | {rate:,.0f} | {rates['stavemill'][label] / rate:.2f} |")
+    if None in rates.values():
+        sys.exit("A contender failed.")
     if ON_GPU:
         print(f"\nOn full rows, {share_of_matrix_rate(arguments.data, rates['stavemill']['full rows'])}.")
 

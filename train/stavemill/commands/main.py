@@ -1,5 +1,7 @@
 """The `train` command."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -123,4 +125,7 @@ for commands in (generate_app, evaluate_app, studio_app):
 
 
 def main() -> None:
+    # Importing torch makes a million objects. Searching them for cycles, then and at exit, takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     run_app(app)

@@ -28,6 +28,9 @@ class Passes:
         self.model, self.dtype, self.device = model, dtype, model.embedding.weight.device
         self.hardware = describe(self.device)
         self.is_ragged = has_ragged_kernel(self.hardware, dtype, model.shape.head_width)
+        # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for each
+        # activation, which was a fifth of a CPU's step.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
 
     def tokens_that_fit(self) -> int:
         """With room to spare: a weight takes five floats, and a token's activations the rest."""
