@@ -24,13 +24,12 @@ STUDIES = {
         "growth_steps=0 share=0.2",
         "fill=0",
         "sharpness=1",
-        "layers=3 share=0.75",
         "gated_mlp=on",
         "length_weight=0.5",
     ],
-    "context": ["context=512 share=1.4", "", "context=2048 growth_steps=200 share=0.63"],
+    "context": ["context=512 share=1.3", "", "context=2048 growth_steps=200 share=0.72"],
 }
-STEPS = {"parts": 300, "context": 1500}
+STEPS = {"parts": 300, "context": 900}
 
 
 def measure(arguments, variant, seed):
