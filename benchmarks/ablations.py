@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timed_runs import add_clock_option, bits_per_note, cost_of, held_out_windows
 from benchmarks.turns import hardware
-from stavemill.model.settings import read_assignments
 from stavemill.train import open_run, run_training
+from stavemill.train.options import read_assignments
 
 STUDIES = {
     "parts": [

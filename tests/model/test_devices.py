@@ -19,8 +19,8 @@ from stavemill.model.hardware import (
     weights_for_sampling,
 )
 from stavemill.model.rounding import Bf16Linear, Fp16Linear
-from stavemill.train.lanes import count_lanes
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.lanes import count_lanes
+from stavemill.train.stepping.stepper import Stepper
 from tests.model.mps import like_mps
 from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 

@@ -6,9 +6,9 @@ from stavemill.model.attention import window_by_window
 from stavemill.model.hardware import Team, pick_device
 from stavemill.model.transformer import NOT_SCORED
 from stavemill.train.batches import pack
-from stavemill.train.lanes import Lanes
-from stavemill.train.optimizers import Muon, learning_rate
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.lanes import Lanes
+from stavemill.train.stepping.optimizers import Muon, learning_rate
+from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
 

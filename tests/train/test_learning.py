@@ -14,7 +14,7 @@ from stavemill.model.hardware import Team
 from stavemill.train import open_run
 from stavemill.train.batches import Windows
 from stavemill.train.scoring import score_examples
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 

@@ -17,10 +17,10 @@ from stavemill.common import StavemillError
 from stavemill.common.locks import hold_lock
 from stavemill.dataset import open_dataset
 from stavemill.model.checkpoints import LAST, read_progress, read_weights
-from stavemill.model.settings import read_options
 from stavemill.train import open_run, train_four_models
+from stavemill.train.options import read_options
 from stavemill.train.scoring import held_out
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import MICRO, make_dataset, make_run
 
 

@@ -13,7 +13,7 @@ from stavemill.model.checkpoints import BEST, LAST, read_progress, read_weights
 from stavemill.model.hardware import Team
 from stavemill.train import loop, open_run, presets
 from stavemill.train.scoring import held_out
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
-from stavemill.model.settings import read_assignments
 from stavemill.train import compare_runs, open_run
+from stavemill.train.options import read_assignments
 from tests.train.tiny_runs import MICRO, make_dataset, make_run, plan_for
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from stavemill.formats import write
-from stavemill.model.settings import read_options
 from stavemill.pipeline import BuildSettings, build
 from stavemill.score import Key, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.train import run_training
+from stavemill.train.options import read_options
 from stavemill.train.plan import plan_run
 
 CPU = torch.device("cpu")

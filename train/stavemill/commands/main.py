@@ -31,7 +31,7 @@ Set = Annotated[
 
 
 def _settings(assignments: list[str] | None, **options: object) -> dict[str, Any]:
-    from stavemill.model.settings import read_assignments
+    from stavemill.train.options import read_assignments
 
     assigned = read_assignments(assignments or ())
     if twice := [name for name in assigned if options.get(name) is not None]:
@@ -107,7 +107,7 @@ def runs(
     from dataclasses import asdict
 
     from stavemill.common.tables import latex, markdown, print_tables
-    from stavemill.train.comparing import compare_runs, runs_table
+    from stavemill.train.records.comparing import compare_runs, runs_table
 
     if [as_json, as_markdown, as_latex].count(True) > 1:
         raise StavemillError("Choose one of --json, --markdown and --latex.")

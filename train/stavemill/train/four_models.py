@@ -8,9 +8,9 @@ from stavemill.dataset import open_dataset
 from stavemill.dataset.layout import SUBSETS
 from stavemill.model.hardware import join_team, pick_device
 from stavemill.model.runs import RUNS, Run, RunPath
-from stavemill.model.settings import read_options
 from stavemill.train.loop import local_folder, run_training
-from stavemill.train.monitor import Callback
+from stavemill.train.options import read_options
+from stavemill.train.records.monitor import Callback
 
 FINE_TUNED = {
     "mmt-i": ("metadata", "instrument"),

@@ -20,18 +20,19 @@ from stavemill.common.folder import Folder
 from stavemill.model.checkpoints import BEST, LAST, Milestone, read_checkpoint, read_progress
 from stavemill.model.hardware import Team, describe, join_team, pick_device
 from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
-from stavemill.model.settings import MOST_DOUBLINGS, Settings, read_options
+from stavemill.model.settings import MOST_DOUBLINGS, Settings
 from stavemill.tokenize.labels import read_labels
 from stavemill.train.batches import Example
-from stavemill.train.claim import claim_run
-from stavemill.train.lanes import count_lanes, open_lanes
-from stavemill.train.monitor import Callback, Monitor, monitoring
-from stavemill.train.optimizers import learning_rate
+from stavemill.train.options import read_options
 from stavemill.train.plan import Plan, open_training_data
 from stavemill.train.presets import on_this_machine
-from stavemill.train.resuming import restore_optimizers, save_training, save_weights
+from stavemill.train.records.claim import claim_run
+from stavemill.train.records.monitor import Callback, Monitor, monitoring
+from stavemill.train.records.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.lanes import count_lanes, open_lanes
+from stavemill.train.stepping.optimizers import learning_rate
+from stavemill.train.stepping.stepper import Stepper
 
 
 class TrainingStopped(StavemillError):

@@ -20,8 +20,8 @@ from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
 from stavemill.tokenize.grid import Ints
 from stavemill.train.batches import Example, in_groups
-from stavemill.train.lanes import Lanes
-from stavemill.train.passes import Passes
+from stavemill.train.stepping.lanes import Lanes
+from stavemill.train.stepping.passes import Passes
 
 _TOKENS_AT_ONCE = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 

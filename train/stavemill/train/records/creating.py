@@ -15,7 +15,7 @@ from stavemill.dataset.works import join_fingerprints
 from stavemill.model.checkpoints import LAST, Milestone, checkpoint_bytes
 from stavemill.model.runs import RUN_FILE, SONGS_FILE, VOCABULARY_FILE, WORKS_FILE
 from stavemill.train.plan import NewPlan
-from stavemill.train.resuming import finite_weights
+from stavemill.train.records.resuming import finite_weights
 
 NEW_FOLDER = "Choose an empty or new folder with --out."
 

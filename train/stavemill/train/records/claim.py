@@ -18,9 +18,9 @@ from stavemill.dataset import Dataset
 from stavemill.model.checkpoints import BEST, LAST, read_progress
 from stavemill.model.runs import RUN_FILE, RUNS, Run, open_run
 from stavemill.model.settings import Settings, experiment_of
-from stavemill.train.creating import NEW_FOLDER, create_run
 from stavemill.train.plan import plan_run
 from stavemill.train.presets import prolonged
+from stavemill.train.records.creating import NEW_FOLDER, create_run
 
 _LONGEST_NAME = 120
 

@@ -14,9 +14,9 @@ from stavemill.model.hardware import Team, pick_dtype
 from stavemill.model.settings import Settings
 from stavemill.model.transformer import Transformer
 from stavemill.train.batches import Example, in_groups
-from stavemill.train.lanes import Lanes
-from stavemill.train.optimizers import LossScale, learning_rate, make_optimizers
-from stavemill.train.passes import MicroBatch, Passes
+from stavemill.train.stepping.lanes import Lanes
+from stavemill.train.stepping.optimizers import LossScale, learning_rate, make_optimizers
+from stavemill.train.stepping.passes import MicroBatch, Passes
 
 _MAX_GRAPHS = 64
 _ONE_LANE = Lanes()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from stavemill.model.checkpoints import Checkpoint, Milestone, write_checkpoint
 from stavemill.model.transformer import Transformer
-from stavemill.train.stepper import Stepper
+from stavemill.train.stepping.stepper import Stepper
 
 
 def finite_weights(model: Transformer) -> dict[str, Tensor]:
