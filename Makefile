@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # The release that the tests are known to pass with. The package itself takes any from 2.11.
 TORCH ?= torch==2.13.0
+folder = $(if $(2),--$(1) "$(2)")
 
 .PHONY: demo test lint benchmarks
 # A half-made environment must not pass for a whole one.
@@ -23,8 +24,11 @@ lint: .venv/dev
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
+# make benchmarks CORPUS=DIR LAKH=DIR ... runs those whose collections are given. SMALL=1 needs none.
 benchmarks: .venv/benchmark
-	"$(BIN)/python" -m benchmarks --corpus "$(CORPUS)"
+	"$(BIN)/python" -m benchmarks $(if $(SMALL),--small) $(call folder,out,$(OUT)) \
+	  $(call folder,corpus,$(CORPUS)) $(call folder,lakh,$(LAKH)) $(call folder,genres,$(GENRES)) \
+	  $(call folder,asap,$(ASAP)) $(call folder,groove,$(GROOVE)) $(call folder,jsb,$(JSB)) $(call folder,hymns,$(HYMNS))
 
 .venv/pyvenv.cfg:
 	@"$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
@@ -36,5 +40,5 @@ benchmarks: .venv/benchmark
 	touch $@
 
 .venv/dev .venv/benchmark: pyproject.toml .venv/pyvenv.cfg
-	"$(BIN)/pip" install -q $(TORCH) -e ".[$(@F)]"
+	"$(BIN)/pip" install -q $(TORCH) -e ".[$(@F),studio]"
 	touch $@ .venv/core

@@ -1,6 +1,6 @@
-"""Every command's time and peak memory on ten scores, the corpus and ten times that.
+"""Every command's time and peak memory on ten scores, on Lakh, and on a collection that nothing was tuned to.
 
-python -m benchmarks.commands --corpus DIR [--inputs DIR]
+python -m benchmarks.commands --corpus DIR [--lakh DIR] [--genres DIR] [--files N]
 """
 
 import argparse
@@ -14,23 +14,33 @@ from time import perf_counter
 
 import psutil
 
-from benchmarks.inputs import ten_scores, ten_times
+from benchmarks.inputs import sample_of, ten_scores
+from stavemill.formats.finding import find_scores
 
+TUNE = Path(__file__).resolve().parents[1] / "docs/ode-to-joy.abc"
 COMMANDS = {
-    "`pipeline build`": "pipeline build {scores}",
-    "The same, unchanged": "pipeline build {scores}",
+    "`pipeline build`": "pipeline build {scores} {labels}",
+    "The same, unchanged": "pipeline build {scores} {labels}",
     "`pipeline query`": "pipeline query 'SELECT split, SUM(n_notes) FROM songs GROUP BY split'",
     "`pipeline stats`": "pipeline stats",
     "`pipeline report`": "pipeline report",
     "`pipeline verify`": "pipeline verify",
+    "`pipeline overlap` with ten scores": "pipeline overlap {ten} dataset",
     "`pipeline publish`": "pipeline publish --allow-license all",
-    "`pipeline export`": "pipeline export --to midi",
-    "`pipeline convert`": "pipeline convert {scores} --to muspy",
+    "`pipeline export --to midi`": "pipeline export --to midi",
+    "`pipeline export --to png --limit 10`": "pipeline export --to png --limit 10",
+    "`pipeline export --to wav --limit 1`": "pipeline export --to wav --limit 1",
+    "`pipeline convert --to muspy`": "pipeline convert {scores} --to muspy",
     "`train run --steps 10`": "train run --steps 10",
+    "`train runs`": "train runs",
     "`train generate -n 4`": "train generate -n 4 --seed 0 --format midi",
+    "`train generate --accompany`": "train generate --accompany {tune} --seed 0 --format midi",
+    "`train generate --rewrite`": "train generate --rewrite {tune} --bars 2-3 --seed 0 --format midi",
     "`train evaluate -n 8`": "train evaluate -n 8 --per-genre 1",
     "`train evaluate --scores`": "train evaluate --scores {scores}",
 }
+# Each would load torch again, for work that other benchmarks do too.
+SMALL_SKIPS = ("`train generate --accompany`", "`train generate --rewrite`", "`train evaluate -n 8`")
 
 
 def own_bytes(process):
@@ -63,22 +73,37 @@ def measure(command, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
-    parser.add_argument("--inputs", type=Path, help="Keep the made inputs here, for the next time.")
+    parser.add_argument("--lakh", type=Path)
+    parser.add_argument("--genres", type=Path, help="MIDI files in a folder for each genre.")
+    parser.add_argument("--files", type=int, default=3000, help="The most to take of each of those.")
+    parser.add_argument("--small", action="store_true", help="Only ten scores, to show that it works.")
     arguments = parser.parse_args()
-    scores = arguments.corpus.resolve() / "scores"
+    collections = {
+        "Lakh": (arguments.lakh, "{artist}/{title}"),
+        "Five genres": (arguments.genres, "{genre}/{title}"),
+    }
+    has_failed = False
     with TemporaryDirectory() as scratch:
-        made = (arguments.inputs or Path(scratch)).resolve()
-        for make in (ten_scores, ten_times):
-            if not (made / make.__name__).exists():
-                make(scores, made / make.__name__)
-        inputs = {"Ten scores": made / "ten_scores", "The corpus": scores, "Ten times": made / "ten_times"}
-        print(f"| | {' | '.join(inputs)} |\n|---|---|---|---|")
+        ten_scores(arguments.corpus.resolve() / "scores", ten := Path(scratch, "ten"))
+        inputs = {"Ten scores": (ten, "")}
+        for name, (folder, template) in collections.items():
+            if folder and not arguments.small:
+                sample = sample_of(folder, arguments.files, Path(scratch, name))
+                inputs[f"{name}, {len(find_scores(sample)):,} files"] = sample, f"--labels-from {template}"
+        print(f"| | {' | '.join(inputs)} |\n" + "|---" * (len(inputs) + 1) + "|")
         for label, command in COMMANDS.items():
+            if arguments.small and label in SMALL_SKIPS:
+                continue
             cells = []
-            for name, folder in inputs.items():
-                (work := Path(scratch, name)).mkdir(exist_ok=True)
-                cells.append(measure(command.format(scores=shlex.quote(str(folder))), work))
+            for name, (folder, labels) in inputs.items():
+                (work := Path(scratch, "work", name)).mkdir(parents=True, exist_ok=True)
+                paths = {"scores": folder, "ten": ten, "tune": TUNE}
+                quoted = {key: shlex.quote(str(path)) for key, path in paths.items()}
+                cells.append(measure(command.format(labels=labels, **quoted), work))
+            has_failed |= "failed" in cells
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
+    if has_failed:
+        sys.exit("A command failed.")
 
 
 if __name__ == "__main__":

@@ -1,23 +1,13 @@
-"""Folders of ten scores and of ten times the corpus, for timing."""
+"""Samples of a collection, and longer and shorter forms of a score, for timing."""
 
 import csv
 import shutil
-import zipfile
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from random import Random
 
 import numpy as np
 
-from stavemill.formats import SCORE_SUFFIXES, read, to_musicxml, write
+from stavemill.formats.finding import find_scores
 from stavemill.score import Score, regular_barlines
-
-CONTAINER = '<container><rootfiles><rootfile full-path="score.xml"/></rootfiles></container>'
-# What each of a score's nine variations is: its suffix, and its length in originals.
-VARIATIONS = [(".mid", 1)] * 4 + [(".mid", 3), (".mid", 0.1), (".mxl", 1), (".mxl", 0.5), (".mxl", 0.1)]
-
-
-def score_files(folder):
-    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in SCORE_SUFFIXES)
 
 
 def genres_by_path(scores):
@@ -33,12 +23,22 @@ def write_metadata(folder, rows):
 
 
 def ten_scores(scores, out):
-    files, genres = score_files(scores), genres_by_path(scores)
+    files, genres = find_scores(scores), genres_by_path(scores)
     chosen = files[:: len(files) // 10][:10]
     out.mkdir(parents=True)
     for file in chosen:
         shutil.copy(file, out)
     write_metadata(out, [(file.name, genres.get(file, "")) for file in chosen])
+
+
+def sample_of(scores, count, out):
+    """Links to `count` of a folder's scores, under their own paths."""
+    files = find_scores(scores)
+    for file in Random(0).sample(files, min(count, len(files))):
+        link = out / file.relative_to(scores)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file.resolve())
+    return out
 
 
 def varied(score, times, random):
@@ -58,29 +58,3 @@ def varied(score, times, random):
         meters=score.meters[:1],
         tempos=score.tempos[:1],
     )
-
-
-def write_variations(out, number, file):
-    score, random = read(file), np.random.default_rng(number)
-    names = [f"{number:05}-original{file.suffix}"]
-    shutil.copy(file, out / names[0])
-    for index, (suffix, times) in enumerate(VARIATIONS):
-        # Played times make no sensible notation.
-        suffix = ".mid" if file.suffix == ".mid" else suffix
-        names.append(f"{number:05}-{index}{suffix}")
-        if suffix == ".mid":
-            write(varied(score, times, random), out / names[-1])
-        else:
-            with zipfile.ZipFile(out / names[-1], "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr("META-INF/container.xml", CONTAINER)
-                archive.writestr("score.xml", to_musicxml(varied(score, times, random)))
-    return names
-
-
-def ten_times(scores, out):
-    files, genres = score_files(scores), genres_by_path(scores)
-    out.mkdir(parents=True)
-    with ProcessPoolExecutor() as pool:
-        written = pool.map(partial(write_variations, out), range(len(files)), files, chunksize=20)
-        pairs = zip(files, written, strict=True)
-        write_metadata(out, [(name, genres.get(file, "")) for file, names in pairs for name in names])

@@ -16,7 +16,8 @@ import numpy as np
 
 from stavemill import evaluate
 from stavemill.evaluate.excerpts import opening
-from stavemill.formats import SCORE_SUFFIXES, ScoreError, read
+from stavemill.formats import ScoreError, read
+from stavemill.formats.finding import find_scores
 from stavemill.score import Score
 from stavemill.score.ticks import at_resolution
 
@@ -31,7 +32,7 @@ METRICS = {
 
 
 def read_scores(folder: Path, count: int) -> list[Score]:
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in SCORE_SUFFIXES)
+    paths = find_scores(folder)
     scores = []
     for path in random.Random(0).sample(paths, min(count, len(paths))):
         try:
@@ -55,6 +56,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="a folder that holds scores/")
     parser.add_argument("--scores", type=int, default=400, help="how many to draw")
+    parser.add_argument(
+        "--small", dest="scores", action="store_const", const=4, help="only show that it works"
+    )
     arguments = parser.parse_args()
     whole = read_scores(arguments.corpus / "scores", arguments.scores)
     print("| Scores | Metric | MusPy, µs a score | stavemill | Times faster | Equal to 1e-12 |")

@@ -9,7 +9,6 @@ writes MusicXML through music21, which is slow enough to get only the first few 
 import argparse
 import gc
 import io
-import tempfile
 import time
 import warnings
 from collections import Counter
@@ -25,8 +24,8 @@ import symusic
 
 from stavemill import formats
 from stavemill.formats.engraving.rhythm import note_values
+from stavemill.formats.finding import find_scores
 from stavemill.formats.writing import to_bytes
-from stavemill.pipeline.starter import write_starter_corpus
 from stavemill.score import Score
 
 READ_BACK = {
@@ -104,10 +103,8 @@ def report_writing(scores: list[Score], n_slow: int) -> None:
 
 
 def report_abc(n_tunes: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        tunes = [
-            file.read_bytes() for file in sorted(write_starter_corpus(Path(folder)).rglob("*.abc"))[:n_tunes]
-        ]
+    files = sorted(Path(music21.__file__).parent.glob("corpus/ryansMammoth/*.abc"))
+    tunes = [file.read_bytes() for file in files[:n_tunes]]
     theirs = cpu_ms(
         lambda tune: music21.converter.parseData(tune.decode(), format="abc").expandRepeats(), tunes
     )
@@ -119,10 +116,12 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--scores", type=int, default=150)
     parser.add_argument("--slow-scores", type=int, default=6, help="how many of them music21 writes")
+    parser.add_argument("--small", action="store_true", help="only show that it works")
     arguments = parser.parse_args()
+    if arguments.small:
+        arguments.scores, arguments.slow_scores = 3, 1
     warnings.simplefilter("ignore")
-    found = (arguments.corpus / "scores").rglob("*")
-    paths = sorted(path for path in found if path.suffix.lower() in formats.SCORE_SUFFIXES)
+    paths = find_scores(arguments.corpus / "scores")
     order = np.random.default_rng(0).permutation(len(paths))[: arguments.scores]
     scores = [formats.read(paths[index]) for index in order]
     # Load every module before anything is timed.
