@@ -13,7 +13,7 @@ demo: .venv/core
 	cd demo && "$(BIN)/pipeline" build --subset genre
 	cd demo && "$(BIN)/train" run
 	cd demo && "$(BIN)/train" generate --genre folk --instrument violin -n 4
-	cd demo && "$(BIN)/train" generate --accompany ../docs/ode-to-joy.abc --instrument voices,voices,voices --temperature 0.7
+	cd demo && "$(BIN)/train" generate --accompany ../docs/ode-to-joy.abc --instrument voices,voices,voices
 
 test: .venv/dev
 	"$(BIN)/pytest" -q -n auto --maxprocesses 8 --dist loadfile

@@ -65,11 +65,12 @@ def options_for(template, folders):
 
 def has_first_release():
     """A shallow clone or an unpacked archive lacks the commit that `first_release` compares with."""
-    command = ["git", "cat-file", "-e", "4bc2d06"]
-    return (
-        shutil.which("git")
-        and not subprocess.run(command, cwd=Path(__file__).parent, capture_output=True).returncode
+    if not shutil.which("git"):
+        return False
+    found = subprocess.run(
+        ["git", "cat-file", "-e", "4bc2d06"], cwd=Path(__file__).parent, capture_output=True
     )
+    return found.returncode == 0
 
 
 def plan(names, folders, out):
