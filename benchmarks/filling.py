@@ -199,7 +199,7 @@ def main():
     parser.add_argument("--composer", default="", help="Only songs whose composer has this in the name.")
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--tasks", nargs="+", default=TASKS, choices=TASKS)
-    parser.add_argument("--temperature", type=float)
+    parser.add_argument("--temperature", type=float, default=1.0)
     parser.add_argument("--guidance", type=float)
     parser.add_argument("--small", action="store_true")
     arguments = parser.parse_args()

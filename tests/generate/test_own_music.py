@@ -172,7 +172,7 @@ def test_guidance_follows_the_given_notes(ensemble):
     told, alone = piece.next_window()
     assert len(run.encoding.decode(told)) > 10 and len(run.encoding.decode(alone)) == 0
     record = ensemble.generate(Request(rewrite=played_duet(), bars=(1, 1)))[0].record
-    assert (record["guidance"], record["temperature"]) == (2, 0.8)
+    assert record["guidance"] == 2
 
 
 def test_notes_played_just_across_a_bar_line_count_as_the_player_meant(ensemble):

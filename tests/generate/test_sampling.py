@@ -9,7 +9,7 @@ from stavemill.generate import Generator, Request
 from stavemill.generate.band import Band
 from stavemill.generate.cache import Cache
 from stavemill.generate.grammar import HEAD_KINDS, Course, Cursor
-from stavemill.generate.sampler import Sampler, Sampling, choose
+from stavemill.generate.sampler import Sampler, Sampling, choose, sharpen
 from stavemill.generate.tasks import task_for
 from stavemill.tokenize import ENCODINGS, Kind, get_encoding
 from stavemill.tokenize.state import Tracker
@@ -189,3 +189,10 @@ def test_tokens_are_drawn_with_the_right_chances(sampling, shares):
     logits = np.log(np.tile([0.2, 9, 0.5, 0.3], (1000, 1)))
     tokens = choose(logits, np.array([True, False, True, True]), np.arange(1000) / 1000, sampling)
     assert np.bincount(tokens, minlength=4) / 1000 == pytest.approx(shares, abs=0.002)
+
+
+def test_sharpening_favours_the_likelier_of_some_tokens_and_keeps_their_total():
+    logits = np.log([[0.5, 0.1, 0.4]])
+    sharpen(logits[:, 1:])
+    other, rare, common = np.exp(logits[0])
+    assert (other, rare + common, common / rare) == pytest.approx((0.5, 0.5, 4**1.25))

@@ -89,10 +89,7 @@ def generate(
         int | None,
         Option(help="The length in quarter notes. By default up to 64, and the model may end sooner."),
     ] = None,
-    temperature: Annotated[
-        float | None,
-        Option(help="Lower is safer, higher is wilder. By default 1, or 0.8 to accompany or rewrite."),
-    ] = None,
+    temperature: Annotated[float, Option(help="Lower is safer, higher is wilder.")] = 1.0,
     top_k: Annotated[int, Option(help="Draw from only this many likeliest tokens; 0 for all.")] = 0,
     top_p: Annotated[float, Option(help="Draw from only the likeliest tokens that add up to this.")] = 1.0,
     guidance: Annotated[

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 
 import numpy as np
 
@@ -15,11 +14,11 @@ from stavemill.generate.tasks import Task, task_for
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.rounding import prepare_for_sampling
 from stavemill.model.runs import Run, RunPath, open_run
+from stavemill.tokenize import Kind
 from stavemill.tokenize.vocabulary import Controls
 
 DEFAULT_GUIDANCE = 2.0
-FILLING_TEMPERATURE = 0.8
-"""Both were chosen on validation splits."""
+"""Chosen on validation splits."""
 _MAX_BATCH = 512
 
 OnProgress = Callable[[float], None]
@@ -51,9 +50,7 @@ class Generator:
         distinct = {id(each): each for each in controls}
         task_of = {key: task_for(run, request, each) for key, each in distinct.items()}
         tasks = [task_of[id(each)] for each in controls]
-        usual = FILLING_TEMPERATURE if request.fills else 1.0
-        temperature = usual if request.temperature is None else request.temperature
-        sampling = Sampling(temperature, request.top_k, request.top_p, self._guidance(request, tasks))
+        sampling = self._sampling(request, tasks)
         stated = [self._complete(task.controls(), [seed, index, 1]) for index, task in enumerate(tasks)]
         pieces = [
             task.piece(stated[index], np.random.default_rng([seed, index]))
@@ -69,7 +66,7 @@ class Generator:
             "beats": request.beats,
             "bars": request.bars and [int(bar) for bar in request.bars],
             "ending": request.ending,
-            **asdict(sampling),
+            **{name: getattr(sampling, name) for name in ("temperature", "top_k", "top_p", "guidance")},
             "aids": request.aids,
             "mask_instruments": request.mask_instruments and request.aids,
             "prompt_notes": None if request.score is None else len(request.score),
@@ -89,6 +86,14 @@ class Generator:
             }
             samples.append(Sample(score, run.encoding.encode(score).tokens.astype(np.int64), record | own))
         return samples
+
+    def _sampling(self, request: Request, tasks: Sequence[Task]) -> Sampling:
+        # Safer pitches fit given notes better. A lower temperature for all tokens would also pile up notes.
+        lowest = self.run.encoding.first[Kind.PITCH]
+        pitches = slice(lowest, lowest + 128) if request.fills and request.aids else None
+        return Sampling(
+            request.temperature, request.top_k, request.top_p, self._guidance(request, tasks), pitches
+        )
 
     def _guidance(self, request: Request, tasks: Sequence[Task]) -> float:
         can_guide = request.fills or (self.run.settings.drop_controls and bool(self.choices))

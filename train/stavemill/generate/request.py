@@ -30,8 +30,7 @@ class Request:
     """None draws one, which the samples' records then hold."""
     beats: int | None = None
     """Quarter notes of new music. None allows 64, and lets the model end the piece sooner."""
-    temperature: float | None = None
-    """None means 1 for new music, and less for notes that must fit given ones."""
+    temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
     guidance: float | None = None
@@ -107,3 +106,15 @@ def first_bar_number(score: Score) -> int:
     """As in sheet music, a pickup is bar 0."""
     edges = bar_edges(score)
     return 0 if edges[1] < full_bar_ticks(bar_meters(score, edges[:1])[0], score.resolution) else 1
+
+
+def bar_ticks(score: Score, bars: tuple[int, int] | None) -> Ints:
+    """Where the first of some numbered bars starts, and the last ends. None means all."""
+    edges, lowest = bar_edges(score), first_bar_number(score)
+    highest = lowest + len(edges) - 2
+    first, last = bars or (lowest, highest)
+    if not lowest <= first <= last <= highest:
+        raise StavemillError(
+            f"The score has bars {lowest} to {highest}, with its repeats played out, so not {first} to {last}."
+        )
+    return edges[[first - lowest, last - lowest + 1]]

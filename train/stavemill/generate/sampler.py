@@ -17,6 +17,10 @@ from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.state import States, Tracker
 
+Logits = NDArray[np.float32]
+
+SHARPENED_TEMPERATURE = 0.8
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -24,6 +28,8 @@ class Sampling:
     top_k: int = 0
     top_p: float = 1.0
     guidance: float = 1.0
+    sharpened: slice | None = None
+    """Tokens among which the likelier gain, though together they stay as likely as they were."""
 
     @property
     def copies(self) -> int:
@@ -44,7 +50,14 @@ class Row(Protocol):
     def take(self, token: int) -> int | None: ...
 
 
-def choose(logits: NDArray[np.float32], allowed: Mask, draws: Sequence[float], sampling: Sampling) -> Ints:
+def sharpen(logits: Logits) -> None:
+    after = logits / SHARPENED_TEMPERATURE
+    logits[:] = (
+        after + np.logaddexp.reduce(logits, 1, keepdims=True) - np.logaddexp.reduce(after, 1, keepdims=True)
+    )
+
+
+def choose(logits: Logits, allowed: Mask, draws: Sequence[float], sampling: Sampling) -> Ints:
     """One allowed token for each row, by a uniform draw for each."""
     logits = np.where(allowed, logits, -np.inf)
     if sampling.temperature < 1e-4:
@@ -100,6 +113,8 @@ class Sampler:
         if self.sampling.copies == 2:
             told, untold = logits[: len(rows)], logits[len(rows) :]
             logits = untold + self.sampling.guidance * (told - untold)
+        if self.sampling.sharpened:
+            sharpen(logits[:, self.sampling.sharpened])
         chosen = choose(logits, allowed, [row.random.random() for row in rows], self.sampling)
         tokens = []
         for row, its_logits, token in zip(rows, logits, chosen.tolist(), strict=True):

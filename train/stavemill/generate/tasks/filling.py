@@ -7,18 +7,16 @@ import numpy as np
 from stavemill.common import StavemillError
 from stavemill.generate.band import Mask
 from stavemill.generate.piece import Answer, Piece
-from stavemill.generate.request import Request, first_bar_number
+from stavemill.generate.request import Request, bar_ticks
 from stavemill.generate.tasks.merging import within
 from stavemill.generate.tasks.task import Players, Task
 from stavemill.generate.tasks.wishes import Wishes
 from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
-from stavemill.score.bars import bar_edges
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.parts import part_of_track
 from stavemill.tokenize.barred import BarredEncoding
 from stavemill.tokenize.encoding import sound_of
-from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import Controls, loosely
 
 
@@ -31,7 +29,7 @@ class Filling(Task):
             name.replace("_", " ") for name in ("key", "time_signature", "tempo") if name in wishes.controls
         ]:
             raise StavemillError(f"The score to {request.task} has its own {settled[0]}. Leave that out.")
-        self.ticks = _chosen_ticks(own, request)
+        self.ticks = bar_ticks(own, request.bars)
         bars, rows, _ = encoding.tabulate(own)
         steps = encoding.cuts(self.song.tokens)[1]
         first, stop = steps.searchsorted(encoding.to_steps(self.ticks, own.resolution)).tolist()
@@ -91,18 +89,6 @@ class Filling(Task):
     def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
         start, end = (self.ticks * (score.resolution // self.own.resolution)).tolist()
         return score, within(new, start, end)
-
-
-def _chosen_ticks(score: Score, request: Request) -> Ints:
-    """Where the first of the request's bars starts, and the last ends."""
-    edges, lowest = bar_edges(score), first_bar_number(score)
-    highest = lowest + len(edges) - 2
-    first, last = request.bars or (lowest, highest)
-    if not lowest <= first <= last <= highest:
-        raise StavemillError(
-            f"The score has bars {lowest} to {highest}, with its repeats played out, so not {first} to {last}."
-        )
-    return edges[[first - lowest, last - lowest + 1]]
 
 
 def _named_tracks(score: Score, request: Request, wishes: Wishes) -> list[int]:
