@@ -140,7 +140,6 @@ def test_an_own_score_is_rewritten_accompanied_and_continued_and_each_step_undon
         return track == 0 or not 8 <= beat < 16
 
     rewritten = kept(served, 2).score
-    assert kept(served, 2).record["temperature"] < 1
     assert notes(rewritten, untouched) == notes(duet(), untouched) and notes(rewritten) != notes(duet())
 
     page.press("#unselect")

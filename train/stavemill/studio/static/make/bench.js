@@ -152,10 +152,7 @@ function editOrder(task, { instrument = [], ...details }) {
   const order = readForm();
   if (!order) return null;
   const styles = Object.entries(order.controls).filter(([name]) => chosenModel().controls[name].is_style);
-  const controls = { ...Object.fromEntries(styles), instrument };
-  // With the slider in the middle, each task has its own default.
-  const temperature = order.temperature === 1 ? null : order.temperature;
-  return { ...order, task, piece: piece.number, controls, temperature, ...details };
+  return { ...order, task, piece: piece.number, controls: { ...Object.fromEntries(styles), instrument }, ...details };
 }
 
 function showModel() {
