@@ -143,7 +143,7 @@ def test_a_pickup_is_bar_0_on_the_roll_and_in_the_sheet_music(client):
     (svg,) = client.get("/api/pieces/1/sheet?first=11&last=20&width=300").json["pages"]
     numbers = [int(number) for number in re.findall(r">(\d+)</tspan>", svg)]
     assert numbers and all(11 <= number <= 20 for number in numbers)
-    assert "has 0 to 20" in client.get("/api/pieces/1/notes?first=1&last=21").json["error"]
+    assert "bars 0 to 20" in client.get("/api/pieces/1/notes?first=1&last=21").json["error"]
 
 
 def test_a_part_with_two_sounds_is_one_lane_and_is_rewritten_with_those_that_it_used(client):

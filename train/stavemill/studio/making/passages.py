@@ -9,30 +9,21 @@ from pathlib import Path
 
 from stavemill.common import StavemillError
 from stavemill.formats import to_musicxml
-from stavemill.generate import first_bar_number
+from stavemill.generate.request import bar_ticks
 from stavemill.score import Score
-from stavemill.score.bars import bar_edges
 from stavemill.score.excerpts import excerpt
 
 _ENGRAVER = Path(__file__).with_name("engraver.py")
 _ENGRAVING_SECONDS = 60
 
 
-def _ticks(score: Score, first: int, last: int) -> tuple[int, int]:
-    edges, lowest = bar_edges(score), first_bar_number(score)
-    highest = lowest + len(edges) - 2
-    if not lowest <= first <= last <= highest:
-        raise StavemillError(f"There are no bars {first} to {last}: the piece has {lowest} to {highest}.")
-    return int(edges[first - lowest]), int(edges[last - lowest + 1])
-
-
 def cut_bars(score: Score, first: int, last: int) -> Score:
-    return excerpt(score, *_ticks(score, first, last))
+    return excerpt(score, *bar_ticks(score, (first, last)).tolist())
 
 
 def sounding_in(score: Score, first: int, last: int) -> Score:
     """The notes that sound in some bars, whole and in their places."""
-    start, stop = _ticks(score, first, last)
+    start, stop = bar_ticks(score, (first, last)).tolist()
     return score.select((score.onset < stop) & (score.onset + score.duration > start))
 
 
