@@ -60,7 +60,7 @@ _tempo_class = _classes(_PACES, (60, 84, 112, 144))
 
 
 def _tempo_label(quarters_per_minute: float) -> str:
-    return str(_tempo_class(TEMPOS[nearest(TEMPOS, quarters_per_minute)]))
+    return str(_tempo_class(TEMPOS[int(nearest(TEMPOS, quarters_per_minute))]))
 
 
 @cache
