@@ -1,19 +1,22 @@
 """`train generate`."""
 
 import re
-from collections.abc import Callable
-from inspect import Parameter, Signature, signature
+from functools import cached_property
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, CallbackParam, Context, Option
+from typer.core import TyperCommand
+from typer.main import get_command
 
 from stavemill.common import StavemillError
 from stavemill.common.cli import new_app
-from stavemill.tokenize.controls import CONTROLS, control_named
 
 if TYPE_CHECKING:
     from stavemill.generate import Generator
+
+_ASKED = "stavemill.controls"
 
 app = new_app("Make music with a trained run.")
 
@@ -33,12 +36,16 @@ def parse_bars(typed: str) -> tuple[int, int]:
 
 
 def _option_for(control: str) -> str:
+    from stavemill.tokenize.controls import CONTROLS
+
     return f"--{control.replace('_', '-')}" if control in CONTROLS else f"--control {control}"
 
 
 def _controls(
     asked: dict[str, list[str] | None], pairs: list[str], generator: "Generator"
 ) -> dict[str, list[str]]:
+    from stavemill.tokenize.controls import control_named
+
     typed = {name: list(values) for name, values in asked.items() if values}
     for pair in pairs:
         name, equals, value = pair.partition("=")
@@ -52,31 +59,36 @@ def _controls(
     return typed
 
 
-def with_control_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer an option for each control, in place of the command's `**asked`."""
-    argument, *others, _ = signature(command).parameters.values()
-    options = [
-        Parameter(
-            name,
-            Parameter.POSITIONAL_OR_KEYWORD,
-            default=None,
-            annotation=Annotated[
-                list[str] | None,
-                Option(
-                    metavar="VALUE",
-                    help=f"{control.hint} Repeat it for more." if control.takes_several else control.hint,
-                ),
-            ],
-        )
-        for name, control in CONTROLS.items()
-    ]
-    command.__signature__ = Signature([argument, *options, *others])  # type: ignore[attr-defined]
-    return command
+class WithControlOptions(TyperCommand):
+    """Has an option for each control. They are made late, as `train --help` should not wait for NumPy."""
+
+    @cached_property
+    def _control_options(self) -> list[Any]:
+        from stavemill.tokenize.controls import CONTROLS
+
+        def keep(context: Context, option: CallbackParam, values: list[str] | None) -> None:
+            context.meta.setdefault(_ASKED, {})[option.name] = values
+
+        def declare() -> None:
+            """Typer makes options from a function's signature."""
+
+        parameters = []
+        for name, control in CONTROLS.items():
+            hint = f"{control.hint} Repeat it for more." if control.takes_several else control.hint
+            option = Option(None, metavar="VALUE", help=hint, callback=keep, expose_value=False)
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=list[str]))
+        declare.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        holder = new_app("")
+        holder.command()(declare)
+        return list(get_command(holder).params)
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [*self._control_options, *super().get_params(ctx)]
 
 
-@app.command()
-@with_control_options
+@app.command(cls=WithControlOptions)
 def generate(
+    context: Context,
     run: Annotated[str | None, Argument(help="A run folder. By default the newest under runs/.")] = None,
     control: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Any control, such as a column of your own.")
@@ -117,7 +129,6 @@ def generate(
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where the samples go.")] = Path("samples"),
     list_choices: Annotated[bool, Option("--choices", help="List what the run can be asked for.")] = False,
-    **asked: list[str] | None,
 ) -> None:
     """Make new music, or continue, accompany or rewrite a score."""
     from dataclasses import replace
@@ -149,7 +160,7 @@ def generate(
         lines = [f"{_option_for(name)}: {'; '.join(values)}" for name, values in generator.choices.items()]
         print("\n".join(lines) or f"{generator.run.name} has no controls.")
         return
-    request = replace(request, controls=_controls(asked, control or [], generator))
+    request = replace(request, controls=_controls(context.meta[_ASKED], control or [], generator))
     # A folder that cannot be made should show before the sampling, not after it.
     samples_folder(out)
     samples = generator.generate(request)
