@@ -154,7 +154,7 @@ def test_a_reluctant_accompanist_comes_in_at_once_and_never_rests_for_long(ensem
     for sample in samples:
         new = sample.score.select(sample.score.track >= 5)
         rests = np.append(new.onset[1:], 80 * new.resolution) - new.onset - new.duration
-        assert new.onset[0] <= 4 * new.resolution and rests.max() < 20 * new.resolution
+        assert new.onset[0] == 0 and rests.max() < 20 * new.resolution
 
 
 def test_unnamed_accompanists_are_few_and_new_parts_have_names_of_their_own(ensemble):

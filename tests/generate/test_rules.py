@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
@@ -138,3 +139,16 @@ def test_a_run_that_was_not_trained_for_it_says_so(ensemble):
     for task in ({"ending": True}, {"accompany": score}, {"rewrite": score}):
         with pytest.raises(StavemillError, match="was not trained to"):
             plain.generate(Request(**task))
+
+
+def test_a_model_that_loves_one_pitch_still_never_doubles_it(generator):
+    limits = {"piano": {"lowest": 60, "highest": 72, "at_once": 4}}
+    stubborn, love = (
+        Generator(replace(generator.run, limits=limits)),
+        torch.zeros(generator.model.vocabulary_size),
+    )
+    love[generator.run.encoding.vocabulary.index("pitch_64")] = 30
+    with stubborn.model.head.register_forward_hook(lambda _, __, logits: logits + love):
+        score = stubborn.generate(Request({"instrument": "piano"}, seed=0, beats=32))[0].score
+    assert 64 in score.pitch and len(set(score.pitch)) > 1
+    assert_within_limits(score, limits)

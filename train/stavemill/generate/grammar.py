@@ -62,7 +62,8 @@ class Cursor:
         self.entry = course.start + min(
             (course.end - course.start) // 2, _ENTRY_BEATS * encoding.steps_per_beat
         )
-        self.entry = min(self.entry, course.entry or self.entry)
+        if course.entry is not None:
+            self.entry = min(self.entry, course.entry)
         self.window_start, self.n_notes, self.pitch, self.duration = 0, 0, 0, 0
         self.has_velocity: set[int] = set()
         self.origin = course.start

@@ -140,7 +140,7 @@ class Piece:
 class Answer(Piece):
     """The notes that are missing from the bars of a `gap` in the `given` tokens. It copies those bars' heads.
 
-    One that `accompanies` plays from the second bar that has given notes, and never rests for long.
+    One that `accompanies` plays from the first whole bar that has given notes, and never rests for long.
     """
 
     # Shares of a window: the bars before this one, on each side; all the given ones; and what stays to write in.
@@ -167,7 +167,11 @@ class Answer(Piece):
         opening = np.concatenate((*self.heads[: gap.start], self.heads[gap.start][:1]))
         start, end = self.steps[[gap.start, gap.stop]].tolist()
         self.accompanied_bars = set(bars.note_bar.tolist()) & set(gap) if accompanies else set()
-        entry = int(self.steps[min(self.accompanied_bars) + 1]) if self.accompanied_bars else None
+        entry = None
+        if self.accompanied_bars:
+            first = min(self.accompanied_bars)
+            is_pickup = Kind.LENGTH in run.encoding.kinds[self.heads[first]]
+            entry = int(self.steps[first + 1 if is_pickup else first])
         course = Course(start, end, meter_in_force(run.encoding, opening), is_bounded=True, entry=entry)
         super().__init__(run, controls, opening, course, band, random)
         self._copy_head()
