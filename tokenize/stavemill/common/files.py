@@ -35,8 +35,11 @@ def make_folder(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which is synced and renamed to `path` if the block succeeds."""
+def atomic_write(path: Path, is_synced: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, which is synced and renamed to `path` if the block succeeds.
+
+    Only a cache that is checked as it is read can do without the sync, and the wait for the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     # Not before every file, which would list a large folder as many times as it has files.
     if time.time() - _swept_at.get(path.parent.absolute(), 0) > _SWEEP_SECONDS:
@@ -44,8 +47,9 @@ def atomic_write(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{secrets.token_hex(6)}-{_HOST}-{os.getpid()}.partial")
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        if is_synced:
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ _READING = (
     "score",
     "formats",
     "dataset/works",
+    "dataset/arrow_arrays.py",
     "dataset/arrow_copy.py",
     "dataset/muspy_files.py",
     "pipeline/building/inputs/hashing.py",

@@ -36,7 +36,7 @@ RECORD_SCHEMA = pa.schema(
         ("gathered_at", _TIME),
     ]
 )
-NO_RECORDS = pl.DataFrame(RECORD_SCHEMA.empty_table())
+NO_RECORDS = pl.DataFrame(schema=pl.Schema(RECORD_SCHEMA))
 LIST_FIELDS = ("genres", "tags")
 # Stands in for the uploader's claim where PDMX found that the score file claims otherwise.
 LICENSE_CONFLICT = "license-conflict"

@@ -41,7 +41,7 @@ def encoding_version(settings: BuildSettings) -> str:
 
 def load_conversions(out: Folder) -> Conversions:
     """Those of the last whole build, overlaid with the receipts of every task that has finished since."""
-    frames = [pl.DataFrame(CONVERSION_SCHEMA.empty_table())]
+    frames = [pl.DataFrame(schema=pl.Schema(CONVERSION_SCHEMA))]
     shards: dict[str, dict[str, Any]] = {}
     receipts = [name for name in out.stamps(state.RECEIPTS) if name.endswith(".parquet")]
     for name in (state.CONVERSIONS, *receipts):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stavemill.common.folder import Folder
+from stavemill.dataset.arrow_arrays import array_of, number_array
 from stavemill.dataset.arrow_copy import arrow_copy_name, write_arrow_copy
 from stavemill.pipeline.building.parquet_files import ID_DIGITS, new_spool, parquet_file, write_named_by_hash
 
@@ -41,10 +42,9 @@ class MuspyFile:
             self._compress_waiting()
 
     def _compress_waiting(self) -> None:
-        # Viewing the bytes as text skips a check of UTF-8 that their writer has made needless.
-        texts = pa.array(self._waiting, pa.binary()).view(pa.string())
+        texts = array_of(self._waiting, pa.string())
         names = _name_columns(self._rows[-len(texts) :])
-        self._writer.write_table(pa.table([*names.values(), texts], schema=_MUSPY_SCHEMA))
+        self._writer.write_table(pa.Table.from_arrays([*names.values(), texts], schema=_MUSPY_SCHEMA))
         self._waiting.clear()
 
     def write(self, out: Folder) -> None:
@@ -59,7 +59,7 @@ class MuspyFile:
 
 def _name_columns(rows: list[dict[str, Any]]) -> dict[str, pa.Array]:
     hashes = [row["sha256"] for row in rows]
-    return {"id": pa.array([sha256[:ID_DIGITS] for sha256 in hashes]), "sha256": pa.array(hashes)}
+    return {"id": array_of([sha256[:ID_DIGITS] for sha256 in hashes], pa.string()), "sha256": array_of(hashes, pa.string())}
 
 
 def write_shard(out: Folder, songs: list[tuple[dict[str, Any], Arrays]]) -> dict[str, Any]:
@@ -70,9 +70,10 @@ def write_shard(out: Folder, songs: list[tuple[dict[str, Any], Arrays]]) -> dict
         arrays = [song[part].ravel() for _, song in songs]
         starts = np.cumsum([0, *map(len, arrays)]).astype("<i4")
         values = np.concatenate(arrays).astype(dtype, copy=False)
-        columns[name] = pa.ListArray.from_arrays(starts, values)
-        content.update(starts.tobytes() + values.tobytes())
-    shard = pa.table(columns)
+        columns[name] = pa.ListArray.from_arrays(number_array(starts), number_array(values))
+        content.update(starts.data)
+        content.update(values.data)
+    shard = pa.Table.from_arrays(list(columns.values()), list(columns))
     entry = write_named_by_hash(out, "shards/tokens", parquet_file([shard], write_statistics=False))
     if out.is_local:
         write_arrow_copy(Path(out.location(arrow_copy_name(entry["sha256"]))), shard)
