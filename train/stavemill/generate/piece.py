@@ -140,7 +140,7 @@ class Piece:
 class Answer(Piece):
     """The notes that are missing from the bars of a `gap` in the `given` tokens. It copies those bars' heads.
 
-    One that `accompanies` plays from the first whole bar that has given notes, and never rests for long.
+    Its parts play by its second bar. One that `accompanies` plays from the first whole bar that has given notes, and never rests for long.
     """
 
     # Shares of a window: the bars before this one, on each side; all the given ones; and what stays to write in.
@@ -167,7 +167,7 @@ class Answer(Piece):
         opening = np.concatenate((*self.heads[: gap.start], self.heads[gap.start][:1]))
         start, end = self.steps[[gap.start, gap.stop]].tolist()
         self.accompanied_bars = set(bars.note_bar.tolist()) & set(gap) if accompanies else set()
-        entry = None
+        entry = int(self.steps[gap.start + 1])
         if self.accompanied_bars:
             first = min(self.accompanied_bars)
             is_pickup = Kind.LENGTH in run.encoding.kinds[self.heads[first]]
