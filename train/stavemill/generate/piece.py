@@ -140,7 +140,8 @@ class Piece:
 class Answer(Piece):
     """The notes that are missing from the bars of a `gap` in the `given` tokens. It copies those bars' heads.
 
-    Its parts play by its second bar. One that `accompanies` plays from the first whole bar that has given notes, and never rests for long.
+    Its parts play by its second bar. One that `accompanies` plays from the first whole bar that has given
+    notes, and never rests for long.
     """
 
     # Shares of a window: the bars before this one, on each side; all the given ones; and what stays to write in.
