@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import polars as pl
+import pyarrow as pa
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Content, Folder
@@ -61,7 +62,10 @@ def commit(
         placements = placements.asked_for(settings)
         check_split_by(placements.split_by, inputs.schema)
     stored_conversions = conversions.to_file(inputs["sha256"])
+    # Arrow keeps what it has freed for itself, where NumPy and Polars cannot use it.
+    pa.default_memory_pool().release_unused()
     fingerprints = _take_fingerprints(conversions, inputs, placements, settings, out)
+    pa.default_memory_pool().release_unused()
     current, keep = conversions.current(settings), settings.recorded()["keep"]
     catalog, placements = make_catalog(inputs, current, fingerprints, placements, wanted, keep)
     subsets = layout.SUBSETS[layout.SUBSETS.index(settings.subset) :]
