@@ -64,7 +64,10 @@ def measure(command, folder):
                 peak = max(peak, sum(map(own_bytes, [process, *process.children(recursive=True)])))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 process.wait(0.1)
-    if process.returncode:
+    # `convert` does all that it can, and then exits with 1 if a collection holds damaged files.
+    has_converted = arguments[0] == "convert" and any(folder.glob("converted/*"))
+    has_crashed = "Traceback" in (folder / "log").read_text()
+    if process.returncode and not (process.returncode == 1 and has_converted and not has_crashed):
         print(command, (folder / "log").read_text()[-500:], file=sys.stderr)
         return "failed"
     return f"{perf_counter() - began:.1f} s, {peak / 1e6:,.0f} MB"
