@@ -31,16 +31,20 @@ def enlarge(source, out, copies):
     dataset = open_dataset(out, "full")
     manifest, listing = dataset.manifest, dataset.listing()
 
-    def store(table, **options):
+    def store(table, stem, **options):
         pq.write_table(table, out / "new", **options)
         data = (out / "new").read_bytes()
         digest = hashlib.sha256(data).hexdigest()
-        (out / "new").rename(out / f"{digest}.parquet")
-        return {"path": f"{digest}.parquet", "sha256": digest, "bytes": len(data)}
+        path = f"{stem}-{digest[:24]}.parquet"
+        (out / "new").rename(out / path)
+        return {"path": path, "sha256": digest, "bytes": len(data)}
 
     tables = [pq.read_table(out / shard["path"]) for shard in manifest["shards"]]
     shards = [
-        {**shard, **store(table.replace_schema_metadata({"copy": str(copy)}), compression="none")}
+        {
+            **shard,
+            **store(table.replace_schema_metadata({"copy": str(copy)}), "shards/tokens", compression="none"),
+        }
         for copy in range(copies)
         for shard, table in zip(manifest["shards"], tables, strict=True)
     ]
@@ -48,7 +52,7 @@ def enlarge(source, out, copies):
     moved = pa.compute.add(listed["shard"], np.repeat(np.arange(copies) * len(tables), len(listing)))
     listed = listed.set_column(listed.column_names.index("shard"), "shard", moved)
     (out / "manifests/full.json").write_text(
-        json.dumps({**manifest, "shards": shards, "songs": store(listed)})
+        json.dumps({**manifest, "shards": shards, "songs": store(listed, "subsets/full")})
     )
     open_dataset(out, "full").map_shards()  # A build makes the Arrow copies too.
     return out
@@ -92,13 +96,10 @@ def main():
     ):
         cases = [(paper, {"recipe": "paper"}), (arguments.data / "compact", {})]
         cases += [(each, {"context": context}) for each in arguments.also for context in (1024, 4096)]
-        if not arguments.small:
-            copies = -(
-                -(10**9) // open_dataset(paper, "full").manifest["counts"]["splits"]["train"]["tokens"]
-            )
-            cases.append(
-                (pool.submit(enlarge, paper, Path(scratch, "large"), copies).result(), {"recipe": "paper"})
-            )
+        tokens = open_dataset(paper, "full").manifest["counts"]["splits"]["train"]["tokens"]
+        copies = 2 if arguments.small else -(-(10**9) // tokens)
+        large = pool.submit(enlarge, paper, Path(scratch, "large"), copies).result()
+        cases.append((large, {"recipe": "paper"}))
         for data, settings in cases:
             print(pool.submit(measure, data, steps, settings).result(), flush=True)
 
