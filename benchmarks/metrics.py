@@ -7,6 +7,7 @@ import argparse
 import random
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ def main() -> None:
     print("| Scores | Metric | MusPy, µs a score | stavemill | Times faster | Equal to 1e-12 |")
     print("|---|---|---|---|---|---|")
     for span, scores in (("whole", whole), ("first 64 beats", [opening(score) for score in whole])):
-        musics = [score.to_muspy() for score in scores]
+        # MusPy would count the empty bars up to a mark that follows the last note.
+        musics = [replace(score, meters=(), keys=(), tempos=(), pedals=()).to_muspy() for score in scores]
         described = f"{span}, {np.mean([len(score) for score in scores]):,.0f} notes"
         for name, (ours, theirs) in METRICS.items():
             their_time, their_values = best_of_three(theirs, musics)
