@@ -18,10 +18,13 @@ from stavemill.train.scoring import score_examples
 SETTINGS = {
     "controls": "none",
     "fill": 0,
-    "context_beats": 256,
-    "layers": 4,
+    "layers": 3,
     "dropout": 0.1,
     "learning_rate": 6e-3,
+    "weight_decay": 0.6,
+    "batch_size": 4,
+    "first_window": 256,
+    "valid_windows": 64,
 }
 """Chosen on the validation split."""
 
@@ -36,7 +39,7 @@ def main():
         data=path,
         size=options.size,
         steps=steps,
-        growth_steps=steps // 4,
+        growth_steps=steps // 5,
         **SETTINGS,
     )
     dataset, device = open_dataset(path), pick_device()

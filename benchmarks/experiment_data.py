@@ -112,13 +112,16 @@ def paper_claim(lakh: Path, genres: Path, out: Path, limit: int | None = None) -
 
 
 def chorale(sixteenths: list[list[int]]) -> Score:
-    """The collection does not say where a pitch is struck again, so each run of one pitch is a note."""
+    """The collection does not say where a pitch is struck again, so every voice is, whenever any moves.
+
+    A note's length then needs no foresight of the other voices, which a model finds far easier.
+    """
     notes = []
-    for voice, pitches in enumerate(zip(*sixteenths, strict=True)):
-        for pitch, run in groupby(range(len(pitches)), pitches.__getitem__):
-            steps = list(run) if pitch >= 0 else []
-            for start in range(0, len(steps), LONGEST_NOTE):
-                notes.append((steps[start], min(len(steps) - start, LONGEST_NOTE), pitch, voice))
+    for chord, run in groupby(range(len(sixteenths)), sixteenths.__getitem__):
+        steps = list(run)
+        for start in range(0, len(steps), LONGEST_NOTE):
+            length = min(len(steps) - start, LONGEST_NOTE)
+            notes += [(steps[start], length, pitch, voice) for voice, pitch in enumerate(chord) if pitch >= 0]
     meters = (Meter(0, 4, 4),)
     barlines = regular_barlines(meters, len(sixteenths), 4)
     return Score.from_notes(4, *zip(*notes, strict=True), VOICES, meters=meters, barlines=barlines)

@@ -3,7 +3,8 @@
 python -m benchmarks.paper_experiment --lakh DIR --genres DIR --out DIR [--minutes N]
 
 One model is pretrained with no controls. MMT-I, MMT-G and MMT-GI are fine-tuned from it on the labelled part, for a
-fifth of its steps as in the paper, and the same three are trained from scratch for as many.
+fifth of its steps as in the paper, and the same three are trained from scratch on about as many tokens: twice the
+steps, on windows that grow.
 """
 
 from benchmarks.experiment_data import paper_claim
@@ -24,11 +25,12 @@ def main():
         folder / "pretrained", data=unlabelled, subset="full", controls="none", steps=options.steps, **common
     )
     common |= {"data": labelled, "subset": "genre", "steps": options.steps // 5}
+    scratch = common | {"steps": 2 * common["steps"], "growth_steps": max(2 * common["steps"] // 3, 1)}
     runs = [
         base,
         *(run_training(folder / name, init=base, controls=each, **common) for name, each in CONTROLS.items()),
         *(
-            run_training(folder / f"{name}-scratch", controls=each, **common)
+            run_training(folder / f"{name}-scratch", controls=each, **scratch)
             for name, each in CONTROLS.items()
         ),
     ]
