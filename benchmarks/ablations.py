@@ -20,7 +20,6 @@ STUDIES = {
         "state=off",
         "clock=off fill=0",
         "smear=off",
-        "intervals=off",
         "growth_steps=0 share=0.2",
         "fill=0",
         "sharpness=1",

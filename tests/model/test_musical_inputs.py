@@ -1,4 +1,4 @@
-"""State, clock, smeared keys and logits by interval."""
+"""State, clock and smeared keys."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,10 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.model.attention import window_by_window
-from stavemill.tokenize import Kind
 from stavemill.train.batches import Example, pack
 from tests.train.tiny_runs import MICRO, lively_model, plan_for
 
-PARTS = ("state", "clock", "smear", "intervals")
+PARTS = ("state", "clock", "smear")
 
 
 @torch.no_grad()
@@ -77,17 +76,3 @@ def test_a_fully_smeared_key_is_the_last_tokens(data):
         layer.smear.data[:] = share
         keys[share] = layer(x, None, follows, None)[1]
     torch.testing.assert_close(keys[1], keys[0][[0, 0, 1, 2, 3, 5, 5, 6, 7]])
-
-
-def test_an_intervals_logit_goes_to_the_pitch_that_far_from_the_last(data):
-    model, columns = only(data, "intervals")
-    encoding, project = model.states.encoding, model.head.intervals.project
-    project.weight.data.zero_()
-    plain = logits(model, columns)
-    notes = np.flatnonzero(np.isin(columns[0], np.flatnonzero(encoding.kinds == Kind.PITCH)))
-    for from_unison in (24, 49 + 24):
-        project.weight.data.zero_()
-        project.weight.data[from_unison + 7] = torch.randn(MICRO["width"])
-        moved = (logits(model, columns) - plain).abs()
-        assert not moved[: notes[0]].any() and len(notes) > 5
-        assert moved[notes].nonzero()[:, 1].tolist() == (columns[0, notes] + 7).tolist()

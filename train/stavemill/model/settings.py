@@ -38,7 +38,6 @@ class Settings:
     state: bool
     clock: bool
     smear: bool
-    intervals: bool
 
     batch_size: int
     context_beats: int
@@ -117,7 +116,6 @@ BEFORE_THEY_EXISTED = {
     "state": False,
     "clock": False,
     "smear": False,
-    "intervals": False,
     "growth_steps": 0,
     "fill": 0.0,
     "muon_momentum": 0.95,

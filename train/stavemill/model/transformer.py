@@ -13,7 +13,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stavemill.tokenize import Kind
 from stavemill.tokenize.state import CLOCK_STEPS_PER_BEAT, States
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -27,8 +26,6 @@ MAX_CONTEXT = 16_384
 
 _CLOCK_BEATS = (0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1024)
 """The periods of the rotary angles that follow musical time. "A bar ago" is a whole turn of several."""
-_INTERVAL_FIELDS = ("note", "part's pitch")
-_WIDEST_INTERVAL = 24
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,6 @@ class Shape:
     state: bool
     clock: bool
     smear: bool
-    intervals: bool
 
     @property
     def head_width(self) -> int:
@@ -54,7 +50,7 @@ class Shape:
 
     @property
     def reads_state(self) -> bool:
-        return self.state or self.clock or self.intervals
+        return self.state or self.clock
 
 
 def _random(*size: int, std: float = INIT_STD) -> nn.Parameter:
@@ -152,41 +148,16 @@ class AfterAttention(nn.Module):
         return x + self.dropout(self.down(hidden), random)
 
 
-class Intervals(nn.Module):
-    """Logits for each interval from the last note and from the part's last, so one lesson serves every key."""
-
-    pitch_tokens: Tensor
-
-    def __init__(self, width: int, states: States) -> None:
-        super().__init__()
-        self.fields = [1 + states.fields.index(name) for name in _INTERVAL_FIELDS]
-        steps = torch.arange(-_WIDEST_INTERVAL, _WIDEST_INTERVAL + 1)
-        self.project = Linear(width, len(self.fields) * len(steps), INIT_STD / 4)
-        # For each value of a field, the token that each interval leads to, or 0.
-        lowest, pitches = states.encoding.first[Kind.PITCH], torch.arange(128)[:, None] + steps
-        table = torch.zeros(states.n_rows, len(steps), dtype=torch.int64)
-        for first in (lowest, states.first_pitch):
-            table[first : first + 128] = torch.where((pitches >= 0) & (pitches < 128), lowest + pitches, 0)
-        self.register_buffer("pitch_tokens", table, persistent=False)
-
-    def forward(self, x: Tensor, logits: Tensor, state: Tensor) -> Tensor:
-        tokens = torch.cat([F.embedding(state[field], self.pitch_tokens) for field in self.fields], 1)
-        return logits.scatter_add_(1, tokens, self.project(x) * (tokens > 0))
-
-
 class Head(Linear):
-    def __init__(self, width: int, vocabulary_size: int, intervals: Intervals | None) -> None:
+    def __init__(self, width: int, vocabulary_size: int) -> None:
         super().__init__(width, vocabulary_size)
-        self.norm, self.intervals = Norm(width), intervals
+        self.norm = Norm(width)
 
-    def forward(self, x: Tensor, state: Tensor | None = None, targets: Tensor | None = None) -> Tensor:
-        x = self.norm(x)
-        logits = super().forward(x)
-        if self.intervals is not None:
-            logits = self.intervals(x, logits, state)
+    def forward(self, x: Tensor, targets: Tensor | None = None) -> Tensor:
+        logits = super().forward(self.norm(x)).float()
         if targets is None:
-            return logits.float()
-        return F.cross_entropy(logits.float(), targets, ignore_index=NOT_SCORED, reduction="none")
+            return logits
+        return F.cross_entropy(logits, targets, ignore_index=NOT_SCORED, reduction="none")
 
 
 class Rotary(nn.Module):
@@ -225,8 +196,7 @@ class Transformer(nn.Module):
         self.rotary, self.dropout = Rotary(shape), Dropout(shape.dropout)
         self.before = nn.ModuleList(BeforeAttention(shape) for _ in range(shape.layers))
         self.after = nn.ModuleList(AfterAttention(shape) for _ in range(shape.layers))
-        intervals = Intervals(shape.width, states) if states and shape.intervals else None
-        self.head = Head(shape.width, vocabulary_size, intervals)
+        self.head = Head(shape.width, vocabulary_size)
 
     def forward(
         self,
@@ -251,7 +221,7 @@ class Transformer(nn.Module):
         for layer, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
             query, key, value = before(x, turn, follows, earlier and partial(earlier, layer))
             x = after(x, attend(layer, query, key, value), random)
-        return self.head(x, state, targets)
+        return self.head(x, targets)
 
     def compile_layers(self) -> None:
         """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""
