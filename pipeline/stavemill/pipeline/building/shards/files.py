@@ -59,7 +59,10 @@ class MuspyFile:
 
 def _name_columns(rows: list[dict[str, Any]]) -> dict[str, pa.Array]:
     hashes = [row["sha256"] for row in rows]
-    return {"id": array_of([sha256[:ID_DIGITS] for sha256 in hashes], pa.string()), "sha256": array_of(hashes, pa.string())}
+    return {
+        "id": array_of([sha256[:ID_DIGITS] for sha256 in hashes], pa.string()),
+        "sha256": array_of(hashes, pa.string()),
+    }
 
 
 def write_shard(out: Folder, songs: list[tuple[dict[str, Any], Arrays]]) -> dict[str, Any]:
