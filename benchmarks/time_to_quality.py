@@ -82,9 +82,8 @@ def main():
             + "|---" * 7
             + "|"
         )
-        print(
-            f"| GPT-2 | {arguments.steps} | {compiling:.0f} + {training:.0f} | {peer['valid']:.2f} | {peer['test']:.2f} | | |"
-        )
+        cells = f"{compiling:.0f} + {training:.0f} | {peer['valid']:.2f} | {peer['test']:.2f}"
+        print(f"| GPT-2 | {arguments.steps} | {cells} | | |")
         for steps in arguments.ladder:
             out, env = (
                 Path(scratch, str(steps)),
