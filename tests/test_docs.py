@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
+from typer import Context
 from typer.main import get_command
 
 from stavemill.commands.main import app as train_app
@@ -79,13 +80,21 @@ def unknown_names(line):
         module = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
         if not module.exists():
             return [words[1]]
-        return [option for option in options[1:] if f'"{option}"' not in module.read_text()]
+        # Some options are made from a list of names, or by a module that several benchmarks share.
+        shared = re.findall(r"from benchmarks\.(\w+) import", module.read_text())
+        source = "".join(
+            each.read_text()
+            for each in (module, *(ROOT / f"benchmarks/{name}.py" for name in shared))
+            if each.exists()
+        )
+        return [option for option in options[1:] if not re.search(f'"(--)?{option.lstrip("-")}"', source)]
     command = PROGRAMS[program]
     if words and words[0] not in options:
         if words[0] not in command.commands:
             return words[:1]
         command = command.commands[words[0]]
-    known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
+    parameters = command.get_params(Context(command))
+    known = {name for parameter in parameters for name in (*parameter.opts, *parameter.secondary_opts)}
     return [option for option in options if option not in {"--help", *known}]
 
 
