@@ -12,7 +12,7 @@ demo: .venv/core
 	mkdir -p demo
 	cd demo && "$(BIN)/pipeline" build --subset genre
 	cd demo && "$(BIN)/train" run
-	cd demo && "$(BIN)/train" generate --genre folk --instrument violin -n 4
+	cd demo && "$(BIN)/train" generate --genre folk --instrument violin -n 4 --temperature 0.8
 	cd demo && "$(BIN)/train" generate --accompany ../docs/ode-to-joy.abc --instrument voices,voices,voices
 
 test: .venv/dev

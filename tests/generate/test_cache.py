@@ -18,7 +18,8 @@ def test_cached_sampling_gives_the_logits_of_a_full_pass(request, dataset, recip
     windows = [pack([each], states=model.states).columns[:, :100] for each in plan.batches().at(1)]
     with torch.no_grad():
         whole = [
-            model(each[0], each[1], window_by_window([100]), torch.float32, state=each[3:]) for each in windows
+            model(each[0], each[1], window_by_window([100]), torch.float32, state=each[3:])
+            for each in windows
         ]
     columns = [np.delete(each.numpy(), (1, 2), axis=0) for each in windows]
 

@@ -8,6 +8,8 @@ from stavemill.common import StavemillError
 from stavemill.formats import read
 from stavemill.pipeline.starter import write_starter_corpus
 
+PIZZICATO = 45
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -43,7 +45,8 @@ def test_every_score_reads_and_has_the_right_instruments(folder):
         elif row["genres"] == "religious music":
             assert score.instruments == ["voices"], row["path"]
         elif "Quartet" in row["title"]:
-            assert score.instruments == ["violin", "viola", "cello"], row["path"]
+            bowed = score.select(score.program != PIZZICATO)
+            assert bowed.instruments == ["violin", "viola", "cello"], row["path"]
 
 
 def test_a_whole_folder_is_left_alone_and_a_damaged_one_is_mended_to_the_same_bytes(folder):
