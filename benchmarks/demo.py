@@ -46,15 +46,8 @@ def main():
     commands = (
         ["pipeline", "build", "--subset", "genre", *(source.resolve() for source in arguments.sources)],
         ["train", "run", *(["--steps", "5"] if arguments.small else [])],
-        ["train", "generate", "--genre", "folk", "--instrument", "violin", "-n", "4"],
-        [
-            "train",
-            "generate",
-            "--accompany",
-            TUNE,
-            "--instrument",
-            "voices,voices,voices",
-        ],
+        ["train", "generate", "--genre", "folk", "--instrument", "violin", "-n", "4", "--temperature", "0.8"],
+        ["train", "generate", "--accompany", TUNE, "--instrument", "voices,voices,voices"],
     )
     with TemporaryDirectory() as scratch:
         folder = arguments.out or Path(scratch)
@@ -66,10 +59,7 @@ def main():
             subprocess.run(
                 [Path(sys.executable).with_name(program), *options], cwd=folder, check=True, stdout=sys.stderr
             )
-            print(
-                f"| `{name}` | {perf_counter() - began:.0f} |",
-                flush=True,
-            )
+            print(f"| `{name}` | {perf_counter() - began:.0f} |", flush=True)
         run = open_run(next(folder.glob("runs/*")))
         best = min(row["valid_loss"] for row in run.metrics() if "valid_loss" in row)
         print(
