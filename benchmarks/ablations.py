@@ -17,6 +17,7 @@ from stavemill.train.options import read_assignments
 STUDIES = {
     "parts": [
         "",
+        "recall=off share=1.2",
         "state=off",
         "clock=off fill=0",
         "smear=off",
@@ -26,9 +27,17 @@ STUDIES = {
         "gated_mlp=on",
         "length_weight=0.5",
     ],
+    "tuning": [
+        "learning_rate=5e-3",
+        "learning_rate=2e-2",
+        "batch_size=4 share=1.35 growth_steps=405",
+        "batch_size=10 share=0.65 growth_steps=195",
+        "layers=3 width=96 share=0.95",
+        "layers=1 width=192 share=1.1",
+    ],
     "context": ["context=512 share=1.3", "", "context=2048 growth_steps=200 share=0.72"],
 }
-STEPS = {"parts": 300, "context": 900}
+STEPS = {"parts": 300, "tuning": 300, "context": 900}
 
 
 def measure(arguments, variant, seed):

@@ -1,4 +1,4 @@
-"""State, clock and smeared keys."""
+"""State, clock, smeared keys and recall."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from stavemill.model.attention import window_by_window
 from stavemill.train.batches import Example, pack
 from tests.train.tiny_runs import MICRO, lively_model, plan_for
 
-PARTS = ("state", "clock", "smear")
+PARTS = ("state", "clock", "smear", "recall")
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.filling import draw_question, with_countdown
-from stavemill.tokenize.state import States, Tracker
+from stavemill.tokenize.state import NO_KEY, States, Tracker
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.tokenize.windows import cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
@@ -55,13 +55,20 @@ def by_hand(vocabulary, tokens, steps_per_beat):
         if kind == "pitch":
             heard.append((now, now + int(held["duration"].split("_")[1]), int(value) % 12))
         sounding = {pitch_class for onset, end, pitch_class in heard if onset <= now < end}
-        groups = zip(("C to Eb", "E to G", "Ab to B"), (0, 4, 8), strict=True)
-        yield (
-            now * 48 // steps_per_beat,
-            held
-            | own
-            | {f"sounding {names}": frozenset(sounding & {*range(low, low + 4)}) for names, low in groups},
-        )
+        yield now * 48 // steps_per_beat, held | own | in_key(heard, sounding, held | own)
+
+
+def in_key(heard, sounding, held):
+    votes = {0: 6, 2: 3, 4: 5, 5: 4, 7: 5, 8: 1, 9: 5, 11: 3}
+    _, key = max((sum(votes.get((each - key) % 12, 0) for _, _, each in heard), key) for key in range(12))
+    fields = {"key": key if heard else None}
+    for field, source in (("note's degree", "note"), ("part's degree", "part's pitch")):
+        kind, _, pitch = held.get(source, "").partition("_")
+        fields[field] = (int(pitch) - key) % 12 if kind == "pitch" else None
+    degrees = {(each - key) % 12 for each in sounding}
+    for low in (0, 4, 8):
+        fields[f"sounding degrees {low} to {low + 3}"] = frozenset(degrees & {*range(low, low + 4)})
+    return fields
 
 
 @pytest.mark.parametrize("name", BARRED)
@@ -104,3 +111,13 @@ def test_a_question_and_its_answer_are_the_whole_bars_of_their_window(name, scor
         assert len(given_notes) and len(answer)
         assert sorted(note_rows(given_notes) + note_rows(answer)) == note_rows(whole)
         assert question.parts.tolist() == encoding.notes(question.answer)[1].tolist()
+
+
+def test_a_stated_key_holds_until_the_notes_outvote_it():
+    encoding, name = get_encoding("compact"), "D major / B minor"
+    vocabulary = Vocabulary(encoding.vocabulary, {}).with_controls({"key": [name]})
+    in_d_flat = ["bar", "position_0", "instrument_0", "duration_12", *["pitch_61", "pitch_65", "pitch_68"] * 9]
+    tokens = np.r_[vocabulary.prefix({"key": [name]}), [*map(vocabulary.tokens.index, in_d_flat)]]
+    states = States(encoding, vocabulary)
+    keys = Tracker(states, 1).read(tokens, 0 * tokens)[states.row_of("key")] - states.first_key
+    assert keys[[0, 1, 9, -1]].tolist() == [NO_KEY, 2, 2, 1]

@@ -1,7 +1,8 @@
 """What is in force after each token, which the tokens themselves leave out: the musical time, and the fields.
 
 Training reads whole windows and sampling a token at a time. Both call `Tracker.read`, which remembers where each
-row stopped. A *section* is a row's given notes, or its answer to them; a plain window has only the first.
+row stopped. A *section* is a row's given notes, or its answer to them; a plain window has only the first. The *key*
+is the signature that fits the row's notes so far, and a *degree* is the semitones above its major tonic.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from stavemill.score import DRUMS
 from stavemill.tokenize.encoding import Encoding, Kind
 from stavemill.tokenize.grid import Ints, changes, order_by
+from stavemill.tokenize.keys import KEY_NAMES
 from stavemill.tokenize.vocabulary import CUES, Vocabulary
 
 CLOCK_STEPS_PER_BEAT = 48
@@ -25,7 +27,15 @@ _POSITION, _INSTRUMENT, _DURATION, _METER, _NOTE, _CUE, _SECTION, _PLACE, _LENGT
 _PITCH, _VELOCITY = range(2)
 _FIELDS = ("position", "instrument", "duration", "meter", "note", "cue", "section", "part")
 _PART_FIELDS = ("part's pitch", "part's velocity")
-_SOUNDING_FIELDS = ("sounding C to Eb", "sounding E to G", "sounding Ab to B")
+_KEY_FIELDS = ("key", "note's degree", "part's degree")
+_SOUNDING_FIELDS = ("sounding degrees 0 to 3", "sounding degrees 4 to 7", "sounding degrees 8 to 11")
+
+_VOTES_OF_DEGREE = (6, 0, 3, 0, 5, 4, 0, 5, 1, 5, 0, 3)
+"""A note's votes for a key: most in the tonic chords of its major and minor, and one as the minor's leading note."""
+_VOTES_OF_STATED_KEY = 40
+_VOTE = 16
+"""The bits below a vote hold the key's own number, so that one maximum names the winner."""
+NO_KEY = 12
 
 _KEEP, _NOTHING = -1, 0
 _SECTION_STEPS = 2**17
@@ -41,11 +51,11 @@ class States:
         kinds, tokens = np.pad(encoding.kinds, (0, n_tokens - n_music)), np.arange(n_tokens)
         is_note, is_bar = np.isin(kinds, encoding.last_of_note), kinds == Kind.BAR
         names_sound = np.isin(kinds, (Kind.INSTRUMENT, Kind.KIT))
-        # After the encoding's tokens the table has the cues, the parts' pitches, the sounding pitch classes, and
-        # the places where a note can end: beyond the bar, or at each position.
+        # After the encoding's tokens the table has the cues, the parts' pitches, sixteen rows for each field that
+        # follows the key, and the places where a note can end: beyond the bar, or at each position.
         first_cue, first_pitch = n_music, n_music + len(CUES)
-        self.first_pitch, self.first_sounding = first_pitch, first_pitch + 256
-        self.first_end = self.first_sounding + 16 * len(_SOUNDING_FIELDS)
+        self.first_pitch, self.first_key = first_pitch, first_pitch + 256
+        self.first_end = self.first_key + 16 * len(_KEY_FIELDS + _SOUNDING_FIELDS)
         self.n_positions = int(np.count_nonzero(kinds == Kind.POSITION))
         self.n_rows = self.first_end + self.n_positions
 
@@ -75,6 +85,19 @@ class States:
         self.shapes_bar = np.isin(kinds, (Kind.BAR, Kind.METER, Kind.LENGTH))
         self.numbers = np.pad(encoding.numbers, (0, n_tokens - n_music)).astype(np.int32)
 
+        self.votes = np.zeros((12, n_tokens), np.int32)
+        """What each token adds to each key."""
+        degrees = (np.arange(128) - np.arange(12)[:, None]) % 12
+        self.votes[:, self.is_pitch] = _VOTE * np.take(_VOTES_OF_DEGREE, degrees)
+        for key, name in enumerate(KEY_NAMES):
+            if (token := vocabulary.token_of("key", name)) is not None:
+                self.votes[key, token] = _VOTE * _VOTES_OF_STATED_KEY
+        self.has_votes = self.votes.any(axis=0)
+        self.degrees = np.full((NO_KEY + 1, self.n_rows), NO_KEY, np.int8)
+        """By key: the degree of each of the table's pitches."""
+        for lowest in (encoding.first[Kind.PITCH], first_pitch):
+            self.degrees[:NO_KEY, lowest : lowest + 128] = degrees
+
         # An encoding without parts or velocities has no use for their fields.
         has_parts, has_velocities = Kind.PART in kinds, Kind.VELOCITY in kinds
         self.n_held = len(_FIELDS) if has_parts else _FIELDS.index("part")
@@ -83,9 +106,14 @@ class States:
             *_FIELDS[: self.n_held],
             *_PART_FIELDS[: len(self.part_sets)],
             "note's end",
+            *_KEY_FIELDS,
             *_SOUNDING_FIELDS,
         )
         self.n_fields = len(self.fields)
+
+    def row_of(self, field: str) -> int:
+        """Where a field lies in what `Tracker.read` gives."""
+        return 1 + self.fields.index(field)
 
 
 class Tracker:
@@ -95,6 +123,7 @@ class Tracker:
         self.states, self.n_parts = states, (DRUMS + 1) * states.encoding.parts_per_sound
         self.held = np.zeros((len(states.sets), n_rows), np.int16)
         self.held_by_part = np.zeros((len(states.part_sets), 2 * n_rows * self.n_parts), np.int16)
+        self.votes = np.arange(12, dtype=np.int32)[:, None].repeat(n_rows, axis=1)
         self.elapsed = np.zeros(2 * n_rows, np.int32)
         self.latest = np.zeros(2 * n_rows, np.int32)
         """By section: the time of its last token."""
@@ -108,8 +137,8 @@ class Tracker:
         """
         states = self.states
         state = np.empty((1 + states.n_fields, len(tokens)), np.int64) if out is None else out
-        clock, ends, pitch_classes = state[0], state[-4], state[-3:]
-        own, by_part = state[1 : 1 + states.n_held], state[1 + states.n_held : -4]
+        clock, ends, in_key = state[0], state[-7], state[-6:]
+        own, by_part = state[1 : 1 + states.n_held], state[1 + states.n_held : -7]
         held = _in_force(states.sets.take(tokens, axis=1), rows, self.held)
         own[:] = held[: states.n_held]
         section = np.where(held[_SECTION] == _NOTHING, 2 * rows, 2 * rows + 1).astype(np.int32)
@@ -122,11 +151,25 @@ class Tracker:
         clock[:] = steps * (CLOCK_STEPS_PER_BEAT // states.encoding.steps_per_beat)
         end, is_known = position + duration, (held[_POSITION] != _NOTHING) & (duration > 0)
         ends[:] = np.where(is_known, states.first_end + np.where(end < bar_length, end, 0), _NOTHING)
-        sounding = self._sounding(tokens, duration, steps, section, starts)
-        # Four pitch classes make a field, as its bits.
-        for index, field in enumerate(pitch_classes):
-            field[:] = (sounding >> 4 * index & 15) + (states.first_sounding + 16 * index)
+        key, sounding = self._key(tokens, rows), self._sounding(tokens, duration, steps, section, starts)
+        degrees = states.degrees.take(key * states.n_rows + np.array((held[_NOTE], by_part[_PITCH])))
+        # Four degrees make a field, as its bits.
+        sounding = (sounding | sounding << 12) >> key
+        values = (key, *degrees, sounding & 15, sounding >> 4 & 15, sounding >> 8 & 15)
+        for index, (field, value) in enumerate(zip(in_key, values, strict=True)):
+            np.add(value, np.int32(states.first_key + 16 * index), out=field)
         return state
+
+    def _key(self, tokens: Ints, rows: Small) -> Small:
+        opens_row = changes(rows)
+        at = (self.states.has_votes.take(tokens) | opens_row).nonzero()[0]
+        votes, firsts = self.states.votes.take(tokens.take(at), axis=1), opens_row.take(at).nonzero()[0]
+        owners = rows[at[firsts]]
+        votes[:, firsts] += self.votes[:, owners]
+        totals = self.votes[:, owners] = np.add.reduceat(votes, firsts, axis=1)
+        votes[:, firsts[1:]] -= totals[:, :-1]
+        most = votes.cumsum(axis=1, dtype=np.int32).max(axis=0)
+        return _spread(np.where(most < _VOTE, NO_KEY, most & _VOTE - 1), at, len(tokens))
 
     def _read_parts(self, tokens: Ints, held: Small, section: Small, out: Ints) -> None:
         """What the part in force holds."""

@@ -71,6 +71,9 @@ class Vocabulary:
                 parts[name] = [self._ids[control.opener]] if control.opener else [], ids
         return parts
 
+    def token_of(self, control: str, value: str) -> int | None:
+        return self._prefix_parts.get(control, ([], {}))[1].get(value)
+
     def prefix(self, controls: Controls, max_tokens: int = MAX_PREFIX_TOKENS) -> list[int]:
         """The tokens before the notes, as in the paper's Figure 2. Values without a token are left out."""
         if not self.choices:
@@ -84,8 +87,8 @@ class Vocabulary:
     def answer_prefix(self, instruments: Sequence[str]) -> list[int]:
         """The tokens between the given notes and the missing ones, which those instruments play."""
         assert self.cues is not None
-        _, ids = self._prefix_parts.get("instrument", ([], {}))
-        return [self.cues.answer, *sorted(ids[name] for name in instruments if name in ids)]
+        tokens = (self.token_of("instrument", name) for name in instruments)
+        return [self.cues.answer, *sorted(token for token in tokens if token is not None)]
 
     def in_order(self, name: str) -> list[str]:
         """A control's choices as a person would list them."""

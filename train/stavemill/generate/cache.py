@@ -11,6 +11,7 @@ from stavemill.model.attention import in_rows
 from stavemill.model.graphs import Graphs
 from stavemill.model.hardware import describe, round_up
 from stavemill.model.memories import CpuMemory, Memory
+from stavemill.model.recall import N_RECALLED, Recollections
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
 
@@ -30,8 +31,10 @@ class Cache:
         self.places = np.arange(rows)
         """Where each of the caller's rows lies."""
         self.graphs = Graphs() if self.kind == "cuda" else None
-        n_columns = 1 if model.states is None else 2 + model.states.n_fields
-        self.inputs = torch.zeros(1 + n_columns, rows, dtype=torch.int64, device=self.device)
+        self.recollections: Recollections | None = None
+        self.n_columns = 1 if model.states is None else 2 + model.states.n_fields
+        n_inputs = 1 + self.n_columns + (N_RECALLED if shape.recall else 0)
+        self.inputs = torch.zeros(n_inputs, rows, dtype=torch.int64, device=self.device)
         self.outputs = torch.zeros(rows, model.vocabulary_size, device=self.device)
 
     @staticmethod
@@ -43,6 +46,8 @@ class Cache:
     def fill(self, contexts: Sequence[Ints]) -> None:
         """Start again, with a row for each context's columns."""
         self.places, longest = np.arange(len(contexts)), max(each.shape[1] for each in contexts)
+        if self.model.shape.recall:
+            self.recollections = Recollections(self.model.recall, contexts)
         if not longest:
             return
         length = min(round_up(longest, self.memory.span_multiple), self.model.shape.context)
@@ -71,6 +76,8 @@ class Cache:
     def keep(self, rows: Sequence[int] | Ints) -> None:
         """Go on with these of the current rows, in this order. A CPU then stops computing the others."""
         self.places = self.places[rows]
+        if self.recollections:
+            self.recollections.keep(rows)
         if self.kind != "cpu":
             return
         holes = np.setdiff1d(np.arange(len(self.places)), self.places)
@@ -84,6 +91,8 @@ class Cache:
         """Add one token to each row, and give [rows, vocabulary] without waiting for the device."""
         rows = len(self.places) if self.kind == "cpu" else len(self.outputs)
         inputs = np.zeros(self.inputs.shape, np.int64)
+        if self.recollections:
+            columns = np.concatenate((columns, self.recollections.read(columns)))
         inputs[0, self.places], inputs[1:, self.places] = positions, columns
         places = torch.from_numpy(self.places).to(self.device)
         self.inputs.copy_(torch.from_numpy(inputs))
@@ -98,6 +107,7 @@ class Cache:
 
     def _step(self, rows: int, span: int) -> None:
         positions, columns = self.inputs[0, :rows], self.inputs[1:, :rows]
+        state, recalled = columns[1 : self.n_columns], columns[self.n_columns :].T
         attend = self.memory.attention(positions, span)
 
         def earlier(layer: int, key: Tensor) -> Tensor:
@@ -106,5 +116,5 @@ class Cache:
             return last
 
         self.outputs[:rows] = self.model(
-            columns[0], positions, attend, self.dtype, state=columns[1:], earlier=earlier
+            columns[0], positions, attend, self.dtype, state=state, earlier=earlier, recalled=recalled
         )

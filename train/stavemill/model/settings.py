@@ -13,7 +13,7 @@ MOST_DOUBLINGS = 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Shape):
     """docs/training.md describes each."""
 
     data: str
@@ -24,20 +24,6 @@ class Settings:
     init: str
     seed: int
     steps: int
-
-    layers: int
-    width: int
-    heads: int
-    context: int
-    dropout: float
-    rotary: bool
-    qk_norm: bool
-    sharpness: float
-    gated_mlp: bool
-    mlp_ratio: int
-    state: bool
-    clock: bool
-    smear: bool
 
     batch_size: int
     context_beats: int
@@ -116,6 +102,7 @@ BEFORE_THEY_EXISTED = {
     "state": False,
     "clock": False,
     "smear": False,
+    "recall": False,
     "growth_steps": 0,
     "fill": 0.0,
     "muon_momentum": 0.95,

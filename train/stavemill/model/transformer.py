@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stavemill.model import recall
+from stavemill.tokenize.encoding import Kind
 from stavemill.tokenize.state import CLOCK_STEPS_PER_BEAT, States
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -43,6 +45,7 @@ class Shape:
     state: bool
     clock: bool
     smear: bool
+    recall: bool
 
     @property
     def head_width(self) -> int:
@@ -50,7 +53,7 @@ class Shape:
 
     @property
     def reads_state(self) -> bool:
-        return self.state or self.clock
+        return self.state or self.clock or self.recall
 
 
 def _random(*size: int, std: float = INIT_STD) -> nn.Parameter:
@@ -148,13 +151,44 @@ class AfterAttention(nn.Module):
         return x + self.dropout(self.down(hidden), random)
 
 
-class Head(Linear):
-    def __init__(self, width: int, vocabulary_size: int) -> None:
-        super().__init__(width, vocabulary_size)
-        self.norm = Norm(width)
+class SharedLogits(Linear):
+    """Outputs that each stand for several logits: those whose `owners` name them."""
 
-    def forward(self, x: Tensor, targets: Tensor | None = None) -> Tensor:
-        logits = super().forward(self.norm(x)).float()
+    members: Tensor
+
+    def __init__(self, width: int, owners: Tensor) -> None:
+        super().__init__(width, int(owners.max()) + 1)
+        members = owners == torch.arange(len(self.weight))[:, None]
+        self.register_buffer("members", members.float(), persistent=False)
+
+    def spread(self, outputs: Tensor) -> Tensor:
+        return outputs @ self.members.to(outputs.dtype)
+
+
+class Head(Linear):
+    def __init__(self, shape: Shape, vocabulary_size: int, states: States | None) -> None:
+        super().__init__(shape.width, vocabulary_size)
+        self.norm, self.degrees = Norm(shape.width), None
+        if states and shape.state:
+            pitch = torch.arange(vocabulary_size) - states.encoding.first[Kind.PITCH]
+            self.degrees = SharedLogits(
+                shape.width, torch.where((pitch >= 0) & (pitch < 128), pitch % 12, -1)
+            )
+        self.trust = SharedLogits(shape.width, recall.age_classes()) if shape.recall else None
+
+    def forward(
+        self, x: Tensor, targets: Tensor | None, key: Tensor | None, recalled: Tensor | None
+    ) -> Tensor:
+        x = self.norm(x)
+        logits = super().forward(x)
+        if self.degrees is not None and key is not None:
+            # What it learns of a degree holds in all twelve keys.
+            degree = (torch.arange(12, device=x.device) - key[:, None]) % 12
+            logits = logits + self.degrees.spread(self.degrees(x).gather(1, degree))
+        logits = logits.float()
+        if self.trust is not None and recalled is not None:
+            trust = self.trust.spread(self.trust(x) + 1) * recalled.sign().to(x.dtype)
+            logits = logits.scatter_add_(1, recalled.long(), trust.float())
         if targets is None:
             return logits
         return F.cross_entropy(logits, targets, ignore_index=NOT_SCORED, reduction="none")
@@ -192,11 +226,15 @@ class Transformer(nn.Module):
         self.fields = (
             Embedding(states.n_rows, shape.width, 0.4 * INIT_STD) if states and shape.state else None
         )
+        self.latest = None
+        if states and shape.recall:
+            self.recall = recall.Recall(states)
+            self.latest = Embedding(self.recall.n_rows, shape.width, 0.4 * INIT_STD)
         self.positions = None if shape.rotary else Embedding(shape.context, shape.width)
         self.rotary, self.dropout = Rotary(shape), Dropout(shape.dropout)
         self.before = nn.ModuleList(BeforeAttention(shape) for _ in range(shape.layers))
         self.after = nn.ModuleList(AfterAttention(shape) for _ in range(shape.layers))
-        self.head = Head(shape.width, vocabulary_size)
+        self.head = Head(shape, vocabulary_size, states)
 
     def forward(
         self,
@@ -208,20 +246,29 @@ class Transformer(nn.Module):
         state: Tensor | None = None,
         earlier: Earlier | None = None,
         random: torch.Generator | None = None,
+        recalled: Tensor | None = None,
     ) -> Tensor:
-        """Logits [tokens, vocabulary] or, given targets, each token's loss. `state` is what a `Tracker` reads."""
-        x, turn, follows = self.embedding(tokens), None, positions > 0
-        if self.fields is not None and state is not None:
+        """Logits [tokens, vocabulary] or, given targets, each token's loss. `state` is what a `Tracker` reads.
+
+        A cache says what each token has `recalled`, which is otherwise found in the windows.
+        """
+        x, turn, key, follows = self.embedding(tokens), None, None, positions > 0
+        if self.fields is not None and self.states and state is not None:
             x = x + F.embedding_bag(state[1:].T, self.fields.weight, mode="sum")
+            key = state[self.states.row_of("key")] - self.states.first_key
+        if self.latest is not None and state is not None:
+            recalled = self.recall(tokens, follows, state) if recalled is None else recalled
+            x = x + F.embedding_bag(self.recall.latest_rows(recalled), self.latest.weight, mode="sum")
         if self.positions is None:
             turn = self.rotary(positions, state).to(dtype)
         else:
             x = x + self.positions(positions)
         x = self.dropout(x.to(dtype), random)
         for layer, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
-            query, key, value = before(x, turn, follows, earlier and partial(earlier, layer))
-            x = after(x, attend(layer, query, key, value), random)
-        return self.head(x, targets)
+            x = after(
+                x, attend(layer, *before(x, turn, follows, earlier and partial(earlier, layer))), random
+            )
+        return self.head(x, targets, key, recalled)
 
     def compile_layers(self) -> None:
         """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""

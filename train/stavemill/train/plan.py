@@ -130,7 +130,7 @@ def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocab
         )
     encoding, choices = dataset.tokenizer, control_choices(settings.controls, dataset.songs("train"))
     need_bars = [name for name in choices if control_named(name).needs_bars]
-    need_bars += [name for name in ("state", "clock", "fill") if getattr(settings, name)]
+    need_bars += [name for name in ("state", "clock", "recall", "fill") if getattr(settings, name)]
     if need_bars and not encoding.keeps_bars:
         raise StavemillError(
             f"{need_bars[0]} needs bars, which the {encoding.name} encoding lacks. Leave it out, or build "
