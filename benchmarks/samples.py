@@ -105,6 +105,9 @@ def endings(generator, count):
     pieces = {
         "Training songs": [dataset.score(each) for each in dataset.songs("train")["id"].to_pylist()[:count]],
         "With `--ending`": [sample.score for sample in generator.generate(replace(request, ending=True))],
+        "With `--ending --no-aids`": [
+            sample.score for sample in generator.generate(replace(request, ending=True, aids=False))
+        ],
         "Without": [sample.score for sample in generator.generate(request)],
     }
     print(f"| {count} pieces | End on the tonic | End on a beat or more |\n|---|---|---|")

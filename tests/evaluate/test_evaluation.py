@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.evaluate import Options, evaluate_folder, evaluate_runs, to_json, to_markdown
-from stavemill.evaluate.excerpts import decode_songs
 from stavemill.evaluate.measures import likeness
 from stavemill.formats import write
 from stavemill.generate import Generator, Sample
@@ -37,7 +36,7 @@ def obedient(monkeypatch, dataset):
     songs = dataset.songs("train")
     song_of = {
         genres[0]: song
-        for genres, song in zip(songs["genres"].to_pylist(), decode_songs(dataset, songs), strict=True)
+        for genres, song in zip(songs["genres"].to_pylist(), dataset.decoded(songs), strict=True)
     }
     calls = []
 
@@ -192,7 +191,7 @@ def test_a_folder_counts_each_score_once_and_names_what_it_cannot_read(tmp_path)
 
 
 def test_another_models_output_is_compared_with_the_dataset(dataset, tmp_path, monkeypatch):
-    copied = next(decode_songs(dataset, dataset.songs("train").slice(5, 1)))
+    copied = next(dataset.decoded(dataset.songs("train").slice(5, 1)))
     write(replace(copied, pitch=np.where(copied.is_drum, 38, copied.pitch + 2)), tmp_path / "made/a.mid")
     for number in range(500, 511):
         write(tune(number), tmp_path / f"made/b{number}.mid")

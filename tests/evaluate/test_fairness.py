@@ -8,7 +8,6 @@ import pytest
 
 from stavemill.dataset import open_dataset
 from stavemill.evaluate import Options, evaluate_runs, to_markdown
-from stavemill.evaluate.excerpts import decode_songs
 from stavemill.evaluate.held_out import held_out_songs
 from stavemill.evaluate.learnt import learnt_by, measure_copying
 from stavemill.evaluate.losses import Span, common_span, same_windows
@@ -39,7 +38,7 @@ def test_copies_are_sought_in_the_whole_lineage_and_nowhere_else(tmp_path, play)
     base = make_run(first, tmp_path / "base", steps=1)
     tuned = make_run(second, tmp_path / "tuned", steps=1, init=base)
     fresh = make_run(second, tmp_path / "fresh", steps=1)
-    memorised = next(decode_songs(open_dataset(first), open_dataset(first).songs("train")))
+    memorised = next(open_dataset(first).decoded(open_dataset(first).songs("train")))
     play(lambda condition: memorised)
 
     evaluation = evaluate_runs([base, tuned, fresh], replace(QUICK, data=second))

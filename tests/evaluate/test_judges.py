@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stavemill.evaluate.conditions import askable, draw_conditions
-from stavemill.evaluate.excerpts import decode_songs, plain_notes
+from stavemill.evaluate.excerpts import plain_notes
 from stavemill.evaluate.measures.adherence import check, measure_adherence
 from stavemill.evaluate.measures.classifier import train_judge
 from stavemill.evaluate.measures.copying import PassageIndex, passage_hashes, search
@@ -94,7 +94,7 @@ def test_the_classifier_learns_genres_from_the_notes(dataset):
 def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, workers):
     songs = dataset.songs("train")
     row = songs["genres"].to_pylist().index(["folk"])
-    (song,) = decode_songs(dataset, songs.slice(row, 1))
+    (song,) = dataset.decoded(songs.slice(row, 1))
     moved = replace(song, onset=song.onset + 30, pitch=song.pitch + 3, tracks=(Track(73),))
     noise = np.random.default_rng(0).integers(30, 50, len(song))
     partly = replace(song, pitch=np.where(np.arange(len(song)) < 20, song.pitch, noise))
@@ -110,7 +110,7 @@ def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, workers):
 
 
 def test_held_out_songs_are_not_searched(dataset):
-    pieces = list(decode_songs(dataset, dataset.songs("test")))
+    pieces = list(dataset.decoded(dataset.songs("test")))
     assert {each.share for each in find_copying(pieces, dataset)} == {0}
 
 

@@ -10,7 +10,8 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
 from stavemill.generate.band import limits_by_sound
-from stavemill.score import Key, Meter, Tempo
+from stavemill.model.closes import close_traits, count_closes
+from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.tokenize.controls import CONTROLS
 from tests.generate.bands import QUARTET, RANGES, assert_within_limits, instrument_of
 
@@ -115,6 +116,32 @@ def test_an_ending_fills_the_last_whole_bar_and_nothing_outlasts_it(barred, beat
         score = sample.score
         assert sample.record["ended"] == "end-of-song" and len(score.tracks) == 2
         assert len(score.barlines) == n_bars and score.end_tick <= beats * score.resolution
+
+
+@pytest.mark.parametrize("degree", [0, 2])
+def test_an_ending_closes_as_the_training_songs_do(ensemble, degree):
+    closes = {name: [0] * 13 for name in ensemble.run.closes}
+    closes["top"][degree] = 100
+    generator = Generator(replace(ensemble.run, closes=closes))
+    request = Request({"instrument": "violin", "time_signature": "3/4"}, n=6, seed=0, beats=15, ending=True)
+    tops = [close_traits(sample.score)["top"] for sample in generator.generate(request)]
+    assert tops.count(degree) >= 4
+
+
+def test_the_traits_of_a_perfect_cadence_in_a_minor():
+    chords = [(45, 57, 60, 64), (50, 57, 62, 65), (45, 57, 60, 64), (40, 56, 59, 64), (45, 57, 60, 64)]
+    notes = [(beat, 2 if beat == 4 else 1, pitch) for beat, chord in enumerate(chords) for pitch in chord]
+    score = Score.from_notes(1, *zip(*notes, strict=True), barlines=np.array([0, 4]))
+    traits = {"fills_last_bar": 1, "bass": 0, "top": 7, "clashes": 0, "bass_step": 5, "length": 3}
+    assert close_traits(score) == traits
+    assert {name: counts.index(2) for name, counts in count_closes([score, score]).items()} == traits
+
+
+def test_progress_only_rises_through_an_ending_and_a_piece_does_not_depend_on_its_batch(ensemble):
+    shares, request = [], Request({"time_signature": "3/4"}, n=2, seed=0, beats=12, ending=True)
+    together = ensemble.generate(request, shares.append)
+    assert shares == sorted(shares) and shares[-1] == 1
+    assert together[0].tokens.tolist() == ensemble.generate(replace(request, n=1))[0].tokens.tolist()
 
 
 def test_the_model_is_told_how_many_bars_are_left(ensemble):

@@ -70,7 +70,7 @@ def test_the_clock_hears_how_long_ago_and_not_when(data):
 def test_a_fully_smeared_key_is_the_last_tokens(data):
     model, _ = only(data, "smear")
     layer, x = model.before[0], torch.randn(9, MICRO["width"])
-    follows = torch.arange(9) % 5 > 0
+    follows = torch.arange(9)[:, None, None] % 5 > 0
     keys = {}
     for share in (0, 1):
         layer.smear.data[:] = share

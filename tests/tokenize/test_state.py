@@ -116,7 +116,13 @@ def test_a_question_and_its_answer_are_the_whole_bars_of_their_window(name, scor
 def test_a_stated_key_holds_until_the_notes_outvote_it():
     encoding, name = get_encoding("compact"), "D major / B minor"
     vocabulary = Vocabulary(encoding.vocabulary, {}).with_controls({"key": [name]})
-    in_d_flat = ["bar", "position_0", "instrument_0", "duration_12", *["pitch_61", "pitch_65", "pitch_68"] * 9]
+    in_d_flat = [
+        "bar",
+        "position_0",
+        "instrument_0",
+        "duration_12",
+        *["pitch_61", "pitch_65", "pitch_68"] * 9,
+    ]
     tokens = np.r_[vocabulary.prefix({"key": [name]}), [*map(vocabulary.tokens.index, in_d_flat)]]
     states = States(encoding, vocabulary)
     keys = Tracker(states, 1).read(tokens, 0 * tokens)[states.row_of("key")] - states.first_key

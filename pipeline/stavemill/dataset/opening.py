@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,6 +140,11 @@ class Dataset:
     def song_arrays(self, shard: int, row: int) -> SongArrays:
         """Read-only views of a song's tokens, and of its signatures with shape [k, 4]."""
         return self._shard(shard).song(row)
+
+    def decoded(self, songs: pa.Table) -> Iterator[Score]:
+        """Some rows of `songs` as a model knows them: after encoding and decoding."""
+        for shard, row in zip(songs["shard"].to_pylist(), songs["row"].to_pylist(), strict=True):
+            yield self.tokenizer.decode(self.song_arrays(shard, row)[0])
 
     def map_shards(self) -> None:
         """Map every shard now, and not on first use. A later build cannot take a mapped shard away."""

@@ -126,6 +126,20 @@ def cut_window(
     return Window(tokens, counts, UNKNOWN if key == UNKNOWN else int(key + shift) % 12, meter, tempos)
 
 
+def window_at(
+    encoding: Encoding,
+    song: Tokens,
+    signatures: Tokens,
+    where: float,
+    max_tokens: int,
+    max_beats: int,
+    shift: int = 0,
+) -> Window:
+    return cut_window(
+        encoding, song, signatures, *place_window(encoding, song, where, max_tokens, max_beats), shift
+    )
+
+
 def whole_window(encoding: Encoding, song: Song) -> Window:
     return cut_window(encoding, song.tokens, song.signatures, 1, len(song.tokens) - 1, 0)
 

@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.excerpts import window_at
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.labels import read_labels
-from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS
+from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS, window_at
 
 Condition = dict[str, tuple[str, ...]]
 """The values of some controls, as `Request.controls` takes them."""
@@ -28,7 +27,9 @@ def draw_conditions(
     }
     conditions = []
     for row, song in enumerate(drawn.select(["shard", "row"]).to_pylist()):
-        window = window_at(dataset, song, rng.random(), WINDOW_TOKENS, WINDOW_BEATS)
+        window = window_at(
+            dataset.tokenizer, *dataset.song_arrays(**song), rng.random(), WINDOW_TOKENS, WINDOW_BEATS
+        )
         labelled = {name: tuple(its.of(row)) for name, its in labels.items()}
         conditions.append(
             labelled | {name: tuple(read(dataset.tokenizer, window)) for name, read in readers.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.evaluate.estimates import balanced
-from stavemill.evaluate.excerpts import decode_songs, draw, rows_by_label
+from stavemill.evaluate.excerpts import draw, rows_by_label
 from stavemill.evaluate.held_out import HeldOut, held_out_songs
 from stavemill.evaluate.learnt import datasets_at_hand, learnt_by, learnt_from, measure_copying
 from stavemill.evaluate.losses import SameWindows, common_span, same_windows
@@ -135,7 +135,7 @@ def _ground_truth(
 ) -> GroundTruth:
     dataset = held.datasets[index]
     songs = draw(held.own[index], options.max_songs, np.random.default_rng(0))
-    quality = mean_quality([metrics_of(score) for score in decode_songs(dataset, songs)])
+    quality = mean_quality([metrics_of(score) for score in dataset.decoded(songs)])
     training = real_traces(dataset, held.training[index])
     apart = told_apart([each.features for each in training], [each.features for each in real])
     classifier = None

@@ -1,18 +1,16 @@
 """The stretches of real and generated music that are measured."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stavemill.dataset import Dataset
 from stavemill.evaluate.measures.metrics import round_to_steps
 from stavemill.score import Score
 from stavemill.tokenize.labels import read_labels
-from stavemill.tokenize.windows import WINDOW_BEATS, Window, cut_window, place_window
+from stavemill.tokenize.windows import WINDOW_BEATS
 
 
 def opening(score: Score, beats: int = WINDOW_BEATS) -> Score:
@@ -40,19 +38,6 @@ def plain_notes(score: Score) -> NDArray[np.int64]:
 def draw(songs: pa.Table, limit: int, rng: np.random.Generator) -> pa.Table:
     """At most `limit` different songs, at random."""
     return songs.take(rng.choice(len(songs), min(limit, len(songs)), replace=False))
-
-
-def decode_songs(dataset: Dataset, songs: pa.Table) -> Iterator[Score]:
-    """The songs as the model knows them: after encoding and decoding."""
-    for shard, row in zip(songs["shard"].to_pylist(), songs["row"].to_pylist(), strict=True):
-        yield dataset.tokenizer.decode(dataset.song_arrays(shard, row)[0])
-
-
-def window_at(dataset: Dataset, song: Mapping[str, Any], where: float, tokens: int, beats: int) -> Window:
-    """A window of one row of `dataset.songs`. As `where` goes from 0 to 1 it moves from opening to ending."""
-    music, signatures = dataset.song_arrays(song["shard"], song["row"])
-    start, stop = place_window(dataset.tokenizer, music, where, tokens, beats)
-    return cut_window(dataset.tokenizer, music, signatures, start, stop, 0)
 
 
 def rows_by_label(songs: pa.Table, control: str, choices: Sequence[str] = ()) -> dict[str, NDArray[np.int64]]:

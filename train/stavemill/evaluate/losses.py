@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.excerpts import window_at
 from stavemill.model.runs import Run, RunPath
 from stavemill.score import Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize import Encoding
-from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS, beats_for
+from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS, beats_for, window_at
 from stavemill.train.batches import Example, Windows
 
 _WINDOWS_PER_SONG = 4
@@ -79,7 +78,13 @@ def _passages(dataset: Dataset, songs: pa.Table, span: Span, count: int) -> Iter
     places = songs.select(["shard", "row"]).to_pylist()
     for index in range(count):
         song = index * len(songs) // count
-        window = window_at(dataset, places[song], random.random(), span.tokens // 2, span.beats)
+        window = window_at(
+            dataset.tokenizer,
+            *dataset.song_arrays(**places[song]),
+            random.random(),
+            span.tokens // 2,
+            span.beats,
+        )
         yield song, dataset.tokenizer.decode(window.tokens)
 
 

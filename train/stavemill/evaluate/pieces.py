@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import estimate
-from stavemill.evaluate.excerpts import decode_songs, draw, opening
+from stavemill.evaluate.excerpts import draw, opening
 from stavemill.evaluate.measures import metrics
 from stavemill.evaluate.measures.copying import passage_hashes
 from stavemill.evaluate.measures.likeness import Features, excerpt_features
@@ -43,7 +43,7 @@ def traces_of(score: Score) -> Traces:
 
 def real_traces(dataset: Dataset, songs: pa.Table) -> list[Traces]:
     """Those of some songs. Copying is measured on their openings, which are as long as samples."""
-    scores = decode_songs(dataset, draw(songs, COMPARED_SONGS, np.random.default_rng(0)))
+    scores = dataset.decoded(draw(songs, COMPARED_SONGS, np.random.default_rng(0)))
     return [Traces(passage_hashes(opening(score)), excerpt_features(score)) for score in scores]
 
 

@@ -1,7 +1,7 @@
 """Which parts may play, and what: the rules that keep a piece to the instruments that were asked for."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -125,7 +125,7 @@ class StrictBand(Band):
         self.can_join: Mask = welcome & self.is_unused.any(axis=1)
         """The sounds of which a new part may start."""
         self.has_vacancy = bool(self.can_join.any())
-        self.playing = self.silent if self.is_entering else self.free_at.keys()
+        self.playing: Collection[int] = self.silent if self.is_entering else self.free_at
 
     def earliest(self) -> int:
         return 0 if self.has_vacancy else min((self.free_at[part] for part in self.playing), default=_NEVER)

@@ -61,6 +61,7 @@ class Cache:
         columns = torch.from_numpy(padded).to(self.device)
         positions = torch.arange(length, device=self.device).repeat(len(contexts))
         owners = torch.arange(rows.start, rows.stop, device=self.device)[:, None].expand(-1, length).flatten()
+        write = self.memory.writer(owners, positions)
         ends = [row * length + max(each.shape[1] - 1, 0) for row, each in enumerate(contexts)]
 
         def earlier(layer: int, key: Tensor) -> Tensor:
@@ -68,7 +69,7 @@ class Cache:
             return key.roll(1, 0)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            self.memory.write(layer, owners, positions, key, value)
+            write(layer, key, value)
             return in_rows(length)(layer, query, key, value)
 
         self.model(columns[0], positions, attend, self.dtype, state=columns[1:], earlier=earlier)
@@ -86,7 +87,7 @@ class Cache:
                 held[:, hole] = held[:, self.places[row]]
             self.places[row] = hole
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def logits(self, columns: Ints, positions: Ints) -> Tensor:
         """Add one token to each row, and give [rows, vocabulary] without waiting for the device."""
         rows = len(self.places) if self.kind == "cpu" else len(self.outputs)
@@ -108,13 +109,15 @@ class Cache:
     def _step(self, rows: int, span: int) -> None:
         positions, columns = self.inputs[0, :rows], self.inputs[1:, :rows]
         state, recalled = columns[1 : self.n_columns], columns[self.n_columns :].T
-        attend = self.memory.attention(positions, span)
+        attend, last_keys = self.memory.attention(positions, span), self.last_keys[:, :rows]
+        keys: list[Tensor] = []
 
         def earlier(layer: int, key: Tensor) -> Tensor:
-            last = self.last_keys[layer, :rows].clone()
-            self.last_keys[layer, :rows] = key
-            return last
+            keys.append(key)
+            return last_keys[layer]
 
         self.outputs[:rows] = self.model(
             columns[0], positions, attend, self.dtype, state=state, earlier=earlier, recalled=recalled
         )
+        if keys:
+            last_keys.copy_(torch.stack(keys))

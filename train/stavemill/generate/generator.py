@@ -11,6 +11,7 @@ from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.generate.tasks import Task, task_for
+from stavemill.model.closes import typicality
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.rounding import prepare_for_sampling
 from stavemill.model.runs import Run, RunPath, open_run
@@ -20,6 +21,7 @@ from stavemill.tokenize.vocabulary import Controls
 DEFAULT_GUIDANCE = 2.0
 """Chosen on validation splits."""
 _MAX_BATCH = 512
+_RIVAL_CLOSES = 24
 
 OnProgress = Callable[[float], None]
 """Called after each token with the share that is done. To cancel, raise an exception from it."""
@@ -56,7 +58,11 @@ class Generator:
             task.piece(stated[index], np.random.default_rng([seed, index]))
             for index, task in enumerate(tasks)
         ]
-        self._write(pieces, sampling, on_progress)
+        report, n_stages = on_progress or (lambda _: None), 2 if request.ending else 1
+        self._write(pieces, sampling, lambda share: report(share / n_stages))
+        if request.ending:
+            n_rivals = _RIVAL_CLOSES if request.aids else 1
+            pieces = self._closed(pieces, n_rivals, sampling, lambda share: report((1 + share) / 2))
         record = {
             "run": run.name,
             "checkpoint": self.checkpoint,
@@ -119,19 +125,35 @@ class Generator:
         chances = 1 / np.arange(1, len(closest) + 1)
         return {**examples[np.random.default_rng(seed).choice(closest, p=chances / chances.sum())], **stated}
 
-    def _write(self, pieces: list[Piece], sampling: Sampling, on_progress: OnProgress | None) -> None:
+    def _closed(
+        self, pieces: list[Piece], n_rivals: int, sampling: Sampling, report: OnProgress
+    ) -> list[Piece]:
+        """Write each piece's last bars several times, and keep the close that is most like the training songs'."""
+        closed: list[Piece] = []
+
+        def merit(piece: Piece) -> float:
+            return typicality(self.run.encoding.decode(piece.music()), self.run.closes)
+
+        def report_all(share: float) -> None:
+            report((len(closed) + share * len(groups)) / len(pieces))
+
+        while some := pieces[len(closed) :][: _MAX_BATCH // n_rivals]:
+            groups = [piece.rivals(n_rivals) for piece in some]
+            self._write([rival for rivals in groups for rival in rivals], sampling, report_all)
+            closed += [max(rivals, key=merit) for rivals in groups]
+        return closed
+
+    def _write(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> None:
         """Extend every piece a window at a time, refilling the batch as pieces finish."""
         capacity = int(np.clip(memory_bytes(self.device) / 3 / Cache.row_bytes(self.model), 2, _MAX_BATCH))
         capacity = min(capacity // sampling.copies, len(pieces))
-        sampler, waiting = Sampler(self.model, self.run.states, capacity, sampling), pieces
+        sampler = Sampler(self.model, self.run.states, capacity, sampling)
+        waiting = [piece for piece in pieces if not piece.is_finished]
 
-        def report() -> None:
-            if on_progress:
-                on_progress(
-                    (len(pieces) - len(waiting) + sum(piece.share_done for piece in batch)) / len(pieces)
-                )
+        def on_step() -> None:
+            report((len(pieces) - len(waiting) + sum(piece.share_done for piece in batch)) / len(pieces))
 
         while waiting:
             batch = waiting[:capacity]
-            sampler.extend(batch, report)
+            sampler.extend(batch, on_step)
             waiting = [piece for piece in batch if not piece.is_finished] + waiting[capacity:]

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from stavemill.tokenize.vocabulary import Controls
 _STOPPING_TOKENS = 2 * NOTE_TOKENS
 """A window is left between notes, so it must still have room for a bar's head and a note."""
 _LONGEST_REST_BARS = 4
+_CLOSING_BARS = 2
 
 
 class Piece:
@@ -51,10 +53,22 @@ class Piece:
         self.dictated = deque[int]()
         """Tokens that the model reads next, without being asked for them."""
         self.tokens_left, self.until = 0, 0
+        self.waits_to_close = course.closes
+        """Whether it stops before its last bars, which its `rivals` then write."""
 
     @property
     def is_finished(self) -> bool:
-        return self.cursor.is_finished
+        cursor = self.cursor
+        is_at_close = self.waits_to_close and not cursor.unit_tokens and 0 < cursor.bars_left <= _CLOSING_BARS
+        return is_at_close or cursor.is_finished
+
+    def rivals(self, count: int) -> list["Piece"]:
+        """Copies that each close in their own way."""
+        shared = (self.encoding, self.vocabulary, self.cursor.kinds, self.cursor.numbers)
+        rivals = [deepcopy(self, {id(each): each for each in shared}) for _ in range(count)]
+        for rival, random in zip(rivals, self.random.spawn(count), strict=True):
+            rival.waits_to_close, rival.random = False, random
+        return rivals
 
     @property
     def share_done(self) -> float:
@@ -68,7 +82,7 @@ class Piece:
     @property
     def has_left_window(self) -> bool:
         is_full = self.tokens_left < _STOPPING_TOKENS and self.cursor.is_between_notes
-        return is_full or self.cursor.origin >= self.until or self.cursor.is_finished
+        return is_full or self.cursor.origin >= self.until or self.is_finished
 
     @property
     def how_it_ended(self) -> str:

@@ -1,11 +1,16 @@
 """The keys and values of many rows' windows, and the attention of one new token a row to them."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from stavemill.model.hardware import round_up
 from stavemill.model.transformer import Attend, Shape
+
+Write = Callable[[int, Tensor, Tensor], None]
+"""(layer, key, value)"""
 
 
 class Memory:
@@ -19,16 +24,20 @@ class Memory:
         size = (shape.layers, rows, shape.heads, length, shape.head_width)
         self.keys, self.values = like.new_zeros(size), like.new_zeros(size)
 
-    def write(self, layer: int, rows: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
-        self.keys[layer][rows, :, positions] = key
-        self.values[layer][rows, :, positions] = value
+    def writer(self, rows: Tensor, positions: Tensor) -> Write:
+        def write(layer: int, key: Tensor, value: Tensor) -> None:
+            self.keys[layer][rows, :, positions] = key
+            self.values[layer][rows, :, positions] = value
+
+        return write
 
     def attention(self, positions: Tensor, span: int) -> Attend:
         """For the first rows, each at its position, which is within the first `span` tokens."""
         rows, bias = torch.arange(len(positions), device=positions.device), self._bias(positions, span)
+        write = self.writer(rows, positions)
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            self.write(layer, rows, positions, key, value)
+            write(layer, key, value)
             keys, values = (held[layer, : len(rows), :, :span] for held in (self.keys, self.values))
             return F.scaled_dot_product_attention(query[:, :, None], keys, values, bias[:, :, None])[:, :, 0]
 
@@ -52,30 +61,47 @@ class CpuMemory(Memory):
     def __init__(self, shape: Shape, rows: int, like: Tensor) -> None:
         super().__init__(shape, rows, like)
         self.keys = self.keys.view(shape.layers, rows, shape.heads, -1, shape.head_width, self.span_multiple)
+        self.key_tables, self.value_tables = (
+            each.flatten(1, -2).unbind() for each in (self.keys, self.values)
+        )
 
-    def write(self, layer: int, rows: Tensor, positions: Tensor, key: Tensor, value: Tensor) -> None:
-        self.keys[layer][rows, :, positions // self.span_multiple, :, positions % self.span_multiple] = key
-        self.values[layer][rows, :, positions] = value
+    def writer(self, rows: Tensor, positions: Tensor) -> Write:
+        _, _, heads, n_blocks, width, block = self.keys.shape
+        owners, at = rows[:, None] * heads + torch.arange(heads), positions[:, None]
+        key_cells = ((owners * n_blocks + at // block) * width * block + at % block)[:, :, None]
+        key_cells = key_cells + torch.arange(0, width * block, block)
+        value_rows = (owners * n_blocks * block + at).flatten()
+
+        def write(layer: int, key: Tensor, value: Tensor) -> None:
+            self.key_tables[layer].put_(key_cells, key)
+            self.value_tables[layer].index_copy_(0, value_rows, value.flatten(0, 1))
+
+        return write
 
     def attention(self, positions: Tensor, span: int) -> Attend:
         _, _, heads, n_blocks, width, block = self.keys.shape
         rows, bias, blocks = torch.arange(len(positions)), self._bias(positions, span), span // block
-        owners = torch.arange(len(rows) * heads, dtype=torch.int32)[:, None]
-        key_rows = (owners * n_blocks * width + torch.arange(blocks * width, dtype=torch.int32)).view(
-            -1, width
+        write, owners = (
+            self.writer(rows, positions),
+            torch.arange(len(rows) * heads, dtype=torch.int32)[:, None],
         )
-        value_rows = owners * n_blocks * block + torch.arange(span, dtype=torch.int32)
+        score_keys = _weighted_sums(
+            (owners * n_blocks * width + torch.arange(blocks * width, dtype=torch.int32)).view(-1, width)
+        )
+        mix_values = _weighted_sums(owners * n_blocks * block + torch.arange(span, dtype=torch.int32))
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            self.write(layer, rows, positions, key, value)
-            scores = _weighted_sums(self.keys[layer], key_rows, query[:, :, None].expand(-1, -1, blocks, -1))
+            write(layer, key, value)
+            scores = score_keys(self.key_tables[layer], query.unsqueeze(2).expand(-1, -1, blocks, -1))
             shares = torch.add(bias, scores.view(-1, heads, span), alpha=width**-0.5).softmax(-1)
-            return _weighted_sums(self.values[layer], value_rows, shares).view_as(query)
+            return mix_values(self.value_tables[layer], shares).view_as(query)
 
         return attend
 
 
-def _weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-    return F.embedding_bag(
-        rows, table.flatten(0, -2), mode="sum", per_sample_weights=weights.reshape_as(rows)
-    )
+def _weighted_sums(groups: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """(table, weights) -> a sum for each group of the table's rows. The indices are laid out once for all layers."""
+    rows, starts = groups.flatten(), torch.arange(0, groups.numel(), groups.shape[1], dtype=groups.dtype)
+    return lambda table, weights: torch.embedding_bag(
+        table, rows, starts, per_sample_weights=weights.flatten()
+    )[0]

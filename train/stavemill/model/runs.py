@@ -23,6 +23,7 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.format_versions import parse_versioned, versioned_json
 from stavemill.model.checkpoints import BEST, LAST, RunPath, read_progress, read_weights
+from stavemill.model.closes import Closes
 from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
@@ -51,6 +52,7 @@ class Run:
     n_training_songs: int
     common_requests: list[dict[str, list[str]]]
     limits: dict[str, Any] = field(default_factory=dict)
+    closes: Closes = field(default_factory=dict)
     asked: dict[str, Any] | None = None
     """The settings that the user gave. This and the next two are not in format version 1."""
     stored_lineage: tuple[TrainingData, ...] = ()
@@ -185,8 +187,8 @@ class Run:
 
     def vocabulary_record(self) -> bytes:
         """The content of vocabulary.json."""
-        record = {**asdict(self.vocabulary), "common_requests": self.common_requests, "limits": self.limits}
-        return json.dumps(record).encode() + b"\n"
+        habits = {"common_requests": self.common_requests, "limits": self.limits, "closes": self.closes}
+        return json.dumps(asdict(self.vocabulary) | habits).encode() + b"\n"
 
     def _read(self, name: str) -> bytes:
         return _read_checked(self.folder, name, self.checksums)
@@ -255,6 +257,7 @@ def _read_run(folder: Folder) -> Run:
         record["n_training_songs"],
         stored["common_requests"],
         stored.get("limits", {}),
+        stored.get("closes", {}),
         record.get("asked"),
         tuple(TrainingData(**each).found_from(folder) for each in record.get("lineage", ())),
         checksums,

@@ -21,6 +21,8 @@ Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """(layer, query, key, value) -> attended values. Each tensor is [tokens, heads, head width]."""
 Earlier = Callable[[int, Tensor], Tensor]
 """(layer, key) -> the key of the token before each. A cache gives its own; by default it is the row above."""
+Turn = tuple[Tensor, ...]
+"""Each [tokens, 1, head width]: the cosines of the rotary angles, and their sines with the first half negated."""
 
 INIT_STD = 0.02
 NOT_SCORED = -100
@@ -90,7 +92,9 @@ class Norm(nn.Module):
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor, random: torch.Generator | None = None) -> Tensor:
         """Threads that train at once each bring their own `random`."""
-        if random is None or not self.p:
+        if not (self.training and self.p):
+            return x
+        if random is None:
             return super().forward(x)
         return x * torch.empty_like(x).bernoulli_(1 - self.p, generator=random).div_(1 - self.p)
 
@@ -106,13 +110,13 @@ class BeforeAttention(nn.Module):
         self.smear = nn.Parameter(torch.full((shape.heads,), 0.5)) if shape.smear else None
 
     def forward(
-        self, x: Tensor, turn: Tensor | None, follows: Tensor, earlier: Callable[[Tensor], Tensor] | None
+        self, x: Tensor, turn: Turn | None, follows: Tensor, earlier: Callable[[Tensor], Tensor] | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         query, key, value = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(1)
         if self.smear is not None:
             # With some of the last token's key in its own, one layer can find what followed a note before.
-            share = (follows[:, None] * self.smear.to(x.dtype))[:, :, None]
-            key = key + share * ((earlier(key) if earlier else key.roll(1, 0)) - key)
+            share = (follows * self.smear[:, None]).to(x.dtype)
+            key = key.lerp(earlier(key) if earlier else key.roll(1, 0), share)
         if self.qk_norm:
             query, key = F.layer_norm(query, query.shape[-1:]), F.layer_norm(key, key.shape[-1:])
         if turn is not None:
@@ -120,9 +124,8 @@ class BeforeAttention(nn.Module):
         return query if self.sharpness == 1 else query * self.sharpness, key, value
 
 
-def _rotate(x: Tensor, turn: Tensor) -> Tensor:
-    """`turn` is [tokens, 2, head width]: cosines, and sines with the first half negated."""
-    return x * turn[:, :1] + x.roll(x.shape[-1] // 2, -1) * turn[:, 1:]
+def _rotate(x: Tensor, turn: Turn) -> Tensor:
+    return torch.addcmul(x * turn[0], x.roll(x.shape[-1] // 2, -1), turn[1])
 
 
 class AfterAttention(nn.Module):
@@ -260,13 +263,15 @@ class Transformer(nn.Module):
             recalled = self.recall(tokens, follows, state) if recalled is None else recalled
             x = x + F.embedding_bag(self.recall.latest_rows(recalled), self.latest.weight, mode="sum")
         if self.positions is None:
-            turn = self.rotary(positions, state).to(dtype)
+            turn = self.rotary(positions, state).to(dtype).split(1, 1)
         else:
             x = x + self.positions(positions)
         x = self.dropout(x.to(dtype), random)
         for layer, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
             x = after(
-                x, attend(layer, *before(x, turn, follows, earlier and partial(earlier, layer))), random
+                x,
+                attend(layer, *before(x, turn, follows[:, None, None], earlier and partial(earlier, layer))),
+                random,
             )
         return self.head(x, targets, key, recalled)
 

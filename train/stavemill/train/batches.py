@@ -24,10 +24,9 @@ from stavemill.tokenize.windows import (
     WINDOW_TOKENS,
     Window,
     cover_song,
-    cut_window,
-    place_window,
     transpositions,
     whole_window,
+    window_at,
 )
 from stavemill.train.labels import Weights
 
@@ -133,9 +132,8 @@ class Windows:
         return Example(self._fixed_prefix(song, window), window.tokens[:-1], song=song)
 
     def _window(self, song: int, where: float, shift: int, reserved: int) -> Window:
-        tokens, signatures = self.dataset.song_arrays(int(self.shards[song]), int(self.rows[song]))
-        start, stop = place_window(self.encoding, tokens, where, self.tokens - reserved, self.beats)
-        return cut_window(self.encoding, tokens, signatures, start, stop, shift)
+        arrays = self.dataset.song_arrays(int(self.shards[song]), int(self.rows[song]))
+        return window_at(self.encoding, *arrays, where, self.tokens - reserved, self.beats, shift)
 
     def _fixed_prefix(self, song: int, window: Window) -> list[int]:
         return self.vocabulary.prefix(self.controls.of(song, window), FIXED_PREFIX_TOKENS)

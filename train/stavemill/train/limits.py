@@ -1,10 +1,11 @@
-"""What each instrument plays in the training songs, which samples then keep to."""
+"""What each instrument plays in the training songs and how they close, which samples then keep to."""
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
+from stavemill.model.closes import Closes, count_closes
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize.labels import read_labels
@@ -15,6 +16,10 @@ _STRAY_PITCHES, _STRAY_CHORDS = 0.001, 0.01
 """Shares of notes to ignore. Real files hold key switches, slips, and notes that overlap by a tick."""
 
 
+def song_closes(dataset: Dataset, songs: pa.Table) -> Closes:
+    return count_closes(dataset.decoded(songs[:_SONGS]))
+
+
 def part_limits(dataset: Dataset, songs: pa.Table) -> dict[str, dict[str, int]]:
     """By instrument: the `lowest` and `highest` pitch of a part, and the most notes that it holds `at_once`."""
     labels = read_labels("instrument", songs)
@@ -23,8 +28,7 @@ def part_limits(dataset: Dataset, songs: pa.Table) -> dict[str, dict[str, int]]:
     firsts = [owners[labels.codes == code][:_SONGS_AN_INSTRUMENT] for code in range(len(labels.names))]
     chosen = songs.select(["shard", "row"]).take(np.unique(np.r_[: min(len(songs), _SONGS), *firsts]))
     pitches, chords = np.zeros((2, len(INSTRUMENTS) * 128), np.int64)
-    for song in chosen.to_pylist():
-        score = dataset.tokenizer.decode(dataset.song_arrays(song["shard"], song["row"])[0])
+    for score in dataset.decoded(chosen):
         row = INSTRUMENT_OF_SOUND[score.sound] * 128
         pitches += np.bincount(row + score.pitch, minlength=len(pitches))
         chords += np.bincount(row + notes_at_once(score).clip(0, 127), minlength=len(chords))

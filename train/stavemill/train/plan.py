@@ -21,7 +21,7 @@ from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
 from stavemill.train.labels import Weights, common_requests, song_weights
-from stavemill.train.limits import part_limits
+from stavemill.train.limits import part_limits, song_closes
 from stavemill.train.presets import resolve_settings
 
 _LEAST_MUSIC = 64
@@ -109,6 +109,7 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
         n_training_songs=len(songs),
         common_requests=[] if settings.drop_controls else common_requests(settings.controls, songs),
         limits=part_limits(dataset, songs),
+        closes=song_closes(dataset, songs),
         asked=asked,
         stored_lineage=(*(base.lineage if base else ()), own),
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import Estimate, estimate
-from stavemill.evaluate.excerpts import decode_songs, draw, plain_notes, rows_by_label
+from stavemill.evaluate.excerpts import draw, plain_notes, rows_by_label
 from stavemill.evaluate.measures.features import window_features
 from stavemill.score import Score
 from stavemill.tokenize.grid import STEPS_PER_BEAT
@@ -117,7 +117,7 @@ def train_judge(
         count = min(_MAX_WINDOWS_PER_SONG, -(-_WINDOWS_PER_VALUE // len(chosen)))
         windows[value] = [
             window_features(window)
-            for score in decode_songs(dataset, chosen)
+            for score in dataset.decoded(chosen)
             for window in random_windows(score, count, rng)
         ]
     classifier = fit_classifier(windows)
@@ -126,7 +126,7 @@ def train_judge(
         songs = draw(held_out.take(held_out_rows[value]), _MAX_HELD_OUT_SONGS_PER_VALUE, rng)
         heard = (
             classifier.predict_windows(random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng))
-            for score in decode_songs(dataset, songs)
+            for score in dataset.decoded(songs)
         )
         return estimate(each.count(value) / len(each) for each in heard)
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.excerpts import decode_songs, plain_notes
+from stavemill.evaluate.excerpts import plain_notes
 from stavemill.score import Score
 
 PASSAGE_ONSETS = 16
@@ -118,9 +118,7 @@ class _Search:
 
     def __getitem__(self, task: int) -> list[Match]:
         songs = self.songs.slice(task * _SONGS_PER_TASK, _SONGS_PER_TASK)
-        matches = zip(
-            songs["id"].to_pylist(), map(self.index.find, decode_songs(self.dataset, songs)), strict=True
-        )
+        matches = zip(songs["id"].to_pylist(), map(self.index.find, self.dataset.decoded(songs)), strict=True)
         return [(song_id, passages) for song_id, passages in matches if len(passages)]
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset, open_dataset
-from stavemill.evaluate.excerpts import decode_songs, draw
+from stavemill.evaluate.excerpts import draw
 from stavemill.evaluate.held_out import held_out_songs
 from stavemill.score import Score
 from stavemill.score.bars import bar_edges
@@ -41,7 +41,7 @@ def _opening(score: Score) -> Score:
 
 def add_reference(models: Sequence[Model], dataset: Dataset, songs: pa.Table, ratings: Ratings) -> None:
     songs = draw(songs, _CANDIDATES, np.random.default_rng(0))
-    openings = [_opening(score) for score in decode_songs(dataset, songs)]
+    openings = [_opening(score) for score in dataset.decoded(songs)]
     # Songs of full length go first, since a short one would stand out.
     rows = sorted(range(len(songs)), key=lambda row: -openings[row].end_tick // openings[row].resolution)
     asked = {
