@@ -23,7 +23,6 @@ STUDIES = {
         "smear=off",
         "growth_steps=0 share=0.2",
         "fill=0",
-        "sharpness=1",
         "gated_mlp=on",
         "length_weight=0.5",
     ],

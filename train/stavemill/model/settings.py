@@ -96,7 +96,6 @@ BEFORE_THEY_EXISTED = {
     "context": 1024,
     "context_beats": 64,
     "transpose": 6,
-    "sharpness": 1.0,
     "mlp_ratio": 4,
     "first_window": 1024,
     "state": False,

@@ -41,7 +41,6 @@ class Shape:
     dropout: float
     rotary: bool
     qk_norm: bool
-    sharpness: float
     gated_mlp: bool
     mlp_ratio: int
     state: bool
@@ -104,7 +103,7 @@ class BeforeAttention(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.heads, self.qk_norm, self.sharpness = shape.heads, shape.qk_norm, shape.sharpness
+        self.heads, self.qk_norm = shape.heads, shape.qk_norm
         self.norm = Norm(shape.width)
         self.qkv = Linear(shape.width, 3 * shape.width)
         self.smear = nn.Parameter(torch.full((shape.heads,), 0.5)) if shape.smear else None
@@ -121,7 +120,7 @@ class BeforeAttention(nn.Module):
             query, key = F.layer_norm(query, query.shape[-1:]), F.layer_norm(key, key.shape[-1:])
         if turn is not None:
             query, key = _rotate(query, turn), _rotate(key, turn)
-        return query if self.sharpness == 1 else query * self.sharpness, key, value
+        return query, key, value
 
 
 def _rotate(x: Tensor, turn: Turn) -> Tensor:
