@@ -269,6 +269,14 @@ def test_zeros_in_the_builds_state_change_no_result(shared_scores, reference, ou
     assert file_hashes(out) == file_hashes(reference) and catalog(out).equals(catalog(reference))
 
 
+def test_a_rerun_replaces_a_catalog_whose_pages_are_damaged(shared_scores, reference, out):
+    file = shutil.copytree(reference, out) / "catalog.parquet"
+    data = file.read_bytes()
+    file.write_bytes(data[:4] + b"\xff" * 4000 + data[4004:])
+    quick_build(shared_scores, out)
+    assert catalog(out).equals(catalog(reference))
+
+
 def test_a_build_deletes_only_its_own_files(scores, out):
     quick_build(scores, out)
     names = [

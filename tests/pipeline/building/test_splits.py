@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stavemill.common.folder import Folder
 from stavemill.dataset import open_dataset
 from stavemill.dataset.works.sketches import SKETCH_WIDTH
 from stavemill.pipeline import verify
@@ -143,6 +144,14 @@ def test_a_score_that_left_long_ago_is_remembered_by_either_file(scores, out, lo
     save(tune(gone, transposed=3), scores / "version.mid")
     quick_build(scores, out)
     assert by_path(out, "split")["version.mid"] == "valid"
+
+
+def test_placements_with_a_flipped_bit_give_way_to_their_spare(reference, out):
+    file = shutil.copytree(reference, out) / "placements.parquet"
+    sound, data = Placements.load(Folder(out)).rows, file.read_bytes()
+    for at in range(100, len(data) // 2, 97):
+        file.write_bytes(data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :])
+        assert Placements.load(Folder(out)).rows.equals(sound)
 
 
 def seeds_in(out, split):

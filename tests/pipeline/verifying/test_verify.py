@@ -93,6 +93,16 @@ def test_a_copy_for_training_may_lack_all_muspy_files_but_not_some(own_data):
     assert not verify(own_data).problems
 
 
+def test_a_copy_for_training_may_lack_the_catalog_and_a_whole_dataset_may_not(own_data):
+    (own_data / "catalog.parquet").unlink()
+    assert verify(own_data).problems == ("catalog.parquet is missing or damaged.",)
+    for name in ("muspy", "build-state", "cache"):
+        shutil.rmtree(own_data / name)
+    (own_data / "placements.parquet").unlink()
+    found = verify(own_data)
+    assert not found.problems and found.n_songs == 41 and "the catalog" in found.checked[-1]
+
+
 def test_a_damaged_catalog(own_data):
     truncate(own_data / "catalog.parquet")
     assert verify(own_data).problems == ("catalog.parquet is missing or damaged.",)

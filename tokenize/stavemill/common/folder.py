@@ -139,7 +139,7 @@ class Folder:
         import pyarrow.parquet as pq
 
         with self.open(name) as file:
-            return pq.ParquetFile(file).read(columns, use_threads=False)
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
 
     def write(self, name: str, content: Content) -> None:
         """Write a file that is whole or absent."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import polars as pl
-import pyarrow as pa
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.text import as_text
 from stavemill.dataset import layout
 from stavemill.dataset.manifest import parse_manifest
+from stavemill.pipeline.building.catalog.placements import UNREADABLE, listed_frame
 from stavemill.pipeline.building.inputs.sources import STARTER, Source, describe_locations
 from stavemill.tokenize import DEFAULT_ENCODING
 
@@ -65,6 +65,8 @@ def describe_losses(scores: pl.DataFrame, out: Folder) -> Iterator[str]:
 
 def _earlier_catalog(out: Folder) -> pl.DataFrame:
     if layout.built_subsets(out):
-        with suppress(FileNotFoundError, pa.ArrowException):
+        with suppress(*UNREADABLE):  # A build is how to replace a damaged one.
+            if entry := layout.read_marker(out).get("catalog"):
+                return listed_frame(out, entry, list(_COLUMNS))
             return pl.DataFrame(out.table(layout.CATALOG, list(_COLUMNS)))
     return pl.DataFrame(schema=_COLUMNS)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import pyarrow as pa
@@ -14,7 +14,7 @@ from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
 from stavemill.dataset.columns import LISTING_COLUMNS
 from stavemill.dataset.opening import Dataset, open_dataset
-from stavemill.dataset.release import FileEntry, recorded_files
+from stavemill.dataset.release import FileEntry, recorded_files, released_manifest
 from stavemill.pipeline.exploring.statistics import songs_frame
 from stavemill.pipeline.verifying.leaks import (
     PLACEMENT,
@@ -26,6 +26,7 @@ from stavemill.pipeline.verifying.leaks import (
 )
 
 _IN_A_SHARD = ["row", "sha256", "n_tokens"]
+_NOT_FOR_TRAINING = (layout.CATALOG, layout.PLACEMENTS, "muspy")
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,14 @@ def verify(
     placed = [songs_frame(each, PLACEMENT) for each in readable]
     for dataset, songs in zip(readable, placed, strict=True):
         problems += _miscounts(dataset, songs)
+    is_training_copy = not any(map(folder.exists, _NOT_FOR_TRAINING))
     try:
         catalog = pl.DataFrame(datasets[0].catalog([*PLACEMENT, "status", "muspy_file"]))
         placed.append(catalog.filter(pl.col("status") == "ok").select(PLACEMENT))
         stored = catalog["muspy_file"].drop_nulls().unique().sort().to_list()
     except StavemillError:
-        problems.append(f"{layout.CATALOG} is missing or damaged.")
+        if not is_training_copy:
+            problems.append(f"{layout.CATALOG} is missing or damaged.")
         stored = []
     leaks = [*recorded_leaks(placed), *(leak for each in readable for leak in _split_by_leaks(each))]
     # A copy for training may go without the MusPy files, but not without some of them.
@@ -91,7 +94,9 @@ def verify(
         sound = [name for name in shards if not faults[name]]
         problems += _shard_faults(folder, readable, [shards[name] for name in sound])
         leaks += fresh_leaks([each for each in readable if not faults[each.manifest["fingerprints"]["path"]]])
-    return _conclude(datasets, placed, len(faults) + len(stored), problems, leaks, quick, not quick)
+    found = _conclude(datasets, placed, len(faults) + len(stored), problems, leaks, quick, not quick)
+    lack = "Not checked: the catalog and the MusPy files, which this copy lacks and training does not need."
+    return replace(found, checked=(*found.checked, lack)) if is_training_copy else found
 
 
 def _verify_release(folder: Folder, quick: bool) -> Verification:
@@ -99,8 +104,8 @@ def _verify_release(folder: Folder, quick: bool) -> Verification:
     faults = {
         entry["path"]: _fault(folder, entry, quick and entry["path"].startswith("data/")) for entry in files
     }
-    subsets = [subset for subset in layout.SUBSETS if f"{subset}.json" in faults]
-    datasets = [_open(folder, f"{subset}.json") for subset in subsets if not faults[f"{subset}.json"]]
+    manifests = map(released_manifest, layout.SUBSETS)
+    datasets = [_open(folder, name) for name in manifests if name in faults and not faults[name]]
     placed = [
         songs_frame(each, PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
     ]

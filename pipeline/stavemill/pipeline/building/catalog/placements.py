@@ -21,7 +21,9 @@ PLACEMENT_COLUMNS = ("sha256", "notes_hash", "work", "split")
 SPARE_PLACEMENTS = "build-state/placements.parquet"
 
 _ROWS = pl.Schema(dict.fromkeys(PLACEMENT_COLUMNS, pl.String()))
-UNREADABLE = (OSError, KeyError, ValueError, pa.ArrowException, pl.exceptions.PolarsError, StavemillError)
+UNREADABLE = (
+    OSError, KeyError, TypeError, ValueError, pa.ArrowException, pl.exceptions.PolarsError, StavemillError,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ class Placements:
         rows = self.rows.join(departed, "sha256", "left").sort("sha256")
         notes = {"seed": str(self.seed), "format_version": str(self.format_version)}
         notes["splitting"] = json.dumps(self.splitting)
-        return parquet_file(row_groups(rows), notes)
+        # No manifest has its hash, and unnoticed damage could send a training song to a holdout.
+        return parquet_file(row_groups(rows), notes, write_page_checksum=True)
 
 
 def split_lists(out: Folder) -> dict[str, tuple[dict[str, Any], pl.DataFrame]]:
