@@ -63,8 +63,8 @@ def test_only_the_partial_files_of_dead_writers_are_removed(out):
         partial.touch()
         subprocess.run([sys.executable, "-c", killed, out / "dead"])
         others = [".mine.partial", ".0123456789ab-00000000-99999999.partial"]
-        for name in (*others, ".0123456789ab.partial"):
+        for name in others:
             (out / name).touch()
-        assert len(os.listdir(out)) == 5
+        assert len(os.listdir(out)) == 4
         remove_stale_partials(out)
         assert set(os.listdir(out)) == {partial.name, *others}

@@ -7,8 +7,8 @@ import fsspec
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.scraper.collection.metadata import RECORD_SCHEMA, read_metadata
-from stavemill.scraper.collection.records import parse_record
+from stavemill.scraper.collection.metadata import read_metadata
+from stavemill.scraper.collection.records import RECORD_SCHEMA, parse_record
 from stavemill.scraper.collection.store import MARKER, open_collection
 from tests.scraper.musescore import metadata_of, page_data, records_of, stored_record, write_files, zipped
 

@@ -54,10 +54,6 @@ class MuspyPlace(NamedTuple):
         return _recent_reader(self.root, self.name, self.sha256).read(self.row)
 
 
-def stored_muspy_json(folder: Folder, name: str, row: int) -> bytes:
-    return MuspyPlace(folder.root, name, row).read()
-
-
 # A file is known by its hash, so what is remembered of it cannot go stale.
 @lru_cache(maxsize=4)
 def _recent_reader(root: str, name: str, sha256: str | None) -> MuspyReader:

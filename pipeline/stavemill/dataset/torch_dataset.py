@@ -131,5 +131,5 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         is_token = labels != IGNORED_LABEL
         input_ids = labels.where(is_token, END_OF_SONG)
         for row, item in zip(labels, items, strict=True):
-            row[1 : item.get("n_prefix", 1)] = IGNORED_LABEL
+            row[1 : item["n_prefix"]] = IGNORED_LABEL
         return {"input_ids": input_ids, "attention_mask": is_token.long(), "labels": labels}

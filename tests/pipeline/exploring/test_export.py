@@ -1,3 +1,4 @@
+import os
 import shutil
 import wave
 from dataclasses import replace
@@ -109,7 +110,8 @@ def test_an_edited_file_is_kept_and_the_rest_are_written(data, tmp_path):
 
 def test_a_rerun_clears_what_a_killed_export_left(data, tmp_path):
     export(tmp_path, "muspy", data, limit=1)
-    (tmp_path / ".0123456789ab.partial").write_bytes(b"half")
+    (left := tmp_path / ".0123456789ab-00000000-1.partial").write_bytes(b"half")
+    os.utime(left, (0, 0))
     assert export(tmp_path, "muspy", data, limit=1).paths == list(tmp_path.iterdir())
 
 

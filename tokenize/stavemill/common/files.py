@@ -12,8 +12,8 @@ from pathlib import Path
 
 from stavemill.common.errors import StavemillError
 
-PARTIAL_NAME = r"\.[0-9a-f]{12}(?:-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9}))?\.partial"
-"""Of a file that is being written. It says who writes it, unless the first release left it."""
+PARTIAL_NAME = r"\.[0-9a-f]{12}-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})\.partial"
+"""Of a file that is being written. It says who writes it."""
 _HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 _ABANDONED_SECONDS = 24 * 3600
 _SWEEP_SECONDS = 60
@@ -65,9 +65,7 @@ def remove_stale_partials(folder: Path) -> None:
                     file.unlink()
 
 
-def _is_abandoned(file: Path, host: str | None, pid: str | None) -> bool:
-    if pid is None:
-        return True
+def _is_abandoned(file: Path, host: str, pid: str) -> bool:
     if host == _HOST and os.name == "posix":
         try:
             os.kill(int(pid), 0)  # Signal 0 only asks whether the process is there.

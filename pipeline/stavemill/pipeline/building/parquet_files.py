@@ -75,13 +75,18 @@ def cache_file(groups: Iterable[pa.Table], notes: dict[str, str]) -> IO[bytes]:
     return parquet_file(groups, notes, write_page_checksum=True, **quick)
 
 
+def describe_spool(spool: IO[bytes]) -> dict[str, Any]:
+    """A file's entry for a manifest, less its path."""
+    spool.seek(0)
+    sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[call-overload]
+    return {"sha256": sha256, "bytes": spool.seek(0, os.SEEK_END)}
+
+
 def write_named_by_hash(folder: Folder, prefix: str, spool: IO[bytes]) -> dict[str, Any]:
     """Write `prefix`-HASH.parquet, and close the spool. Returns the file's entry for a manifest."""
     with spool:
-        n_bytes = spool.seek(0, os.SEEK_END)
-        spool.seek(0)
-        sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[call-overload]
-        path = f"{prefix}-{sha256[:NAME_HASH_DIGITS]}.parquet"
+        entry = describe_spool(spool)
+        path = f"{prefix}-{entry['sha256'][:NAME_HASH_DIGITS]}.parquet"
         if not (folder.exists(path) and is_whole(folder, path)):
             folder.write(path, spool)
-    return {"path": path, "sha256": sha256, "bytes": n_bytes}
+    return {"path": path, **entry}

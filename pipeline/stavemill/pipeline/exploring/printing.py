@@ -1,7 +1,7 @@
 """Tables as text. Titles come from strangers, so nothing in a cell is allowed to act."""
 
 import sys
-from typing import Any, TextIO
+from typing import Any
 
 import polars as pl
 from rich import box
@@ -30,21 +30,20 @@ def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
     console.print(table)
 
 
-def write_csv(frame: pl.DataFrame, file: TextIO | None = None) -> None:
+def write_csv(frame: pl.DataFrame) -> None:
     """Lists are joined by semicolons, and an apostrophe goes before text that a spreadsheet would run."""
     flat = pl.DataFrame([_flat(column) for column in frame])
     safe = flat.with_columns(pl.selectors.string().str.replace(_FORMULA_START, "'$1"))
     for offset in range(0, max(safe.height, 1), _ROWS_AT_ONCE):
-        (file or sys.stdout).write(safe.slice(offset, _ROWS_AT_ONCE).write_csv(include_header=not offset))
+        sys.stdout.write(safe.slice(offset, _ROWS_AT_ONCE).write_csv(include_header=not offset))
 
 
-def write_json(frame: pl.DataFrame, file: TextIO | None = None) -> None:
+def write_json(frame: pl.DataFrame) -> None:
     """An array with one object a row."""
-    file = file or sys.stdout
-    file.write("[")
+    sys.stdout.write("[")
     for index, rows in enumerate(frame.iter_slices(_ROWS_AT_ONCE)):
-        file.write(("," if index else "") + rows.write_json()[1:-1])
-    file.write("]\n")
+        sys.stdout.write(("," if index else "") + rows.write_json()[1:-1])
+    sys.stdout.write("]\n")
 
 
 def _flat(column: pl.Series) -> pl.Series:

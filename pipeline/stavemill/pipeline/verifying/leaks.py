@@ -14,6 +14,7 @@ from stavemill.dataset.works.grouping import find_works
 from stavemill.dataset.works.matching import CLEAR
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
 from stavemill.pipeline.building.catalog.remarks import some_of
+from stavemill.pipeline.exploring.statistics import songs_frame
 
 PLACEMENT = ["id", "path", "work", "notes_hash", "split", "given_split", "work_is_given", "title", "composer"]
 """What the checks read of each song."""
@@ -64,7 +65,7 @@ def songs_with_fingerprints(
     frames: list[pl.DataFrame] = []
     matrices = []
     for dataset in datasets:
-        songs = pl.DataFrame(dataset.listing([*columns, "status"])).filter(status="ok").drop("status")
+        songs = songs_frame(dataset, columns)
         is_new = ~pl.col("id").is_in(pl.concat([songs.clear(), *frames])["id"].implode())
         for split in layout.SPLITS:
             kept = np.flatnonzero(songs.filter(split=split).select(is_new).to_series())

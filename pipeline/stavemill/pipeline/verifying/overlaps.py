@@ -11,6 +11,7 @@ import polars as pl
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.parallel import map_on_cores
+from stavemill.common.text import as_text
 from stavemill.dataset import layout
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.dataset.works.fingerprints import (
@@ -131,9 +132,9 @@ def _of_files(root: Path, given: str) -> _Side:
     files = [root] if root.is_file() else find_scores(root)
     rows, prints, failures = [], [], []
     for file, results in zip(files, map_on_cores(_read_file, files), strict=True):
-        name = os.fsencode(file.relative_to(root.parent if root.is_file() else root).as_posix())
+        name = as_text(file.relative_to(root.parent if root.is_file() else root).as_posix())
         for number, result in enumerate(results, 1):
-            path = name.decode(errors="backslashreplace") + (f"#{number}" if len(results) > 1 else "")
+            path = name + (f"#{number}" if len(results) > 1 else "")
             if isinstance(result, str):
                 failures.append(f"{path} ({result})")
             else:

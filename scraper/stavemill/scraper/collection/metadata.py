@@ -24,8 +24,6 @@ from stavemill.scraper.collection.store import (
     unfinished_error,
 )
 
-__all__ = ["RECORD_SCHEMA", "Metadata", "read_metadata"]
-
 
 @dataclass(frozen=True)
 class Metadata:

@@ -1,10 +1,9 @@
 """The last stage of a build: catalog, splits and manifests. Until it ends, the previous dataset stands."""
 
 import hashlib
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -14,7 +13,6 @@ from stavemill.common.folder import Content, Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
 from stavemill.dataset.manifest import listed_files
-from stavemill.dataset.release import FileEntry
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.assembly import catalog_file, make_catalog
 from stavemill.pipeline.building.catalog.curation import check_split_by
@@ -31,7 +29,8 @@ from stavemill.pipeline.building.catalog.placements import (
     split_lists,
 )
 from stavemill.pipeline.building.catalog.remarks import split_remarks
-from stavemill.pipeline.building.settings import BuildSettings
+from stavemill.pipeline.building.parquet_files import describe_spool
+from stavemill.pipeline.building.settings import QUALITY_FILTERS, BuildSettings
 from stavemill.pipeline.building.shards.cache import Conversions
 from stavemill.pipeline.building.summary import describe_reasons
 
@@ -92,7 +91,7 @@ def commit(
     departed = placements.rows.join(catalog.drop_nulls("notes_hash"), "sha256", "anti")
     departed = pl.concat(map(pl.DataFrame, fingerprints.groups(departed)))
     stored_catalog = catalog_file(catalog)
-    catalog_entry = _file_entry(layout.CATALOG, stored_catalog)
+    catalog_entry = {"path": layout.CATALOG, **describe_spool(stored_catalog)}
     files: dict[str, Content] = {
         state.CONVERSIONS: stored_conversions,
         **{name: placements.to_file(departed) for name in (SPARE_PLACEMENTS, layout.PLACEMENTS)},
@@ -141,12 +140,6 @@ def _take_fingerprints(
     return FingerprintTable.of(pl.concat([read, earlier_fingerprints(out, unread)]))
 
 
-def _file_entry(path: str, spool: IO[bytes]) -> FileEntry:
-    spool.seek(0)
-    sha256 = hashlib.file_digest(spool, "sha256").hexdigest()  # type: ignore[call-overload]
-    return {"path": path, "sha256": sha256, "bytes": spool.seek(0, os.SEEK_END)}
-
-
 def _still_holds(listing: pl.DataFrame, placements: Placements) -> bool:
     """Whether each song of an earlier split list is still placed where the list has it."""
     songs = listing.filter(is_song)
@@ -179,7 +172,7 @@ def _explain_nothing_usable(catalog: pl.DataFrame, settings: BuildSettings, out:
     message += f" ({describe_reasons(reasons)})." if reasons else "."
     if subset_rows(catalog, settings.subset).is_empty():
         message += " It needs a metadata.csv with the columns path and genres. Or use --subset full."
-    elif reasons.keys() & {"nearly_empty", "unfinished", "exercise"}:
+    elif reasons.keys() & QUALITY_FILTERS:
         message += " --keep all turns the quality filters off."
     if layout.built_subsets(out):
         return f"{message} The dataset in {out} stays as it was."

@@ -16,7 +16,7 @@ from stavemill.dataset.arrow_arrays import table_of
 from stavemill.dataset.arrow_copy import ShardArrays
 from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
 from stavemill.dataset.layout import is_whole
-from stavemill.dataset.muspy_files import stored_muspy_json
+from stavemill.dataset.muspy_files import MuspyPlace
 from stavemill.dataset.works import fingerprint, notes_hash
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
 from stavemill.pipeline.building.parquet_files import cache_file
@@ -154,7 +154,7 @@ def _convert(items: list[_Item], job: ShardJob, watch: Watch) -> None:
 
 def _fetch(entry: JobEntry, job: ShardJob) -> bytes:
     if entry.earlier:
-        return stored_muspy_json(Folder(job.out), entry.earlier["muspy_file"], entry.earlier["muspy_row"])
+        return MuspyPlace(job.out, entry.earlier["muspy_file"], entry.earlier["muspy_row"]).read()
     data = entry.place.read()
     if entry.tune:
         data = b"".join(tunes_of(data)[entry.tune - 1 : entry.tune])
