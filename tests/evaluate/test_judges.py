@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stavemill.common import parallel
 from stavemill.evaluate.conditions import askable, draw_conditions
 from stavemill.evaluate.excerpts import plain_notes
 from stavemill.evaluate.measures.adherence import check, measure_adherence
@@ -22,9 +23,9 @@ def features(score):
     return window_features(plain_notes(score))
 
 
-def find_copying(pieces, dataset, workers=0):
+def find_copying(pieces, dataset):
     index = PassageIndex([passage_hashes(piece) for piece in pieces])
-    return index.tally(search(index, dataset, dataset.songs("train"), workers))
+    return index.tally(search(index, dataset, dataset.songs("train")))
 
 
 def test_drums_alone_are_judged_by_their_rhythm():
@@ -90,8 +91,10 @@ def test_the_classifier_learns_genres_from_the_notes(dataset):
     assert judge.classifier.predict([folk_on_piano, silence, tune(1003)]) == ["folk", None, "jazz"]
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, workers):
+@pytest.mark.parametrize("cores", [1, 2])
+def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, monkeypatch, cores):
+    monkeypatch.setattr(parallel, "count_cores", lambda: cores)
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
     songs = dataset.songs("train")
     row = songs["genres"].to_pylist().index(["folk"])
     (song,) = dataset.decoded(songs.slice(row, 1))
@@ -100,7 +103,7 @@ def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, workers):
     partly = replace(song, pitch=np.where(np.arange(len(song)) < 20, song.pitch, noise))
     other_rhythm = replace(song, onset=np.arange(len(song)) * 5)
     short = song.select(np.arange(len(song)) < 15)
-    found = find_copying([moved, partly, other_rhythm, tune(1000), short, moved], dataset, workers)
+    found = find_copying([moved, partly, other_rhythm, tune(1000), short, moved], dataset)
 
     song_id = songs["id"][row].as_py()
     assert [each.source for each in found] == [song_id, song_id, None, None, None, song_id]

@@ -13,9 +13,12 @@ from stavemill.tokenize.labels import read_labels
 from stavemill.tokenize.windows import WINDOW_BEATS
 
 
-def opening(score: Score, beats: int = WINDOW_BEATS) -> Score:
-    """The first beats of a score, with notes cut off at the end as `muspy.Music.trim` does."""
-    end_tick = beats * score.resolution
+def opening(score: Score) -> Score:
+    """The first 64 beats, with notes cut off at the end as `muspy.Music.trim` does.
+
+    Unlike `score.excerpts.excerpt`, it leaves the bar lines alone: the metrics go by which bars they close.
+    """
+    end_tick = WINDOW_BEATS * score.resolution
     kept = score.select(score.onset < end_tick)
     return replace(kept, duration=np.minimum(kept.duration, end_tick - kept.onset))
 

@@ -61,7 +61,7 @@ def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[N
     return [notes[:, slice(*np.searchsorted(beats, [start, start + WINDOW_BEATS]))] for start in chosen]
 
 
-def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0) -> Classifier:
+def fit_classifier(windows: dict[str, list[NDArray[np.float32]]]) -> Classifier:
     """Fit a small network to each value's feature vectors. Every value is drawn equally often."""
     sizes = torch.tensor([len(vectors) for vectors in windows.values()])
     features = torch.from_numpy(np.concatenate([np.stack(vectors) for vectors in windows.values()]))
@@ -69,7 +69,7 @@ def fit_classifier(windows: dict[str, list[NDArray[np.float32]]], seed: int = 0)
     mean, spread = features.mean(0), features.std(0) + 0.02
     features = (features - mean) / spread
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(0)
         network = torch.nn.Sequential(
             torch.nn.Dropout(_FEATURE_DROPOUT),
             torch.nn.Linear(features.shape[1], _HIDDEN_WIDTH),

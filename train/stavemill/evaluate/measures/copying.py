@@ -7,21 +7,21 @@ grow with the dataset, and one pass serves every run.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import Dataset
 from stavemill.evaluate.excerpts import plain_notes
 from stavemill.score import Score
+from stavemill.tokenize import Encoding
 
 PASSAGE_ONSETS = 16
 """A passage is this many onsets in a row, each with its whole chord. A power of two."""
 
-_SONGS_PER_TASK = 256
-_MIN_SONGS_PER_WORKER = 1000
 _FILTER_BITS = 22
 _INTERVAL_HASH = np.random.default_rng(0).integers(0, 2**64, 128, np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -79,9 +79,8 @@ class PassageIndex:
     def _slot(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         return (hashes >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
-    def find(self, song: Score) -> NDArray[np.int64]:
-        """Which of the pieces' passages, numbered through all the pieces, are in `song`."""
-        hashes = passage_hashes(song)
+    def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """Which of the pieces' passages, numbered through all the pieces, are among a song's."""
         likely = np.unique(hashes[self.maybe[self._slot(hashes)]])
         first = np.searchsorted(self.hashes, likely)
         counts = np.searchsorted(self.hashes, likely, side="right") - first
@@ -105,30 +104,15 @@ def _covered(starts: NDArray[np.bool_]) -> float:
     return float(np.mean(np.convolve(starts, np.ones(PASSAGE_ONSETS)) > 0)) if len(starts) else math.nan
 
 
-@dataclass(frozen=True)
-class _Search:
-    """The search as a list of tasks, which a DataLoader spreads over processes."""
-
-    index: PassageIndex
-    dataset: Dataset
-    songs: pa.Table
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.songs) / _SONGS_PER_TASK)
-
-    def __getitem__(self, task: int) -> list[Match]:
-        songs = self.songs.slice(task * _SONGS_PER_TASK, _SONGS_PER_TASK)
-        matches = zip(songs["id"].to_pylist(), map(self.index.find, self.dataset.decoded(songs)), strict=True)
-        return [(song_id, passages) for song_id, passages in matches if len(passages)]
+def _hashes_of_tokens(encoding: Encoding, tokens: NDArray[np.uint16]) -> NDArray[np.uint64]:
+    return passage_hashes(encoding.decode(tokens))
 
 
-def search(index: PassageIndex, dataset: Dataset, songs: pa.Table, workers: int | None = None) -> list[Match]:
-    """The songs that have a passage of the index. `workers=0` stays in this process."""
-    import torch.utils.data
-
-    if workers is None:
-        workers = min(torch.get_num_threads(), len(songs) // _MIN_SONGS_PER_WORKER)
+def search(index: PassageIndex, dataset: Dataset, songs: pa.Table) -> list[Match]:
+    """The songs that have a passage of the index."""
     dataset.map_shards()
-    tasks: Any = _Search(index, dataset, songs.select(["id", "shard", "row"]))
-    loader = torch.utils.data.DataLoader(tasks, batch_size=None, collate_fn=list, num_workers=workers)
-    return [match for task in loader for match in task]
+    arrays = map(dataset.song_arrays, songs["shard"].to_pylist(), songs["row"].to_pylist())
+    # Workers only decode and hash, so none needs a copy of the index.
+    hashes = map_on_cores(partial(_hashes_of_tokens, dataset.tokenizer), (tokens for tokens, _ in arrays))
+    matches = zip(songs["id"].to_pylist(), map(index.find, hashes), strict=True)
+    return [(song_id, passages) for song_id, passages in matches if len(passages)]
