@@ -136,6 +136,8 @@ def test_table_3_counts_the_unfinished_and_heeds_the_runs_named(runs, client, ra
     assert len(create_app(runs[:1], ratings).test_client().get("/api/results").json["rows"]) == 2
     with pytest.raises(StavemillError, match="plain, &lt;told"):
         printed("unknown")
+    with pytest.raises(StavemillError, match="Choose one of --json"):
+        printed("--latex")
 
 
 @pytest.mark.parametrize("mark", [0, 6, 2.5, "3", True, None])

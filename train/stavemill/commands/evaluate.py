@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from stavemill.common import StavemillError
+from stavemill.commands.printing import AsJson, AsLatex, AsMarkdown, choose_form, print_as
 from stavemill.common.cli import new_app
 
 app = new_app("Measure runs and scores.")
@@ -36,23 +36,19 @@ def evaluate(
         int | None, Option(metavar="N", help="The tokens of a window for the loss. Default: 1024.")
     ] = None,
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    as_markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
-    as_latex: Annotated[bool, Option("--latex", help="Print LaTeX, for the booktabs package.")] = False,
+    as_json: AsJson = False,
+    as_markdown: AsMarkdown = False,
+    as_latex: AsLatex = False,
 ) -> None:
     """Print the paper's Table 2, then held-out loss, likeness to real music, copying and adherence."""
-    from dataclasses import replace
+    from dataclasses import asdict, replace
 
     from stavemill import evaluate as measure
     from stavemill.common.folder import Folder
-    from stavemill.common.tables import print_tables
     from stavemill.dataset.layout import built_subsets
     from stavemill.evaluate.report import to_tables
 
-    forms = {measure.to_json: as_json, measure.to_markdown: as_markdown, measure.to_latex: as_latex}
-    chosen = [form for form, is_chosen in forms.items() if is_chosen]
-    if len(chosen) > 1:
-        raise StavemillError("Choose one of --json, --markdown and --latex.")
+    form = choose_form(as_json, as_markdown, as_latex)
     options = measure.Options(
         split=split,
         n_samples=n_samples,
@@ -77,7 +73,4 @@ def evaluate(
         options = replace(options, data="dataset")
     folders = [measure.evaluate_folder(folder, options) for folder in scores or ()]
     evaluation = replace(evaluation, folders=folders)
-    if chosen:
-        print(chosen[0](evaluation))
-    else:
-        print_tables(to_tables(evaluation))
+    print_as(form, asdict(evaluation), to_tables(evaluation))

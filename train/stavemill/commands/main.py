@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from stavemill.commands.evaluate import app as evaluate_app
 from stavemill.commands.generate import app as generate_app
+from stavemill.commands.printing import AsJson, AsLatex, AsMarkdown, choose_form, print_as
 from stavemill.commands.studio import app as studio_app
 from stavemill.common import StavemillError
 from stavemill.common.cli import new_app, run_app
@@ -98,26 +99,18 @@ def runs(
     paths: Annotated[
         list[str] | None, Argument(metavar="[RUN]...", help="Runs, or folders of them. Default: runs/.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    as_markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
-    as_latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
+    as_json: AsJson = False,
+    as_markdown: AsMarkdown = False,
+    as_latex: AsLatex = False,
 ) -> None:
     """Compare runs: the settings that differ, and how each did."""
-    import json
     from dataclasses import asdict
 
-    from stavemill.common.tables import latex, markdown, print_tables
     from stavemill.train.records.comparing import compare_runs, runs_table
 
-    if [as_json, as_markdown, as_latex].count(True) > 1:
-        raise StavemillError("Choose one of --json, --markdown and --latex.")
+    form = choose_form(as_json, as_markdown, as_latex)
     summaries = compare_runs(paths or ())
-    if as_json:
-        print(json.dumps([asdict(each) for each in summaries], indent=1))
-    elif as_markdown or as_latex:
-        print((markdown if as_markdown else latex)([runs_table(summaries)]))
-    else:
-        print_tables([runs_table(summaries)])
+    print_as(form, [asdict(each) for each in summaries], [runs_table(summaries)])
 
 
 for commands in (generate_app, evaluate_app, studio_app):

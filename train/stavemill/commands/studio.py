@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from stavemill.commands.printing import choose_form, print_as
 from stavemill.common import require_extra
 from stavemill.common.cli import new_app
 
@@ -40,8 +41,9 @@ def studio(
     """Serve pages to make and work on music, and to run the paper's listening test."""
     from stavemill.studio.listening.ratings import DEFAULT_PATH
 
-    if results or as_json or as_markdown or as_latex:
-        _print_results(ratings or DEFAULT_PATH, runs or [], as_json, as_markdown, as_latex)
+    form = choose_form(as_json, as_markdown, as_latex)
+    if results or form:
+        _print_results(ratings or DEFAULT_PATH, runs or [], form)
         return
     for module in ("flask", "waitress", "verovio"):
         require_extra(module, "studio")
@@ -50,19 +52,10 @@ def studio(
     serve(runs or (), ratings or DEFAULT_PATH, host, port, out=out, data=data, device=device)
 
 
-def _print_results(path: Path, runs: list[str], as_json: bool, as_markdown: bool, as_latex: bool) -> None:
-    import json
+def _print_results(path: Path, runs: list[str], form: str | None) -> None:
     from dataclasses import asdict
 
-    from stavemill.common.tables import latex, markdown, print_tables
     from stavemill.studio.results import listening_results, table_3
 
     opinions = listening_results(path, runs)
-    if as_json:
-        print(json.dumps([asdict(each) for each in opinions], indent=2))
-    elif as_markdown:
-        print(markdown([table_3(opinions)]))
-    elif as_latex:
-        print(latex([table_3(opinions)]))
-    else:
-        print_tables([table_3(opinions)])
+    print_as(form, [asdict(each) for each in opinions], [table_3(opinions)])

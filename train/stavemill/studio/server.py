@@ -3,7 +3,6 @@
 import mimetypes
 import os
 import socket
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -101,13 +100,12 @@ def serve(
     ratings: _Path = DEFAULT_PATH,
     host: str = "127.0.0.1",
     port: int = 8765,
-    on_ready: Callable[[str], None] = lambda url: None,
     *,
     out: _Path = DEFAULT_FOLDER,
     data: _Path | None = None,
     device: str = "auto",
 ) -> None:
-    """Print both addresses and serve until interrupted. Port 0 takes a free one; `on_ready` gets the researcher's."""
+    """Print both addresses and serve until interrupted. Port 0 takes a free one."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -132,5 +130,4 @@ def serve(
         test_address = origin(socket.gethostname() if is_open else host) + volunteers_path(key)
         print(f"Open {address} in a browser. Press Ctrl+C to stop.")
         print(f"The listening test, for volunteers: {test_address}", flush=True)
-        on_ready(address)
         server.run()
