@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from stavemill.score import Key, Meter, Score, Tempo
@@ -17,6 +18,12 @@ def test_another_resolution_moves_every_time_to_the_nearest_tick():
     moved = at_resolution(Score.from_notes(10, [0, 17], [1, 10], 60, **changes), 4)
     assert (moved.onset.tolist(), moved.duration.tolist()) == ([0, 7], [1, 4])
     assert [moved.meters[0].tick, moved.keys[0].tick, moved.tempos[0].tick] == [7, 7, 7]
+
+
+def test_a_meter_halfway_between_two_ticks_stays_on_its_bar_line():
+    score = Score.from_notes(4, [0, 5], 4, 60, barlines=np.array([0, 5]), meters=(Meter(5, 3, 4),))
+    moved = at_resolution(score, 2)
+    assert moved.meters[0].tick == moved.barlines[1] == moved.onset[1] == 2
 
 
 def test_the_exact_resolution_holds_onsets_and_lengths():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import muspy
 
 DEFAULT_VELOCITY = 64
-_NOTE_COLUMNS = ("onset", "duration", "pitch", "velocity", "track")
+NOTE_COLUMNS = ("onset", "duration", "pitch", "velocity", "track")
 
 
 class Track(NamedTuple):
@@ -24,6 +24,11 @@ class Track(NamedTuple):
     program: int = 0
     is_drum: bool = False
     name: str = ""
+
+    @property
+    def instrument(self) -> str:
+        """One of `INSTRUMENTS`."""
+        return INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if self.is_drum else self.program]]
 
 
 class Meter(NamedTuple):
@@ -100,7 +105,7 @@ class Score:
         columns = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in given))
         order = _note_order(columns[0], columns[4], columns[2], columns[1])
         notes: dict[str, Any] = {
-            name: column.take(order) for name, column in zip(_NOTE_COLUMNS, columns, strict=True)
+            name: column.take(order) for name, column in zip(NOTE_COLUMNS, columns, strict=True)
         }
         return cls(resolution, tracks=tuple(tracks), **notes, **details)
 
@@ -134,7 +139,7 @@ class Score:
 
     def select(self, keep: NDArray[np.bool_]) -> Score:
         """The same score with only the notes where `keep` is true."""
-        return replace(self, **{name: getattr(self, name)[keep] for name in _NOTE_COLUMNS})
+        return replace(self, **{name: getattr(self, name)[keep] for name in NOTE_COLUMNS})
 
     def to_muspy(self) -> muspy.Music:
         """The score as a `muspy.Music`, at its own resolution, so that every time is exact."""

@@ -38,7 +38,7 @@ def at_resolution(score: Score, resolution: int) -> Score:
         return quarters * resolution + np.rint(rest * (resolution / score.resolution)).astype(np.int64)
 
     def move(tick: int) -> int:
-        return (2 * int(tick) * resolution + score.resolution) // (2 * score.resolution)
+        return int(moved(np.array(tick, np.int64)))
 
     if resolution == score.resolution and score.duration.all():
         return score

@@ -12,11 +12,9 @@ from stavemill.generate.tasks.merging import within
 from stavemill.generate.tasks.task import Players, Task
 from stavemill.generate.tasks.wishes import Wishes
 from stavemill.model.runs import Run
-from stavemill.score import INSTRUMENTS, Score
-from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score import Score
 from stavemill.score.parts import part_of_track
 from stavemill.tokenize.barred import BarredEncoding
-from stavemill.tokenize.encoding import sound_of
 from stavemill.tokenize.vocabulary import Controls, loosely
 
 
@@ -99,7 +97,7 @@ def _named_tracks(score: Score, request: Request, wishes: Wishes) -> list[int]:
             f"The score has tracks 0 to {len(score.tracks) - 1}, so parts cannot be {request.parts}."
         )
     titles = [track.name for track in score.tracks]
-    instruments = [INSTRUMENTS[INSTRUMENT_OF_SOUND[sound_of(track)]] for track in score.tracks]
+    instruments = [track.instrument for track in score.tracks]
     for name in wishes.instruments:
         by_title, by_instrument = (
             [track for track, each in enumerate(names) if loosely(each) == loosely(name)]

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stavemill.score import INSTRUMENTS, Score
+from stavemill.score import Score
 from stavemill.score.bars import bar_edges
-from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.score import NOTE_COLUMNS
 from stavemill.score.ticks import at_resolution
 from stavemill.tokenize.encoding import name_tracks, sound_of
-
-_NOTE_COLUMNS = ("onset", "duration", "pitch", "velocity", "track")
 
 
 def on_one_grid(score: Score, new: Score) -> tuple[Score, Score]:
@@ -25,7 +23,7 @@ def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Seq
     """`own_track` says where a track of `new` goes. Others are appended, in the `order` of their instruments."""
 
     def place(track: int) -> int:
-        name = INSTRUMENTS[INSTRUMENT_OF_SOUND[sound_of(new.tracks[track])]]
+        name = new.tracks[track].instrument
         return order.index(name) if name in order else len(order)
 
     added = sorted(set(new.track.tolist()) - own_track.keys(), key=lambda track: (place(track), track))
@@ -36,9 +34,9 @@ def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Seq
     ]
     new = replace(new, track=destination[new.track])
     tracks = [*score.tracks, *name_tracks([sound_of(new.tracks[track]) for track in added], score.tracks)]
-    notes = {name: np.concatenate((getattr(score, name), getattr(new, name))) for name in _NOTE_COLUMNS}
+    notes = {name: np.concatenate((getattr(score, name), getattr(new, name))) for name in NOTE_COLUMNS}
     merged = Score.from_notes(score.resolution, tracks=tracks, **notes)
-    return replace(score, tracks=merged.tracks, **{name: getattr(merged, name) for name in _NOTE_COLUMNS})
+    return replace(score, tracks=merged.tracks, **{name: getattr(merged, name) for name in NOTE_COLUMNS})
 
 
 def within(new: Score, start_tick: int, end_tick: int) -> Score:
@@ -72,8 +70,7 @@ def extend_marks(score: Score, new: Score, start_tick: int) -> Score:
 
 def title_for(score: Score, genres: Sequence[str]) -> str:
     """Such as "Jazz for piano, 2 trumpets and drums"."""
-    sounds = [sound_of(score.tracks[track]) for track in np.unique(score.track)]
-    names = [INSTRUMENTS[INSTRUMENT_OF_SOUND[sound]].replace("-", " ") for sound in sounds]
+    names = [score.tracks[track].instrument.replace("-", " ") for track in np.unique(score.track)]
     counted = [
         name
         if names.count(name) == 1

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from stavemill.score import INSTRUMENTS, Track
+from stavemill.score import Track
 from stavemill.score.bars import bar_edges
-from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.scales import pitch_counts
 from stavemill.studio.making.pieces import Piece
 from stavemill.studio.models import Model
 from stavemill.studio.playback import seconds_of
 from stavemill.tokenize.controls import control_named
-from stavemill.tokenize.encoding import sound_of
 from stavemill.tokenize.keys import KEY_NAMES, fits_best
 
 _MOST_NAMED = 8
@@ -27,10 +25,7 @@ def part_tracks(piece: Piece) -> list[Track]:
 
 def part_names(piece: Piece) -> list[str]:
     """Each part's own name, or its instrument's. Those that share one are numbered."""
-    given = [
-        track.name.strip() or INSTRUMENTS[INSTRUMENT_OF_SOUND[sound_of(track)]]
-        for track in part_tracks(piece)
-    ]
+    given = [track.name.strip() or track.instrument for track in part_tracks(piece)]
     names = [name.replace("-", " ").capitalize() if name.islower() else name for name in given]
     repeats = [names[:at].count(name) for at, name in enumerate(names)]
     return [f"{name} ({n + 1})" if n else name for name, n in zip(names, repeats, strict=True)]
