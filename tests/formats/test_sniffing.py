@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from stavemill.formats import ScoreError, read_bytes, sniff, to_midi, to_musicxml, to_muspy_json
+from stavemill.formats import ScoreError, read_bytes, to_midi, to_musicxml, to_muspy_json
+from stavemill.formats.sniffing import sniff
 from tests.formats.made_scores import melody
 
 CASES = Path(__file__).parent / "cases"

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from stavemill.formats.reading import SCORE_SUFFIXES as SCORE_SUFFIXES
     from stavemill.formats.reading import read as read
     from stavemill.formats.reading import read_bytes as read_bytes
-    from stavemill.formats.sniffing import sniff as sniff
     from stavemill.formats.writing import FORMAT_SUFFIX as FORMAT_SUFFIX
     from stavemill.formats.writing import write as write
 

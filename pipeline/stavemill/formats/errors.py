@@ -7,7 +7,7 @@ class ScoreError(StavemillError):
     """A file that cannot be read as a score.
 
     `reason` is a short, stable code, such as "malformed_xml"; docs/reading.md lists them. `detail` gives
-    the cause and the remedy. Readers leave out `name`, and `read_bytes` fills it in.
+    the cause and the remedy. `name` is filled in by the public function that was called.
     """
 
     def __init__(self, reason: str, detail: str, name: str = "") -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stavemill import formats
 from stavemill.common.folder import Folder, Survey
-from stavemill.formats.sniffing import HEAD_BYTES
+from stavemill.formats.sniffing import HEAD_BYTES, sniff
 
 # Tools name their folders in lower case (.git, .mscbackup), and so do few bands: .38 Special is music.
 _CLUTTER_FOLDER = re.compile(
@@ -67,5 +67,5 @@ def choose_scores(
         elif not file.startswith("."):  # Editors hide their backups so.
             doubtful.append(name)
     heads = zip(doubtful, read_heads(doubtful, HEAD_BYTES), strict=True)
-    chosen.update(name for name, head in heads if formats.sniff(head))
+    chosen.update(name for name, head in heads if sniff(head))
     return [name for name in names if name in chosen]

@@ -83,6 +83,7 @@ def test_header():
         ("C [I:octave=-1] C [I:sound cd] C", [60, 48, 50]),
         ("%%MIDI channel 10\n%%MIDI transpose 5\n%%MIDI drummap _D 36\n_D E", [36, 64]),
         ("V:tenor clef=treble-8\nC\nV:tenor\nC", [48, 48]),
+        ("V:tenor\tclef=treble-8\nD\nV:tenor\nC", [50, 48]),
         ("C|\nLearned at a dance in Sligo\nD|", [60, 62]),
         ("CDEF|GA|| Fine", [60, 62, 64, 65, 67, 69]),
         ("vkgukc|", [79, 72]),

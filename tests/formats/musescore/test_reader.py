@@ -297,6 +297,14 @@ def test_a_capo_moves_the_key():
     assert score_of(mscx(measure(marks + chord(60)))).keys == ((0, 3, None),)
 
 
+def test_a_later_instrument_leaves_the_opening_key():
+    clarinet = "<transposeDiatonic>-1</transposeDiatonic><transposeChromatic>-2</transposeChromatic>"
+    change = f"<InstrumentChange><Instrument>{clarinet}</Instrument></InstrumentChange>"
+    key = "<KeySig><accidental>2</accidental></KeySig>"
+    document = mscx(measure(chord(60)) + measure(change + key + chord(60)), version="3.02")
+    assert score_of(document).keys == ((0, 0, None),)
+
+
 def test_a_singer_on_an_oboe():
     singer = '<instrumentId>voice.vocals</instrumentId><Channel><program value="68"/></Channel>'
     assert score_of(mscx(measure(chord(60)), instrument=singer)).instruments == ["voices"]

@@ -418,3 +418,11 @@ def test_a_backup_after_a_negative_duration():
     assert (
         notes_text(score_of(musicxml([bar], divisions=6))) == "0+1/3:60 0+4:64 1/3+1/3:60 2/3+1/3:60 1+3:62"
     )
+
+
+def test_a_note_of_no_length_leaves_the_others_their_velocities():
+    bar = "".join(
+        note(name, duration).replace("<note>", f'<note dynamics="{percent}">')
+        for name, duration, percent in (("C4", 2, 100), ("E4", 0, 80), ("D4", 2, 50))
+    )
+    assert score_of(musicxml([bar])).velocity.tolist() == [90, 45]

@@ -148,7 +148,8 @@ class Tune:
         elif tag == "U" and (found := _USER_SYMBOL.match(value)):
             self._symbols[found[1]] = found[2]
         elif tag == "V" and value:
-            self._switch_voice(*f"{value} ".split(" ", 1))
+            name = value.split()[0]
+            self._switch_voice(name, value.removeprefix(name).lstrip())
         elif tag == "I" and value[:4].upper() == "MIDI":
             self._read_midi(value[4:].strip(" =\t"))
         elif tag == "I" and _VOICE_GROUPING.match(value):

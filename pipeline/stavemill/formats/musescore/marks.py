@@ -119,6 +119,8 @@ class StaffMarks:
         self.is_concert, self.has_lyrics = is_concert, has_lyrics
         self.capos: list[Change] = []
         self.keys: list[Change] = []
+        self.unsigned_key = self.key_at(0, 0.0, 0)
+        """No signature is saved for no sharps or flats, in the instrument that the staff starts with."""
         self.n_staves = n_staves
         self._ottavas: list[tuple[int, float, int]] = []
         self._open_lines: dict[str, tuple[list[str], int, float]] = {}
@@ -239,11 +241,13 @@ class StaffMarks:
         if is_courtesy == "1":
             return
         fifths = bounded(concert or written, "key", -99, 99, unpack_key(packed))
-        self.add_key(bar, offset, fifths, mode, is_concert=bool(concert))
+        self.keys.append(self.key_at(bar, offset, fifths, mode, is_concert=bool(concert)))
 
-    def add_key(self, bar: int, offset: float, fifths: int, mode: str = "", is_concert: bool = False) -> None:
+    def key_at(
+        self, bar: int, offset: float, fifths: int, mode: str = "", is_concert: bool = False
+    ) -> Change:
         interval = (0, 0) if is_concert or self.is_concert else self.instrument.interval
-        self.keys.append(sounding_key(bar, offset, fifths, mode, *interval))
+        return sounding_key(bar, offset, fifths, mode, *interval)
 
     def _bar_repeat(self, node: Node, bar: int) -> None:
         """A sign for two or four bars stands in one bar of its group."""

@@ -139,8 +139,7 @@ def collect_musescore(root: Node) -> WrittenScore:
         marks.finish()
     if pitched := [marks for marks in all_marks.values() if not marks.instrument.sound.is_drum]:
         marks = min(pitched, key=lambda marks: (not marks.keys, marks.instrument.interval[1] % 12 != 0))
-        marks.add_key(0, 0.0, 0)  # no signature is saved for no sharps or flats; an earlier one wins
-        score.keys = marks.keys
+        score.keys = [*marks.keys, marks.unsigned_key]  # at one place, the first counts
     return score
 
 
@@ -176,9 +175,10 @@ def _old_place(tick_text: str, shared: SharedBars) -> tuple[int, float]:
 def _add_old_keys(setup: Node, shared: SharedBars, marks: StaffMarks) -> None:
     """Version 1 lists a staff's keys apart from its bars."""
     if listed := _listed_keys(setup):
-        marks.keys.clear()
-        for tick, packed in map(_listed_key, listed):
-            marks.add_key(*_old_place(tick, shared), unpack_key(packed))
+        marks.keys = [
+            marks.key_at(*_old_place(tick, shared), unpack_key(packed))
+            for tick, packed in map(_listed_key, listed)
+        ]
 
 
 def _add_old_lines(node: Node, shared: SharedBars, all_marks: dict[int, StaffMarks]) -> None:

@@ -62,14 +62,17 @@ _header = fields_query(
 _score_parts = nodes_query("part-list/score-part")
 _parts = nodes_query("part")
 _bars = nodes_query("measure")
-# A quarter of a lead sheet's elements are chord symbols.
-_bar_contents = node_set_query("*[not(self::harmony)]")
+# Two fifths of a lead sheet's elements are chord symbols, layout and empty attributes.
+_bar_contents = node_set_query(
+    "*[self::note or not(self::harmony or self::print or self::attributes[not(*)])]"
+)
 _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @number = 1])")
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
 _part_name = string_query("normalize-space(part-name)")
 _sounding_notes = nodes_query(
-    "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none')]"
+    "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none'"
+    " or (duration = 0 and not(time-modification)))]"
 )
 _has_velocities = boolean_query("measure[note/@dynamics]")
 _has_note_marks = boolean_query("measure[note/@dynamics or note/@pizzicato or note/notations/dynamics]")
@@ -170,7 +173,7 @@ def _collect_bars(node: Node, longest: Node, marks: PartMarks) -> None:
         position = onset = reach = lone_rest = drift = 0.0
         first_rest_end = -1.0
         n_notes_before.append(len(offsets))
-        n_elements += contents.size()
+        n_elements += len(contents)
         if n_elements > MAX_NOTES:
             check_limit(n_elements, MAX_NOTES, "notes, rests and marks")
         for element in contents[:]:

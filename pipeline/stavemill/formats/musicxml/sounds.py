@@ -86,7 +86,7 @@ def assign_sounds(
         if code & PLUCKED:
             sound = played_with(sound, "pizzicato") or sound
         part.sounds.append(sound)
-        chosen = codes == code
+        chosen = codes == code if len(used) > 1 else slice(None)
         notes["sound"][chosen] = slot
         if not sound.is_drum:
             slots.setdefault(own_code, []).append(slot)

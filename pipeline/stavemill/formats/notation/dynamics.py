@@ -6,10 +6,9 @@ from itertools import chain
 from operator import itemgetter
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stavemill.formats.notation.places import spans_of, times_of
-from stavemill.formats.notation.written import EPSILON, Dynamic, Swell, WrittenPart
+from stavemill.formats.notation.written import EPSILON, Dynamic, Floats, Swell, WrittenPart
 from stavemill.score.score import DEFAULT_VELOCITY
 
 LEVELS = {"ppp": 16, "pp": 33, "p": 49, "mp": 64, "mf": 80, "f": 96, "ff": 112, "fff": 126}
@@ -37,9 +36,7 @@ def dynamic_named(name: str) -> Dynamic | None:
     return None
 
 
-def velocities_at(
-    times: NDArray[np.float64], part: WrittenPart, bar_starts: list[float], warnings: set[str]
-) -> NDArray[np.float64]:
+def velocities_at(times: Floats, part: WrittenPart, bar_starts: list[float], warnings: set[str]) -> Floats:
     """The velocity of notes that start at `times`, each of which is `EPSILON` late."""
     values = [mark.value for mark in part.dynamics]
     marks = sorted(zip(times_of(part.dynamics, bar_starts), values, strict=True), key=itemgetter(0))

@@ -4,7 +4,6 @@ from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_NOTES, check_limit
 from stavemill.formats.notation.dynamics import velocities_at
@@ -14,6 +13,8 @@ from stavemill.formats.notation.written import (
     ALL_STAVES,
     EPSILON,
     Change,
+    Floats,
+    Ints,
     Notes,
     WrittenPart,
     WrittenScore,
@@ -66,7 +67,7 @@ def _apply_marks(part: WrittenPart, notes: Notes, bar_starts: list[float], warni
     times = np.fromiter(bar_starts, float)[notes["bar"]] + notes["offset"] + EPSILON
     np.copyto(velocity, velocities_at(times, part, bar_starts, warnings), "unsafe", where=velocity == 0)
 
-    def in_force(changes: list[Change], at: NDArray[np.float64], default: int) -> NDArray[np.int64]:
+    def in_force(changes: list[Change], at: Floats, default: int) -> Ints:
         by_time = values_by_time(changes, bar_starts)
         starts = sorted(by_time)
         return np.array([default, *map(by_time.get, starts)])[np.searchsorted(starts, at)]
@@ -121,7 +122,7 @@ def _fill_bar_repeats(part: WrittenPart, warnings: set[str]) -> Notes:
 
 
 def _drop_doubling_tablature(
-    score: WrittenScore, notes: Notes, tracks: list[Track], bar_starts: NDArray[np.float64]
+    score: WrittenScore, notes: Notes, tracks: list[Track], bar_starts: Floats
 ) -> Notes:
     """Drop tablature notes that a staff of the same part, or of a like part beside it, also shows."""
     # Pitch classes, because guitar notation is often written an octave from its tablature.

@@ -6,15 +6,22 @@ from math import lcm
 from operator import sub
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_QUARTERS, check_limit
 from stavemill.formats.notation.parts import sounding_notes
 from stavemill.formats.notation.tempos import spelled_tempos
-from stavemill.formats.notation.ties import Ints, join_ties
+from stavemill.formats.notation.ties import join_ties
 from stavemill.formats.notation.timeline import Timeline, first_at_each_place
 from stavemill.formats.notation.unroll import play_order
-from stavemill.formats.notation.written import EPSILON, EVERY_PASS, Notes, PlayOrder, WrittenScore
+from stavemill.formats.notation.written import (
+    EPSILON,
+    EVERY_PASS,
+    Floats,
+    Ints,
+    Notes,
+    PlayOrder,
+    WrittenScore,
+)
 from stavemill.score import Key, Meter, Pedal, Score, Tempo
 
 MAX_RESOLUTION = 10_000_000
@@ -39,7 +46,7 @@ def perform(written: WrittenScore) -> Score:
         np.concatenate([lengths + marks, *(notes[column] for column in columns)]), warnings
     )
 
-    def ticks(quarters: NDArray[np.float64]) -> Ints:
+    def ticks(quarters: Floats) -> Ints:
         return np.rint(quarters * resolution).astype(np.int64)
 
     bar_ticks = [round(length * resolution) or 1 for length in lengths]
@@ -60,7 +67,7 @@ def perform(written: WrittenScore) -> Score:
     timeline = Timeline(order.bars, edges, resolution)
     pedals = [
         Pedal(number, *press)
-        for number, index in enumerate(used)
+        for number, index in enumerate(used.tolist())
         if track_parts[index].pedals and not tracks[index].is_drum
         for press in timeline.presses(track_parts[index].pedals, warnings)
     ]
@@ -70,7 +77,7 @@ def perform(written: WrittenScore) -> Score:
         (end - onset)[struck],
         notes["pitch"][struck],
         used.searchsorted(track),
-        [tracks[index] for index in used],
+        [tracks[index] for index in used.tolist()],
         notes["velocity"][struck],
         barlines=barlines[:-1],
         meters=tuple(Meter(tick, *meter) for tick, meter in timeline.play(written.meters)),
@@ -112,7 +119,7 @@ def _line_up(written: WrittenScore) -> list[float]:
     return lengths
 
 
-def _resolution(quarters: NDArray[np.float64], warnings: set[str]) -> int:
+def _resolution(quarters: Floats, warnings: set[str]) -> int:
     resolution = 1
     quarters.sort()  # np.unique takes several times as long
     distinct = quarters[:1].tolist() + quarters[1:][quarters[1:] != quarters[:-1]].tolist()

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.formats.notation.written import Notes
-
-Ints = NDArray[np.int64]
+from stavemill.formats.notation.written import Ints, Notes
 
 
 def join_ties(

@@ -3,6 +3,7 @@
 import math
 
 from stavemill.formats.notation.written import Change
+from stavemill.score.muspy_form import TONIC_FIFTHS
 
 SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _PLACEHOLDERS = {
@@ -14,7 +15,6 @@ _PLACEHOLDERS = {
     "music21",
     "music21 fragment",
 }
-_MODES = {"major", "minor", "dorian", "phrygian", "lydian", "mixolydian", "aeolian", "ionian", "locrian"}
 _QUARTERS = {
     "maxima": 32.0,
     "long": 16.0,
@@ -50,4 +50,4 @@ def sounding_key(bar: int, offset: float, fifths: int, mode: str, diatonic: int,
         fifths += shift if abs(shift) <= 7 else (shift + 6) % 12 - 6
     if abs(fifths) > 7:
         fifths = (fifths + 6) % 12 - 6
-    return Change(bar, offset, (fifths, mode if mode in _MODES else None))
+    return Change(bar, offset, (fifths, mode if mode in TONIC_FIFTHS else None))

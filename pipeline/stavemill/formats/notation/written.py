@@ -38,6 +38,9 @@ NOTE_RECORD = np.dtype(
     ]
 )
 Notes = NDArray[np.void]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+"""Named once, because a nested function evaluates its annotations each time that it is defined."""
 _pack = struct.Struct("<8xd28x7i").pack
 
 
