@@ -10,6 +10,7 @@ from stavemill.common import StavemillError
 from stavemill.generate import Request
 from stavemill.generate.tasks import task_for
 from stavemill.score import Meter, Score, Tempo, Track
+from stavemill.score.bars import bar_edges
 from stavemill.tokenize.filling import hide
 from tests.generate.bands import assert_within_limits, exact_notes, instrument_of, marks, played_duet, quintet
 
@@ -55,11 +56,11 @@ def test_an_accompaniment_is_new_parts_under_the_whole_score(barred, n_bars):
             "violin",
             "bass",
         ]
-        beats = (own.barlines[-1] + 2000) / own.resolution
-        assert (
-            0.5 * beats < score.onset[is_new].max() / score.resolution
-            and score.end_tick / score.resolution <= beats
-        )
+        assert score.end_tick / score.resolution <= (own.barlines[-1] + 2000) / own.resolution
+        edges = bar_edges(score)
+        for part in (score.select(score.track == track) for track in (2, 3)):
+            sounds = (part.onset < edges[5:, None]) & (part.onset + part.duration > edges[:-5, None])
+            assert sounds.any(axis=1).all(), "It rests for five bars."
         assert_within_limits(score, barred.run.limits, is_new)
         assert sample.record["ended"] == "filled"
 

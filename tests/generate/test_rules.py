@@ -116,16 +116,23 @@ def test_an_ending_fills_the_last_whole_bar_and_nothing_outlasts_it(barred, beat
         score = sample.score
         assert sample.record["ended"] == "end-of-song" and len(score.tracks) == 2
         assert len(score.barlines) == n_bars and score.end_tick <= beats * score.resolution
+        assert_within_limits(score, barred.run.limits)
 
 
-@pytest.mark.parametrize("degree", [0, 2])
-def test_an_ending_closes_as_the_training_songs_do(ensemble, degree):
+@pytest.mark.parametrize(("trait", "value"), [("top", 0), ("top", 2), ("length", 0), ("length", 3)])
+def test_a_model_that_only_runs_in_sixteenths_closes_as_the_training_songs_do(ensemble, trait, value):
     closes = {name: [0] * 13 for name in ensemble.run.closes}
-    closes["top"][degree] = 100
-    generator = Generator(replace(ensemble.run, closes=closes))
-    request = Request({"instrument": "violin", "time_signature": "3/4"}, n=6, seed=0, beats=15, ending=True)
-    tops = [close_traits(sample.score)["top"] for sample in generator.generate(request)]
-    assert tops.count(degree) >= 4
+    closes[trait][value] = 100
+    generator, love = (
+        Generator(replace(ensemble.run, closes=closes)),
+        torch.zeros(ensemble.model.vocabulary_size),
+    )
+    names = ensemble.run.encoding.vocabulary
+    love[names.index("duration_3")] = 30
+    love[[names.index(f"position_{3 * step}") for step in range(12)]] = 300 - 20 * torch.arange(12.0)
+    request = Request({"instrument": "violin", "time_signature": "3/4"}, n=3, seed=0, beats=9, ending=True)
+    with generator.model.head.register_forward_hook(lambda _, __, logits: logits + love):
+        assert [close_traits(sample.score)[trait] for sample in generator.generate(request)] == [value] * 3
 
 
 def test_the_traits_of_a_perfect_cadence_in_a_minor():

@@ -210,7 +210,10 @@ def test_dynamics_tempo_and_pedal():
     assert score.pedals == (Pedal(0, 0, 3),)
 
 
-@pytest.mark.parametrize(("field", "tempo"), [("100", 100), ("1/4 1/8 = 60", 90), ("C3=40", 60)])
+@pytest.mark.parametrize(
+    ("field", "tempo"),
+    [("100", 100), ("1/4 1/8 = 60", 90), ("C3=40", 60), ("1/4=66.5", 66.5), ("1/4=66 Andante", 66)],
+)
 def test_tempos(field, tempo):
     assert tune("C", f"L:1/8\nQ:{field}\nK:C").tempos == ((0, tempo),)
 

@@ -65,17 +65,17 @@ def sample(
                 by_label[control, value] = [condition | {control: (value,)} for condition in drawn]
 
     requests = [askable(each, choices) for group in (at_random, *by_label.values()) for each in group]
-    if choices:
-        requests += [{} for _ in range(options.n_samples)]
     # An unconditional run must be able to stand beside guided ones.
     request = sampling_request(options if choices else replace(options, guidance=None))
     scores = (opening(each.score) for each in generator.generate_each(requests, request))
     first, *others = [
         Answers(group, [next(scores) for _ in group]) for group in (at_random, *by_label.values())
     ]
-    return Samples(
-        tuple(choices), first, dict(zip(by_label, others, strict=True)), list(scores) or first.scores
-    )
+    unasked = first.scores
+    if choices:
+        # Apart from the others, they need no second pass for guidance.
+        unasked = [opening(each.score) for each in generator.generate(replace(request, n=options.n_samples))]
+    return Samples(tuple(choices), first, dict(zip(by_label, others, strict=True)), unasked)
 
 
 def read_off_adherence(samples: Samples, answers: Answers) -> dict[str, Adherence]:

@@ -66,7 +66,7 @@ class Band:
         """Give the next note to a part that has yet to play, if one can."""
         return False
 
-    def recall(self, since: int) -> None:
+    def call_back(self, since: int) -> None:
         """Make the parts that have been silent since then play again."""
 
     def play(self, part: int, pitch: int, now: int, end: int) -> None:
@@ -161,7 +161,7 @@ class StrictBand(Band):
             self._recount()
         return self.is_entering
 
-    def recall(self, since: int) -> None:
+    def call_back(self, since: int) -> None:
         if resting := {
             part for part, ends in self.sounding.items() if max(ends.values(), default=0) <= since
         }:

@@ -7,11 +7,11 @@ import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.generate.cache import Cache
+from stavemill.generate.closing import best_close
 from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.generate.tasks import Task, task_for
-from stavemill.model.closes import typicality
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.rounding import prepare_for_sampling
 from stavemill.model.runs import Run, RunPath, open_run
@@ -21,7 +21,7 @@ from stavemill.tokenize.vocabulary import Controls
 DEFAULT_GUIDANCE = 2.0
 """Chosen on validation splits."""
 _MAX_BATCH = 512
-_RIVAL_CLOSES = 24
+_RIVAL_CLOSES = 12
 
 OnProgress = Callable[[float], None]
 """Called after each token with the share that is done. To cancel, raise an exception from it."""
@@ -58,11 +58,11 @@ class Generator:
             task.piece(stated[index], np.random.default_rng([seed, index]))
             for index, task in enumerate(tasks)
         ]
-        report, n_stages = on_progress or (lambda _: None), 2 if request.ending else 1
-        self._write(pieces, sampling, lambda share: report(share / n_stages))
-        if request.ending:
-            n_rivals = _RIVAL_CLOSES if request.aids else 1
-            pieces = self._closed(pieces, n_rivals, sampling, lambda share: report((1 + share) / 2))
+        report = on_progress or (lambda _: None)
+        if request.ending and request.aids:
+            pieces = self._write_and_close(pieces, sampling, report)
+        else:
+            self._write(pieces, sampling, report)
         record = {
             "run": run.name,
             "checkpoint": self.checkpoint,
@@ -125,22 +125,20 @@ class Generator:
         chances = 1 / np.arange(1, len(closest) + 1)
         return {**examples[np.random.default_rng(seed).choice(closest, p=chances / chances.sum())], **stated}
 
-    def _closed(
-        self, pieces: list[Piece], n_rivals: int, sampling: Sampling, report: OnProgress
-    ) -> list[Piece]:
-        """Write each piece's last bars several times, and keep the close that is most like the training songs'."""
+    def _write_and_close(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> list[Piece]:
+        """Each piece's last bars are written several times, which is about half of the work."""
         closed: list[Piece] = []
 
-        def merit(piece: Piece) -> float:
-            return typicality(self.run.encoding.decode(piece.music()), self.run.closes)
+        def report_closing(share: float) -> None:
+            report((1 + (len(closed) + share * len(groups)) / len(pieces)) / 2)
 
-        def report_all(share: float) -> None:
-            report((len(closed) + share * len(groups)) / len(pieces))
-
-        while some := pieces[len(closed) :][: _MAX_BATCH // n_rivals]:
-            groups = [piece.rivals(n_rivals) for piece in some]
-            self._write([rival for rivals in groups for rival in rivals], sampling, report_all)
-            closed += [max(rivals, key=merit) for rivals in groups]
+        for piece in pieces:
+            piece.waits_to_close = True
+        self._write(pieces, sampling, lambda share: report(share / 2))
+        while some := pieces[len(closed) :][: _MAX_BATCH // _RIVAL_CLOSES]:
+            groups = [piece.rivals(_RIVAL_CLOSES) for piece in some]
+            self._write([rival for rivals in groups for rival in rivals], sampling, report_closing)
+            closed += [best_close(rivals, self.run.closes) for rivals in groups]
         return closed
 
     def _write(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> None:

@@ -53,7 +53,7 @@ class Piece:
         self.dictated = deque[int]()
         """Tokens that the model reads next, without being asked for them."""
         self.tokens_left, self.until = 0, 0
-        self.waits_to_close = course.closes
+        self.waits_to_close = False
         """Whether it stops before its last bars, which its `rivals` then write."""
 
     @property
@@ -198,7 +198,7 @@ class Answer(Piece):
     def _open_bar(self) -> None:
         self.bar += 1
         if self.bar in self.accompanied_bars and self.bar >= _LONGEST_REST_BARS:
-            self.cursor.band.recall(int(self.steps[self.bar - _LONGEST_REST_BARS]))
+            self.cursor.band.call_back(int(self.steps[self.bar - _LONGEST_REST_BARS]))
         self._copy_head()
 
     def _copy_head(self) -> None:

@@ -167,9 +167,10 @@ class SharedLogits(Linear):
         return outputs @ self.members.to(outputs.dtype)
 
 
-class Head(Linear):
+class Head(nn.Module):
     def __init__(self, shape: Shape, vocabulary_size: int, states: States | None) -> None:
-        super().__init__(shape.width, vocabulary_size)
+        super().__init__()
+        self.weight = _random(vocabulary_size, shape.width)
         self.norm, self.degrees = Norm(shape.width), None
         if states and shape.state:
             pitch = torch.arange(vocabulary_size) - states.encoding.first[Kind.PITCH]
@@ -182,7 +183,7 @@ class Head(Linear):
         self, x: Tensor, targets: Tensor | None, key: Tensor | None, recalled: Tensor | None
     ) -> Tensor:
         x = self.norm(x)
-        logits = super().forward(x)
+        logits = F.linear(x, self.weight.to(x.dtype))
         if self.degrees is not None and key is not None:
             # What it learns of a degree holds in all twelve keys.
             degree = (torch.arange(12, device=x.device) - key[:, None]) % 12

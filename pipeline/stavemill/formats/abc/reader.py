@@ -15,6 +15,7 @@ from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, check_limit
 from stavemill.formats.notation.perform import MAX_RESOLUTION, perform
 from stavemill.score import Score
+from stavemill.score.score import NOTE_COLUMNS
 from stavemill.score.ticks import at_resolution
 
 MAX_TUNE_BYTES = 2**20
@@ -65,12 +66,13 @@ def _together(first: Score, second: Score) -> Score:
     first, second = at_resolution(first, resolution), at_resolution(second, resolution)
     n_tracks = len(first.tracks)
     second = replace(second, track=second.track + n_tracks)
-    columns = ("onset", "duration", "pitch", "velocity", "track")
-    notes: dict[str, Any] = {name: np.append(getattr(first, name), getattr(second, name)) for name in columns}
+    notes: dict[str, Any] = {
+        name: np.append(getattr(first, name), getattr(second, name)) for name in NOTE_COLUMNS
+    }
     in_order = Score.from_notes(resolution, **notes)
     return replace(
         first,
-        **{name: getattr(in_order, name) for name in columns},
+        **{name: getattr(in_order, name) for name in NOTE_COLUMNS},
         tracks=first.tracks + second.tracks,
         pedals=first.pedals + tuple(pedal._replace(track=pedal.track + n_tracks) for pedal in second.pedals),
         warnings=tuple(sorted({*first.warnings, *second.warnings})),

@@ -28,7 +28,8 @@ _TONIC = re.compile(r"([A-Ga-g])([#♯b♭]?)\s*(?i:(maj|min|ion|aeo|mix|dor|phr
 _KEY_ACCIDENTAL = re.compile(r"(\^\^?|__?|=)([A-Ga-g])")
 _SIGNED_PITCH = re.compile(rf"(\^\^?|__?|=)?({PITCH_PATTERN})")
 _TEMPO = re.compile(
-    r"(?:(?P<beats>(?:\d{1,2}/[1-9]\d? *){1,4})=|[CL](?P<units>[1-9]?) *=)? *(?P<rate>[1-9]\d{0,2})"
+    r"(?:(?P<beats>(?:\d{1,2}/[1-9]\d? *){1,4})=|[CL](?P<units>[1-9]?) *=)? *"
+    r"(?P<rate>[1-9]\d{0,2}(?:\.\d+)?)(?: +[A-Za-z].*)?"
 )
 
 _remembered = lru_cache(maxsize=1024)
@@ -110,7 +111,7 @@ def quarters_per_minute(value: str, unit: float) -> float | None:
         beat = 4 * sum(map(length_factor, found["beats"].split()))
     else:
         beat = 1.0 if found["units"] is None else unit * int(found["units"] or 1)
-    return beat * int(found["rate"]) or None
+    return beat * float(found["rate"]) or None
 
 
 def key_signature(value: str, before: KeyField) -> KeyField:

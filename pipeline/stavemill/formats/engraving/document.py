@@ -9,9 +9,8 @@ import numpy as np
 from stavemill.formats.engraving.measures import EngravedPart, engraved_parts, silent_part
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
-from stavemill.score import DRUMS, INSTRUMENTS, Key, Score, Track
+from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
-from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.score.ticks import at_resolution, exact_resolution
 
 _PROLOGUE = (
@@ -113,9 +112,7 @@ def _score_part(part: EngravedPart, is_named_on_every_line: bool) -> str:
 
 
 def _sound_name(track: Track) -> str:
-    return (
-        INSTRUMENTS[INSTRUMENT_OF_SOUND[DRUMS if track.is_drum else track.program]].replace("-", " ").title()
-    )
+    return track.instrument.replace("-", " ").title()
 
 
 def _short_name(name: str, sound: str) -> str:
