@@ -17,16 +17,16 @@ from stavemill.train.scoring import score_examples
 
 SETTINGS = {
     "controls": "none",
-    "fill": 0,
+    "fill": 0.5,
     "layers": 3,
-    "dropout": 0.1,
+    "dropout": 0.2,
     "learning_rate": 6e-3,
     "weight_decay": 0.6,
     "batch_size": 4,
     "first_window": 256,
     "valid_windows": 64,
 }
-"""Chosen on the validation split."""
+"""Chosen on the validation split. Filling shows each chorale in many orders, so the model learns fewer by heart."""
 
 
 def main():

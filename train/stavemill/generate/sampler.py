@@ -19,7 +19,8 @@ from stavemill.tokenize.state import States, Tracker
 
 Logits = NDArray[np.float32]
 
-SHARPENED_TEMPERATURE = 0.8
+SHARPENED_TEMPERATURE = 0.4
+"""Chosen on validation splits."""
 
 
 @dataclass(frozen=True)
