@@ -68,7 +68,8 @@ def test_a_perfect_copier_gets_full_adherence_and_is_caught(runs, dataset, obedi
     assert [truth.copying.share.mean for truth in evaluation.ground_truths] == [0, 0]
     assert [(len(conditions), request.aids) for conditions, request in obedient] == [
         (12, False),
-        (28, False),
+        (16, False),
+        (12, False),
     ]
 
 
@@ -86,8 +87,8 @@ def test_options_reach_the_sampler(runs, dataset, obedient):
         "--json",
     ]
     printed = json.loads(CliRunner().invoke(app, ["evaluate", str(runs[1]), *arguments]).stdout)
-    ((conditions, request),) = obedient
-    assert request.guidance == 2
+    (conditions, request), (unasked, _) = obedient
+    assert request.guidance == 2 and unasked == [{}] * 3
     assert {name for each in conditions for name in each} == {"genre"}
     assert printed["runs"][0]["copying"] is None
     assert printed["runs"][0]["adherence"]["instrument_recall"]["asked"] is None
@@ -96,7 +97,7 @@ def test_options_reach_the_sampler(runs, dataset, obedient):
 
 def test_guidance_passes_over_a_run_without_controls(runs, obedient):
     evaluate_runs(runs, replace(QUICK, guidance=2, controls="Genre", split="Valid", copying=False))
-    assert [request.guidance for _, request in obedient] == [None, 2]
+    assert [request.guidance for _, request in obedient] == [None, 2, 2]
 
 
 def test_runs_of_one_name_are_told_apart(runs, obedient, tmp_path):

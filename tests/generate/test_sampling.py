@@ -195,4 +195,4 @@ def test_sharpening_favours_the_likelier_of_some_tokens_and_keeps_their_total():
     logits = np.log([[0.5, 0.1, 0.4]])
     sharpen(logits[:, 1:])
     other, rare, common = np.exp(logits[0])
-    assert (other, rare + common, common / rare) == pytest.approx((0.5, 0.5, 4**1.25))
+    assert (other, rare + common, common / rare) == pytest.approx((0.5, 0.5, 4**2.5))

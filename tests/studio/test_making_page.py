@@ -102,6 +102,8 @@ def test_make_see_hear_and_download(page, served, size):
     page.press("[name=control-mood][value=wild]")
     for _ in range(2):
         page.choose("#add-player", "Violin")
+    # A long, slow first bar could leave the whole passage silent.
+    page.choose("[name=control-time_signature]", "3/4")
     page.press("[name=beats][value='32']")
     page.press("#compose")
     wait_for_piece(page, 1)

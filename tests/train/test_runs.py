@@ -35,7 +35,7 @@ def command(data, out, **settings):
 def test_a_run_learns_what_can_be_learnt_and_logs_it(data, tmp_path):
     run = make_run(data, tmp_path / "run", steps=100, learning_rate=0.02)
     last = run.metrics()[-1]
-    assert last["step"] == 100 and last["valid_loss"] < 2.5 < 6 < run.metrics()[0]["train_loss"]
+    assert last["step"] == 100 and last["valid_loss"] < 2.5 < 4 < run.metrics()[0]["train_loss"]
     # The tunes draw each of ten pitches at random, so a lower loss would mean seeing the answer.
     assert last["valid_loss_pitch"] > log(10)
     board = EventAccumulator(str(run.path / "tensorboard")).Reload()

@@ -74,7 +74,7 @@ def sample(
     unasked = first.scores
     if choices:
         # Apart from the others, they need no second pass for guidance.
-        unasked = [opening(each.score) for each in generator.generate(replace(request, n=options.n_samples))]
+        unasked = [opening(each.score) for each in generator.generate_each([{}] * options.n_samples, request)]
     return Samples(tuple(choices), first, dict(zip(by_label, others, strict=True)), unasked)
 
 
