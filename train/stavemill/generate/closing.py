@@ -13,8 +13,9 @@ from stavemill.tokenize.grid import Ints
 
 def best_close(rivals: Sequence[Piece], closes: Closes) -> Piece:
     ways = ((piece, music) for piece in rivals for music in (piece.music(), *_brought_to_rest(piece)))
-    piece, piece.tokens = max(ways, key=lambda way: typicality(way[0].encoding.decode(way[1]), closes))
-    return piece
+    best, music = max(ways, key=lambda way: typicality(way[0].encoding.decode(way[1]), closes))
+    best.tokens = music
+    return best
 
 
 def _brought_to_rest(piece: Piece) -> Iterator[Ints]:

@@ -81,10 +81,8 @@ class CpuMemory(Memory):
     def attention(self, positions: Tensor, span: int) -> Attend:
         _, _, heads, n_blocks, width, block = self.keys.shape
         rows, bias, blocks = torch.arange(len(positions)), self._bias(positions, span), span // block
-        write, owners = (
-            self.writer(rows, positions),
-            torch.arange(len(rows) * heads, dtype=torch.int32)[:, None],
-        )
+        write = self.writer(rows, positions)
+        owners = torch.arange(len(rows) * heads, dtype=torch.int32)[:, None]
         score_keys = _weighted_sums(
             (owners * n_blocks * width + torch.arange(blocks * width, dtype=torch.int32)).view(-1, width)
         )
