@@ -103,6 +103,7 @@ def test_make_see_hear_and_download(page, served, size):
     for _ in range(2):
         page.choose("#add-player", "Violin")
     # A long, slow first bar could leave the whole passage silent.
+    page.press("#more summary")
     page.choose("[name=control-time_signature]", "3/4")
     page.press("[name=beats][value='32']")
     page.press("#compose")
