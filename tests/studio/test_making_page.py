@@ -113,7 +113,8 @@ def test_make_see_hear_and_download(page, served, size):
     assert all(words in asked for words in ("genre: folk", "mood: wild", "violin and violin", "32 beats"))
     assert f"{len(kept(served, 1).score):,} notes" in came_out
     page.play(0)
-    assert page.run(LOUDNESS) > 0.001 and fits(page.browser)
+    # The next passage may have been queued already, and may start no note.
+    assert page.run(LOUDNESS.replace("at(-1)", "at(0)")) > 0.001 and fits(page.browser)
     page.press("#downloads [value=midi]")
     path = page.downloads / "sample-0001.mid"
     until(lambda: path.exists() and path.stat().st_size)
