@@ -164,11 +164,7 @@ class Tracker:
         opens_row = changes(rows)
         at = (self.states.has_votes.take(tokens) | opens_row).nonzero()[0]
         votes, firsts = self.states.votes.take(tokens.take(at), axis=1), opens_row.take(at).nonzero()[0]
-        owners = rows[at[firsts]]
-        votes[:, firsts] += self.votes[:, owners]
-        totals = self.votes[:, owners] = np.add.reduceat(votes, firsts, axis=1)
-        votes[:, firsts[1:]] -= totals[:, :-1]
-        most = votes.cumsum(axis=1, dtype=np.int32).max(axis=0)
+        most = _running_totals(votes, firsts, rows[at[firsts]], self.votes).max(axis=0)
         return _spread(np.where(most < _VOTE, NO_KEY, most & _VOTE - 1), at, len(tokens))
 
     def _read_parts(self, tokens: Ints, held: Small, section: Small, out: Ints) -> None:
@@ -197,13 +193,9 @@ class Tracker:
         )
         overrun = np.where(length, length - meter, 0)
         moves = np.where(kinds == Kind.BAR, meter, np.where(kinds == Kind.LENGTH, overrun, 0))
-        firsts, sections = at.searchsorted(starts), section[starts]
-        moves[firsts] += self.elapsed[sections]
-        totals = self.elapsed[sections] = np.add.reduceat(moves, firsts)
-        moves[firsts[1:]] -= totals[:-1]
+        bar_start = _running_totals(moves, at.searchsorted(starts), section[starts], self.elapsed) - overrun
         # A meter may be longer than any bar can be.
         length = np.minimum(meter + overrun, self.states.n_positions)
-        bar_start = moves.cumsum(dtype=np.int32) - overrun
         return _spread(bar_start, at, len(tokens)), _spread(length, at, len(tokens))
 
     def _sounding(self, tokens: Ints, duration: Small, steps: Small, section: Small, starts: Ints) -> Small:
@@ -242,6 +234,14 @@ def _in_force(values: Small, owners: Small, memory: Small) -> Small:
     values = _spread(values.take(at), at, values.size).reshape(values.shape)
     memory[:, own] = values[:, _lasts(starts, len(owners))]
     return values
+
+
+def _running_totals(steps: Small, firsts: Ints, owners: Small, memory: Small) -> Small:
+    """Sums along the last axis. At each of the `firsts` they go on from where that owner's last stopped."""
+    steps[..., firsts] += memory[..., owners]
+    totals = memory[..., owners] = np.add.reduceat(steps, firsts, axis=-1)
+    steps[..., firsts[1:]] -= totals[..., :-1]
+    return steps.cumsum(axis=-1, dtype=np.int32)
 
 
 def _spread(values: Small, at: Ints, length: int) -> Small:
