@@ -1,0 +1,20 @@
+"""Compiling plain loops with Numba. Importing it takes about half a second, so import such modules late."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def jit(function: Function) -> Function:
+    """Compile a function on its first call. It runs without the interpreter's lock, so threads can share work.
+
+    Numba caches the machine code beside the source or, where that folder is read-only, in the user's cache. It
+    notices a change only to the function's own file, so a compiled function must not call one in another file.
+    """
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True))
+    except RuntimeError:  # Neither folder can be written to, so each process compiles for itself.
+        return cast(Function, numba.njit(function, nogil=True))
