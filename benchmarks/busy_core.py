@@ -1,6 +1,6 @@
 """Training on two cores, alone and beside one busy process: python -m benchmarks.busy_core --dataset DIR
 
-It needs a quiet machine with Linux. The other contender is the same run with torch's own threads in place of lanes.
+It needs a quiet machine with Linux. The other contender is the same run on torch's own threads.
 """
 
 import argparse
@@ -45,8 +45,8 @@ def main():
     steps = 5 if arguments.small else arguments.steps
     print("| Threads | Alone, seconds | Beside a busy process | Ratio |\n" + "|---" * 4 + "|")
     for name, sharing in (
-        ("Lanes", nullcontext()),
-        ("torch's", patch("stavemill.train.loop.count_lanes", lambda *_: 1)),
+        ("Data-parallel", nullcontext()),
+        ("torch's", patch("stavemill.train.loop.count_threads", lambda *_: 1)),
     ):
         with sharing:
             seconds(steps // 5)

@@ -7,8 +7,8 @@ from stavemill.model.hardware import pick_device, pick_dtype
 from stavemill.model.transformer import NOT_SCORED
 from stavemill.tokenize.windows import WINDOW_TOKENS
 from stavemill.train.batches import pack
+from stavemill.train.stepping.micro_batches import CPU_TOKENS
 from stavemill.train.stepping.optimizers import learning_rate
-from stavemill.train.stepping.passes import CPU_TOKENS
 
 
 def gpt2(settings, vocabulary_size):

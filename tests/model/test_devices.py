@@ -6,10 +6,10 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
 from stavemill.model import hardware
+from stavemill.model.cpu.rounding import Bf16Linear, Fp16Linear
 from stavemill.model.hardware import (
     Hardware,
     Packing,
-    Team,
     choose_packing,
     describe,
     fastest_dtype,
@@ -18,9 +18,9 @@ from stavemill.model.hardware import (
     pick_device,
     weights_for_sampling,
 )
-from stavemill.model.rounding import Bf16Linear, Fp16Linear
-from stavemill.train.stepping.lanes import count_lanes
+from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
+from stavemill.train.stepping.threads import count_threads
 from tests.model.mps import like_mps
 from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
@@ -88,8 +88,8 @@ def test_a_device_is_named_in_any_case_and_a_missing_one_lists_the_choices():
         pick_device("cuda:99")
 
 
-def test_lanes_are_for_small_models_with_windows_to_share():
-    assert [count_lanes(*each) for each in ((2, 128, 6), (1, 128, 6), (8, 128, 1), (64, 128, 6), (8, 512, 16))] == [
+def test_data_parallel_threads_are_for_small_models_with_windows_to_share():
+    assert [count_threads(*each) for each in ((2, 128, 6), (1, 128, 6), (8, 128, 1), (64, 128, 6), (8, 512, 16))] == [
         2, 1, 1, 4, 1,
     ]  # fmt: skip
 
@@ -126,7 +126,11 @@ def test_training_and_sampling_run_as_on_mps(data, tmp_path, recipe):
 def test_training_as_on_mps_soon_stops_meeting_new_shapes(data):
     with like_mps() as mps:
         plan = plan_for(data, context=512, **MICRO)
-        stepper, batches, counts = Stepper(plan.model, plan.run.settings, CPU, Team()), plan.batches(), []
+        stepper, batches, counts = (
+            Stepper(plan.model, plan.run.settings, CPU, ProcessGroup()),
+            plan.batches(),
+            [],
+        )
         for step in range(1, 9):
             stepper.step(step, batches.at(step))
             counts.append(len(mps.shapes))

@@ -3,12 +3,14 @@ import pytest
 import torch
 
 from stavemill.model.attention import window_by_window
-from stavemill.model.hardware import Team, pick_device
+from stavemill.model.cpu.attention import attend_in_blocks
+from stavemill.model.hardware import pick_device
 from stavemill.model.transformer import NOT_SCORED
 from stavemill.train.batches import pack
-from stavemill.train.stepping.lanes import Lanes
-from stavemill.train.stepping.optimizers import Muon, learning_rate
+from stavemill.train.stepping.optimizers import Muon, learning_rate, update_jobs
+from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
+from stavemill.train.stepping.threads import ONE_THREAD
 from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
 
@@ -82,7 +84,7 @@ def test_fine_tuning_starts_with_the_old_tokens_logits(paper_data, tmp_path):
 
 def gradients(data, device=CPU, **settings):
     plan = plan_for(data, **{**MICRO, "width": 128, "clip": 1000, "dropout": 0, **settings})
-    stepper = Stepper(plan.model, plan.run.settings, device, Team())
+    stepper = Stepper(plan.model, plan.run.settings, device, ProcessGroup())
     stepper.step(1, plan.batches().at(1))
     return stepper.gradients.cpu()
 
@@ -123,13 +125,20 @@ def test_a_model_hears_where_its_tokens_are(data, recipe):
 
 
 @pytest.mark.parametrize("lengths", [[1], [31, 256, 257], [1500]])
-def test_attention_in_blocks_is_causal_attention_within_each_window(lengths):
+def test_attention_is_causal_within_each_window(lengths):
     query, key, value = torch.randn(3, sum(lengths), 2, 8)
     window = torch.repeat_interleave(torch.tensor(lengths))
     seen = (window[:, None] == window).tril()
     heads_first = (part.transpose(0, 1) for part in (query, key, value))
     expected = torch.nn.functional.scaled_dot_product_attention(*heads_first, seen).transpose(0, 1)
     torch.testing.assert_close(window_by_window(lengths)(0, query, key, value), expected)
+
+
+@pytest.mark.parametrize("length", [1, 31, 257, 1500])
+def test_attention_in_blocks_is_causal_attention(length):
+    parts = torch.randn(3, 2, 2, length, 8)
+    expected = torch.nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+    torch.testing.assert_close(attend_in_blocks(*parts), expected)
 
 
 def test_muon_agrees_with_torchs():
@@ -144,7 +153,7 @@ def test_muon_agrees_with_torchs():
         for own, other in zip(ours, theirs, strict=True):
             own.grad = torch.randn_like(own)
             other.grad = own.grad.clone()
-        Lanes().run(muon.updates(0.1))
+        ONE_THREAD.run(update_jobs([muon], 0.1))
         torchs.step()
     for own, other, first in zip(ours, theirs, start, strict=True):
         assert (own - other).norm() < 0.05 * (other - first).norm()

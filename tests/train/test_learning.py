@@ -10,10 +10,10 @@ from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request
 from stavemill.model.checkpoints import BEST, LAST, read_progress
-from stavemill.model.hardware import Team
 from stavemill.train import open_run
 from stavemill.train.batches import Windows
 from stavemill.train.scoring import score_examples
+from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
@@ -74,7 +74,7 @@ def test_every_weight_moves_at_the_scheduled_rate(data, optimizer):
         schedule = {"steps": 100, "warmup_steps": 10, "decay_start": 50}
         plan = plan_for(data, optimizer=optimizer, **schedule, **MICRO)
         before = [weight.detach().clone() for weight in plan.model.parameters()]
-        Stepper(plan.model, plan.run.settings, CPU, Team()).step(step, plan.batches().at(1))
+        Stepper(plan.model, plan.run.settings, CPU, ProcessGroup()).step(step, plan.batches().at(1))
         moved = zip(plan.model.parameters(), before, strict=True)
         return torch.stack([(weight.detach() - old).norm() for weight, old in moved])
 

@@ -10,9 +10,9 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.model.checkpoints import BEST, LAST, read_progress, read_weights
-from stavemill.model.hardware import Team
 from stavemill.train import loop, open_run, presets
 from stavemill.train.scoring import held_out
+from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
@@ -155,7 +155,7 @@ def test_a_song_that_a_run_trained_on_is_never_held_out_whatever_its_fingerprint
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])
 def test_an_fp16_overflow_in_one_gradient_skips_the_whole_step(data, optimizer):
     plan = plan_for(data, optimizer=optimizer, context=256, **{**MICRO, "precision": "fp16"})
-    stepper = Stepper(plan.model, plan.run.settings, CPU, Team())
+    stepper = Stepper(plan.model, plan.run.settings, CPU, ProcessGroup())
     before = [weight.detach().clone() for weight in plan.model.parameters()]
     overflow = plan.model.embedding.weight.register_hook(lambda gradient: gradient + torch.inf)
     stepper.step(1, plan.batches().at(1))
@@ -169,9 +169,9 @@ def test_an_fp16_overflow_in_one_gradient_skips_the_whole_step(data, optimizer):
     )
 
 
-def test_lanes_train_like_one_thread_and_repeat_exactly(data, tmp_path, monkeypatch):
-    def weights(name, lanes, **settings):
-        monkeypatch.setattr(loop, "count_lanes", lambda *_: lanes)
+def test_data_parallel_threads_train_like_one_and_repeat_exactly(data, tmp_path, monkeypatch):
+    def weights(name, count, **settings):
+        monkeypatch.setattr(loop, "count_threads", lambda *_: count)
         return make_run(data, tmp_path / name, micro_batch_tokens=300, device="cpu", **settings).weights()
 
     threads = torch.get_num_threads()

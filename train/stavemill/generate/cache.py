@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from stavemill.model.attention import in_rows
+from stavemill.model.cpu.kv_cache import CpuKVCache
 from stavemill.model.graphs import Graphs
 from stavemill.model.hardware import describe, round_up
-from stavemill.model.memories import CpuMemory, Memory
+from stavemill.model.kv_cache import KVCache
 from stavemill.model.recall import N_RECALLED, Recollections
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
@@ -25,7 +26,7 @@ class Cache:
         shape, weight = model.shape, model.embedding.weight
         self.model, self.device, self.dtype = model, weight.device, weight.dtype
         self.kind = describe(self.device).kind
-        self.memory = (CpuMemory if self.kind == "cpu" else Memory)(shape, rows, weight)
+        self.kv_cache = (CpuKVCache if self.kind == "cpu" else KVCache)(shape, rows, weight)
         self.last_keys = weight.new_zeros(shape.layers, rows, shape.heads, shape.head_width)
         """Before smearing, which mixes each into the next."""
         self.places = np.arange(rows)
@@ -50,7 +51,7 @@ class Cache:
             self.recollections = Recollections(self.model.recall, contexts)
         if not longest:
             return
-        length = min(round_up(longest, self.memory.span_multiple), self.model.shape.context)
+        length = min(round_up(longest, self.kv_cache.span_multiple), self.model.shape.context)
         at_once = max(_FILL_TOKENS[self.kind] // length, 1)
         for first in range(0, len(contexts), at_once):
             self._fill(first, contexts[first : first + at_once], length)
@@ -61,7 +62,7 @@ class Cache:
         columns = torch.from_numpy(padded).to(self.device)
         positions = torch.arange(length, device=self.device).repeat(len(contexts))
         owners = torch.arange(rows.start, rows.stop, device=self.device)[:, None].expand(-1, length).flatten()
-        write = self.memory.writer(owners, positions)
+        write = self.kv_cache.writer(owners, positions)
         ends = [row * length + max(each.shape[1] - 1, 0) for row, each in enumerate(contexts)]
 
         def earlier(layer: int, key: Tensor) -> Tensor:
@@ -83,7 +84,7 @@ class Cache:
             return
         holes = np.setdiff1d(np.arange(len(self.places)), self.places)
         for row, hole in zip(np.flatnonzero(self.places >= len(self.places)), holes, strict=True):
-            for held in (self.memory.keys, self.memory.values, self.last_keys):
+            for held in (self.kv_cache.keys, self.kv_cache.values, self.last_keys):
                 held[:, hole] = held[:, self.places[row]]
             self.places[row] = hole
 
@@ -97,7 +98,7 @@ class Cache:
         inputs[0, self.places], inputs[1:, self.places] = positions, columns
         places = torch.from_numpy(self.places).to(self.device)
         self.inputs.copy_(torch.from_numpy(inputs))
-        span = round_up(int(positions.max()) + 1, self.memory.span_multiple)
+        span = round_up(int(positions.max()) + 1, self.kv_cache.span_multiple)
         if self.graphs and span in self.graphs:
             self.graphs[span].replay()
         else:
@@ -109,7 +110,7 @@ class Cache:
     def _step(self, rows: int, span: int) -> None:
         positions, columns = self.inputs[0, :rows], self.inputs[1:, :rows]
         state, recalled = columns[1 : self.n_columns], columns[self.n_columns :].T
-        attend, last_keys = self.memory.attention(positions, span), self.last_keys[:, :rows]
+        attend, last_keys = self.kv_cache.attention(positions, span), self.last_keys[:, :rows]
         keys: list[Tensor] = []
 
         def earlier(layer: int, key: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.generate.tasks import Task, task_for
+from stavemill.model.cpu.rounding import prepare_for_sampling
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
-from stavemill.model.rounding import prepare_for_sampling
 from stavemill.model.runs import Run, RunPath, open_run
 from stavemill.tokenize import Kind
 from stavemill.tokenize.vocabulary import Controls

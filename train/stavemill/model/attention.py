@@ -1,22 +1,17 @@
-"""Causal attention within each of many windows that lie end to end."""
-
-from functools import cache
+"""Causal attention over a packed batch, in which no window attends to another."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from stavemill.model.cpu.attention import MAX_TOKENS, attend_in_blocks
 from stavemill.model.hardware import describe
 from stavemill.model.transformer import Attend
 
-_BLOCK_TOKENS = 256
-_LONGEST_IN_BLOCKS = 2048
-"""Blocks keep every score for the backward pass, so their memory grows with the square of a window."""
-
 
 def ragged(bounds: Tensor, longest: int) -> Attend:
-    """One fused kernel for all windows. `bounds` is int32 on the GPU: where each starts, then the end."""
+    """Variable-length flash attention. `bounds` is [windows + 1], int32, on the GPU: the cumulative lengths."""
     from torch.nn.attention.varlen import varlen_attn
 
     def attend(_: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -30,7 +25,7 @@ def ragged(bounds: Tensor, longest: int) -> Attend:
 
 
 def in_rows(row_tokens: int) -> Attend:
-    """For windows that all have one length."""
+    """For windows that are all padded to one length."""
 
     def attend(_: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         rows = (part.unflatten(0, (-1, row_tokens)).transpose(1, 2) for part in (query, key, value))
@@ -40,6 +35,8 @@ def in_rows(row_tokens: int) -> Attend:
 
 
 def window_by_window(lengths: list[int]) -> Attend:
+    """One attention call for each window, on a device with no variable-length kernel."""
+
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         windows = zip(lengths, *(part.split(lengths) for part in (query, key, value)), strict=True)
         return torch.cat([in_rows(length)(layer, *window) for length, *window in windows])
@@ -50,32 +47,11 @@ def window_by_window(lengths: list[int]) -> Attend:
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Each is [rows, heads, tokens, head width]."""
     kind = describe(query.device).kind
-    if kind == "cpu" and query.shape[2] <= _LONGEST_IN_BLOCKS:
-        return _attend_in_blocks(query, key, value)
+    if kind == "cpu" and query.dtype == torch.bfloat16 and query.shape[2] <= MAX_TOKENS:
+        return attend_in_blocks(query, key, value)
     if kind == "cuda" and len(query) > 1:
-        # On recent cards cuDNN's kernel is half as fast again, but it plans anew for each shape.
+        # On recent cards cuDNN's kernel is 1.5 times as fast, but slow on each new shape, so single windows avoid it.
         kernels = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
         with sdpa_kernel([*kernels, SDPBackend.MATH], set_priority=True):
             return F.scaled_dot_product_attention(query, key, value, is_causal=True)
     return F.scaled_dot_product_attention(query, key, value, is_causal=True)
-
-
-def _attend_in_blocks(*parts: Tensor) -> Tensor:
-    """Plain products, which on a CPU beat the fused kernel: by a fifth in fp32, and by half in bf16."""
-    rows, heads, length, head_width = parts[0].shape
-    # The matrix library prepares a kernel for each new shape, so lengths are rounded up.
-    query, key, value = (F.pad(part.flatten(0, 1), (0, 0, 0, -length % 32)) for part in parts)
-    attended, stop = [], 0
-    for block in query.split(_BLOCK_TOKENS, dim=1):
-        start, stop = stop, stop + block.shape[1]
-        future = _future(query.dtype)[: stop - start, -_BLOCK_TOKENS - start :][:, :stop]
-        scores = torch.baddbmm(future, block, key[:, :stop].mT, alpha=head_width**-0.5)
-        attended.append(scores.softmax(dim=-1) @ value[:, :stop])
-    return torch.cat(attended, dim=1)[:, :length].unflatten(0, (rows, heads))
-
-
-@cache
-def _future(dtype: torch.dtype) -> Tensor:
-    """The mask of the last block of the longest window. Any other block's is a slice of it."""
-    hidden = torch.full((_BLOCK_TOKENS, _LONGEST_IN_BLOCKS), -torch.inf, dtype=dtype)
-    return hidden.triu(_LONGEST_IN_BLOCKS - _BLOCK_TOKENS + 1)

@@ -1,4 +1,4 @@
-"""Weights and optimiser state as safetensors files, which hold no code, each checked and replaced in one step."""
+"""Checkpoints as safetensors files, written atomically and verified by a checksum."""
 
 import json
 import os
@@ -23,7 +23,7 @@ RunPath = str | os.PathLike[str]
 
 
 @dataclass
-class Milestone:
+class TrainingProgress:
     step: int = 0
     seconds: float = 0.0
     best_loss: float | None = None
@@ -32,54 +32,57 @@ class Milestone:
 @dataclass(frozen=True)
 class Checkpoint:
     tensors: dict[str, Tensor]
-    notes: dict[str, str]
+    metadata: dict[str, str]
 
     def section(self, name: str) -> dict[str, Tensor]:
+        """The tensors whose names start with `name` and a dot, without that prefix."""
         named = (key.partition(".") for key in self.tensors)
         return {key: self.tensors[f"{name}.{key}"] for section, _, key in named if section == name}
 
 
-def checkpoint_bytes(tensors: Mapping[str, Tensor], progress: Milestone, **notes: str) -> bytes:
+def checkpoint_bytes(tensors: Mapping[str, Tensor], progress: TrainingProgress, **metadata: str) -> bytes:
     on_cpu = {name: tensor.cpu() for name, tensor in tensors.items()}
-    notes["progress"] = json.dumps(asdict(progress))
-    notes["checksum"] = _checksum(on_cpu, notes["progress"])
-    return safetensors.torch.save(on_cpu, notes)
+    metadata["progress"] = json.dumps(asdict(progress))
+    metadata["checksum"] = _checksum(on_cpu, metadata["progress"])
+    return safetensors.torch.save(on_cpu, metadata)
 
 
-def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], progress: Milestone, **notes: str) -> None:
+def write_checkpoint(
+    path: Path, tensors: Mapping[str, Tensor], progress: TrainingProgress, **metadata: str
+) -> None:
     with atomic_write(path) as partial:
-        partial.write_bytes(checkpoint_bytes(tensors, progress, **notes))
+        partial.write_bytes(checkpoint_bytes(tensors, progress, **metadata))
 
 
 def read_checkpoint(run_folder: RunPath, name: str) -> Checkpoint:
     data = Folder(run_folder).read(name)
     with _reading(f"{os.fspath(run_folder)}/{name}"):
-        tensors, notes = safetensors.torch.load(data), _notes(data[8 : 8 + _header_bytes(data)])
+        tensors, metadata = safetensors.torch.load(data), _metadata(data[8 : 8 + _header_bytes(data)])
         # The first format version has no checksum.
-        if "checksum" in notes and notes["checksum"] != _checksum(tensors, notes["progress"]):
+        if "checksum" in metadata and metadata["checksum"] != _checksum(tensors, metadata["progress"]):
             raise ValueError("its checksum does not match")
-    return Checkpoint(tensors, notes)
+    return Checkpoint(tensors, metadata)
 
 
 def read_weights(run_folder: RunPath, name: str) -> dict[str, Tensor]:
     return read_checkpoint(run_folder, name).section("model")
 
 
-def read_progress(run_folder: RunPath, name: str) -> Milestone:
-    """From the header alone. Without a file, that of a run which has not begun."""
+def read_progress(run_folder: RunPath, name: str) -> TrainingProgress:
+    """Reads only the file's header. A missing file gives step 0."""
     folder = Folder(run_folder)
     if not folder.exists(name):
-        return Milestone()
+        return TrainingProgress()
     with _reading(f"{folder}/{name}"):
         header = folder.read(name, 8, _header_bytes(folder.read(name, 0, 8)))
-        return Milestone(**json.loads(_notes(header)["progress"]))
+        return TrainingProgress(**json.loads(_metadata(header)["progress"]))
 
 
 def _header_bytes(data: bytes) -> int:
     return min(int.from_bytes(data[:8], "little"), _MAX_HEADER_BYTES)
 
 
-def _notes(header: bytes) -> dict[str, str]:
+def _metadata(header: bytes) -> dict[str, str]:
     return json.loads(header)["__metadata__"]
 
 

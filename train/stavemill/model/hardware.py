@@ -1,15 +1,13 @@
-"""Choosing the device, what suits each kind of device, and the other processes of a `torchrun` launch."""
+"""Choosing the device, and the precision, attention kernel and packing that suit it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
-import torch.distributed as distributed
 
 from stavemill.common import StavemillError
 
@@ -18,12 +16,12 @@ PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float
 
 @dataclass(frozen=True)
 class Hardware:
-    """All that the choices below depend on, so that they can be tested for devices that are not at hand."""
+    """What a device can do. The choices below read only this, so they can be tested without the device."""
 
     kind: str
     multiplies_bf16: bool = False
     has_fbgemm: bool = False
-    """torch's library of products with rounded weights, for x86 CPUs."""
+    """FBGEMM multiplies by fp16 weights on x86 CPUs."""
     has_flash: bool = False
     """Flash attention needs Ampere or later, and torch's builds for Windows leave it out."""
     has_triton: bool = False
@@ -84,26 +82,26 @@ def fastest_dtype(hardware: Hardware) -> torch.dtype:
 
 
 def weights_for_sampling(hardware: Hardware, precision: str) -> torch.dtype | None:
-    """The type in which a CPU keeps its wide matrices, laid out for its kernels. None leaves them as they are."""
+    """The type to which a CPU rounds its large matrices, or None to leave them as they are."""
     if hardware.kind == "cpu" and hardware.multiplies_bf16 and precision in ("auto", "bf16"):
         return torch.bfloat16
     return torch.float16 if hardware.has_fbgemm and precision == "auto" else None
 
 
 def has_ragged_kernel(hardware: Hardware, dtype: torch.dtype, head_width: int) -> bool:
-    """Whether one kernel can attend within windows of different lengths."""
+    """Whether variable-length flash attention can be used."""
     return hardware.has_flash and dtype == torch.bfloat16 and head_width % 8 == 0 and head_width <= 128
 
 
 class Packing(NamedTuple):
-    """Windows lie end to end with their total rounded up to a `multiple`, or each in a row of `row_tokens`."""
+    """Windows are concatenated and padded to a `multiple`, or each is padded to `row_tokens` if that is set."""
 
     multiple: int = 1
     row_tokens: int = 0
 
 
 def choose_packing(hardware: Hardware, is_ragged: bool, lengths: Sequence[int], context: int) -> Packing:
-    """Each new shape costs something: a CUDA graph, a kernel of the CPU's matrix library, or memory on MPS.
+    """Pad so that few shapes occur: each new one costs a CUDA graph, a oneDNN kernel, or memory on MPS.
 
     Rows take a faster attention kernel, so they are chosen when little of them would be padding.
     """
@@ -111,15 +109,15 @@ def choose_packing(hardware: Hardware, is_ragged: bool, lengths: Sequence[int], 
     def rows(multiple: int) -> Packing:
         return Packing(row_tokens=min(round_up(max(lengths), multiple), max(context, *lengths)))
 
-    def fill(packing: Packing) -> float:
+    def occupancy(packing: Packing) -> float:
         return sum(lengths) / (len(lengths) * packing.row_tokens)
 
     if hardware.kind == "mps":
         return rows(256)
     if hardware.kind == "cpu":
-        # A short window's own calls cost more than a little padding.
-        return rows(32) if fill(rows(32)) > (0.75 if max(lengths) <= 256 else 0.95) else Packing(128)
-    if fill(rows(context)) > 0.92:
+        # For short windows, an attention call each costs more than some padding.
+        return rows(32) if occupancy(rows(32)) > (0.75 if max(lengths) <= 256 else 0.95) else Packing(128)
+    if occupancy(rows(context)) > 0.92:
         return rows(context)
     return Packing(min(512, context) if is_ragged else 1)
 
@@ -129,44 +127,9 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def memory_bytes(device: torch.device) -> int:
-    """What this process may count on. Main memory is shared with the user's other work, so it takes little."""
+    """The memory that this process may use. Main memory gets a small fixed budget, since other programs share it."""
     if device.type != "cuda":
         return 6 * 2**30
     free, total = torch.cuda.mem_get_info(device)
     allowed = total * torch.cuda.get_per_process_memory_fraction(device)
     return int(min(free + torch.cuda.memory_reserved(device), allowed))
-
-
-@dataclass(frozen=True)
-class Team:
-    rank: int = 0
-    size: int = 1
-
-    @property
-    def leads(self) -> bool:
-        return self.rank == 0
-
-    def total(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.size > 1:
-            distributed.all_reduce(tensor)
-        return tensor
-
-    def from_leader(self, value: object) -> object:
-        values = [value]
-        if self.size > 1:
-            distributed.broadcast_object_list(values)
-        return values[0]
-
-
-@contextmanager
-def join_team(device: torch.device) -> Iterator[Team]:
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team()
-    elif distributed.is_initialized():
-        yield Team(distributed.get_rank(), distributed.get_world_size())
-    else:
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        try:
-            yield Team(distributed.get_rank(), distributed.get_world_size())
-        finally:
-            distributed.destroy_process_group()

@@ -17,8 +17,8 @@ from rich.console import Console
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
-from stavemill.model.checkpoints import BEST, LAST, Milestone, read_checkpoint, read_progress
-from stavemill.model.hardware import Team, describe, join_team, pick_device
+from stavemill.model.checkpoints import BEST, LAST, TrainingProgress, read_checkpoint, read_progress
+from stavemill.model.hardware import describe, pick_device
 from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
 from stavemill.model.settings import MOST_DOUBLINGS, Settings
 from stavemill.tokenize.labels import read_labels
@@ -30,9 +30,10 @@ from stavemill.train.records.claim import claim_run
 from stavemill.train.records.monitor import Callback, Monitor, monitoring
 from stavemill.train.records.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
-from stavemill.train.stepping.lanes import count_lanes, open_lanes
 from stavemill.train.stepping.optimizers import learning_rate
+from stavemill.train.stepping.process_group import ProcessGroup, join_process_group
 from stavemill.train.stepping.stepper import Stepper
+from stavemill.train.stepping.threads import count_threads, open_threads
 
 
 class TrainingStopped(StavemillError):
@@ -46,18 +47,24 @@ def run_training(
     callback: Callback | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a model, or resume the run that the same arguments started. `settings` are fields of `Settings`.
+    """Train a model, or resume the run that the same arguments started.
 
-    With `out`, more `steps` than a finished run has had train it further. `callback` takes each row of metrics.
+    Args:
+        out: The run's folder. By default one under `runs/`, named by the settings. If it holds a finished run, a
+            larger `steps` trains that run further.
+        config: A TOML file of settings, which `settings` override.
+        quiet: Print no progress.
+        callback: Called with each row of `metrics.jsonl`, as a dict.
+        **settings: Any of the settings in docs/training.md, such as `data`, `steps` or `init`.
     """
     options = read_options(Path(config) if config else None, settings)
     device, folder = pick_device(options.get("device", "auto")), local_folder(out) if out else None
     dataset = open_training_data(options)
-    with join_team(device) as team, ExitStack() as stack:
-        console = Console(stderr=True, highlight=False, quiet=quiet or not team.leads)
-        if team.leads:
+    with join_process_group(device) as group, ExitStack() as stack:
+        console = Console(stderr=True, highlight=False, quiet=quiet or group.rank > 0)
+        if group.rank == 0:
             folder = claim_run(options, dataset, device, folder, stack)
-        run = _shared_run(folder, team)
+        run = _shared_run(folder, group)
         run = replace(run, settings=on_this_machine(run.settings, options, device))
         if run.is_finished:
             console.out(
@@ -65,13 +72,13 @@ def run_training(
                 "For another run, change a setting or --out."
             )
             return run
-        dataset.map_shards()  # A rebuild may delete them later, but not from under a mapping.
+        dataset.map_shards()  # Once mapped, they stay readable even if a rebuild deletes the files.
         plan = Plan(run, dataset)
-        stepper, progress = _take_up(run, device, team, stack)
+        stepper, progress = _restore(run, device, group, stack)
         _announce(plan, stepper, progress, console)
 
         monitor, valid = None, []
-        if team.leads:
+        if group.rank == 0:
             valid = _validation_windows(plan, console)
             monitor = stack.enter_context(monitoring(run, console, progress.step, callback))
         try:
@@ -93,24 +100,26 @@ def local_folder(out: RunPath) -> Path:
     return Path(os.fspath(out).removeprefix("file://")).expanduser()
 
 
-def _shared_run(folder: Path | None, team: Team) -> Run:
-    """The run that the leader has claimed, as this process finds it."""
-    folder = Path(str(team.from_leader(str(folder))))
+def _shared_run(folder: Path | None, group: ProcessGroup) -> Run:
+    """Open the run that rank 0 has claimed, and check that this rank sees the same files."""
+    folder = Path(str(group.broadcast(str(folder))))
     step = read_progress(folder, LAST).step
-    if team.from_leader(step) != step or not (folder / RUN_FILE).exists():
+    if group.broadcast(step) != step or not (folder / RUN_FILE).exists():
         raise StavemillError(f"{folder} differs between the machines. Put it on storage that they share.")
     run = open_run(folder)
-    if run.settings.batch_size < team.size:
-        raise StavemillError(f"batch_size must be at least the number of processes, {team.size}.")
+    if run.settings.batch_size < group.world_size:
+        raise StavemillError(f"batch_size must be at least the number of processes, {group.world_size}.")
     return run
 
 
-def _take_up(run: Run, device: torch.device, team: Team, stack: ExitStack) -> tuple[Stepper, Milestone]:
+def _restore(
+    run: Run, device: torch.device, group: ProcessGroup, stack: ExitStack
+) -> tuple[Stepper, TrainingProgress]:
     settings, checkpoint = run.settings, read_checkpoint(run, LAST)
-    is_plain_cpu = describe(device).kind == "cpu" and team.size == 1 and not settings.compile
-    count = count_lanes(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
-    lanes = stack.enter_context(open_lanes(count))
-    stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, team, lanes)
+    is_plain_cpu = describe(device).kind == "cpu" and group.world_size == 1 and not settings.compile
+    count = count_threads(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
+    threads = stack.enter_context(open_threads(count))
+    stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, group, threads)
     restore_optimizers(checkpoint, stepper)
     # The best weights can be newer than the last checkpoint, and only better ones may replace them.
     best_loss = read_progress(run, BEST).best_loss
@@ -120,16 +129,16 @@ def _take_up(run: Run, device: torch.device, team: Team, stack: ExitStack) -> tu
 def _train(
     plan: Plan,
     stepper: Stepper,
-    progress: Milestone,
+    progress: TrainingProgress,
     valid: list[Example],
     monitor: Monitor | None,
     stop: threading.Event,
 ) -> None:
-    run, settings, team = plan.run, plan.run.settings, stepper.team
-    batches, share = plan.growing_batches(), slice(team.rank, None, team.size)
+    run, settings, group = plan.run, plan.run.settings, stepper.group
+    batches, share = plan.growing_batches(), slice(group.rank, None, group.world_size)
     saved_at = perf_counter()
     while progress.step < settings.steps:
-        # The device is only waited for between stretches, so cutting windows overlaps its work.
+        # Run up to the next log or validation without a host sync, so that loading overlaps the device's work.
         first, began = progress.step, perf_counter()
         periods = (settings.log_every, settings.valid_every)
         last = min(settings.steps, *((first // period + 1) * period for period in periods))
@@ -137,14 +146,14 @@ def _train(
         while progress.step < last:
             progress.step += 1
             totals += stepper.step(progress.step, batches(progress.step).at(progress.step, share))
-            if stop.is_set() and team.size == 1:
+            if stop.is_set() and group.world_size == 1:
                 break
         nats, scored_tokens, input_tokens = totals.tolist()
         seconds = perf_counter() - began
         progress.seconds += seconds
         if not isfinite(nats):
             raise FloatingPointError
-        stopping = bool(team.total(torch.tensor(int(stop.is_set()), device=stepper.device)))
+        stopping = bool(group.all_reduce(torch.tensor(int(stop.is_set()), device=stepper.device)))
 
         if monitor is not None:
             row = {
@@ -153,31 +162,33 @@ def _train(
                 "tokens_per_second": input_tokens / seconds,
                 "seconds": progress.seconds,
             }
-            is_milestone = progress.step % settings.valid_every == 0 or progress.step == settings.steps
-            if is_milestone and valid:
+            validates = progress.step % settings.valid_every == 0 or progress.step == settings.steps
+            if validates and valid:
                 row |= _validate(run, stepper, progress, valid)
             work_left = _work(settings, progress.step, settings.steps) / _work(settings, first, progress.step)
             monitor.record(progress.step, row, seconds * work_left)
-            if is_milestone or stopping or perf_counter() - saved_at > settings.checkpoint_seconds:
+            if validates or stopping or perf_counter() - saved_at > settings.checkpoint_seconds:
                 save_training(Path(run.path, LAST), stepper, progress)
                 saved_at = perf_counter()
         if stopping and progress.step < settings.steps:
-            team.from_leader(None)  # torchrun ends every process once one exits, so wait for the checkpoint.
+            group.wait_for_rank_zero()  # It must finish saving: torchrun kills all ranks once one exits.
             raise TrainingStopped(
                 f"Stopped at step {progress.step} of {run.path}. Run the same command to resume."
             )
-    team.from_leader(None)
+    group.wait_for_rank_zero()
 
 
 def _work(settings: Settings, after_step: int, last_step: int) -> int:
-    """The window lengths of some steps, summed, which their time follows."""
+    """The summed window lengths of some steps. Their time is about proportional to it."""
     growing = range(after_step + 1, min(last_step, MOST_DOUBLINGS * settings.growth_steps) + 1)
     grown_steps = last_step - after_step - len(growing)
     return sum(settings.window_tokens(step) for step in growing) + grown_steps * settings.context
 
 
-def _validate(run: Run, stepper: Stepper, progress: Milestone, windows: list[Example]) -> dict[str, float]:
-    losses = score_examples(stepper.model, stepper.dtype, run.encoding, windows, stepper.lanes)
+def _validate(
+    run: Run, stepper: Stepper, progress: TrainingProgress, windows: list[Example]
+) -> dict[str, float]:
+    losses = score_examples(stepper.model, stepper.dtype, run.encoding, windows, stepper.threads)
     if not isfinite(losses.loss):
         raise FloatingPointError
     if progress.best_loss is None or losses.loss < progress.best_loss:
@@ -198,7 +209,7 @@ def _validation_windows(plan: Plan, console: Console) -> list[Example]:
     return plan.windows(songs).fixed(plan.run.settings.valid_windows)
 
 
-def _announce(plan: Plan, stepper: Stepper, progress: Milestone, console: Console) -> None:
+def _announce(plan: Plan, stepper: Stepper, progress: TrainingProgress, console: Console) -> None:
     run, settings = plan.run, plan.run.settings
     console.out(
         f"{f'Resuming at step {progress.step:,}' if progress.step else 'Training'} in {run.path}: "

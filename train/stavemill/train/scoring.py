@@ -20,8 +20,8 @@ from stavemill.model.transformer import NOT_SCORED, Transformer
 from stavemill.tokenize import Encoding, Kind
 from stavemill.tokenize.grid import Ints
 from stavemill.train.batches import Example, in_groups
-from stavemill.train.stepping.lanes import Lanes
-from stavemill.train.stepping.passes import Passes
+from stavemill.train.stepping.micro_batches import MicroBatchRunner
+from stavemill.train.stepping.threads import ONE_THREAD, Threads
 
 _TOKENS_AT_ONCE = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
 
@@ -42,14 +42,14 @@ def score_examples(
     dtype: torch.dtype,
     encoding: Encoding,
     examples: Sequence[Example],
-    lanes: Lanes | None = None,
+    threads: Threads = ONE_THREAD,
 ) -> Losses:
     """Only scored tokens count, and only the notes that they end."""
-    passes = Passes(model.eval(), dtype)
-    groups = in_groups(examples, min(passes.tokens_that_fit(), _TOKENS_AT_ONCE[passes.hardware.kind]))
+    runner = MicroBatchRunner(model.eval(), dtype)
+    groups = in_groups(examples, min(runner.tokens_that_fit(), _TOKENS_AT_ONCE[runner.hardware.kind]))
     # Compiling the model a second time would take longer than it could save.
     with torch.compiler.set_stance("force_eager") if model.is_compiled else nullcontext():
-        results = (lanes or Lanes()).run(partial(_scored_tokens, passes, group) for group in groups)
+        results = threads.run(partial(_scored_tokens, runner, group) for group in groups)
     tokens, nats = (np.concatenate(column) for column in zip(*results, strict=True))
     window = np.repeat(np.arange(len(examples)), [example.n_scored for example in examples])
     kinds, ends_note = encoding.kinds[tokens], encoding.ends_note[tokens]
@@ -63,9 +63,9 @@ def score_examples(
 
 
 @torch.no_grad()
-def _scored_tokens(passes: Passes, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
-    batch = passes.pack(examples)
-    targets, nats = batch.columns[2].numpy(), passes.losses(batch).cpu().numpy()
+def _scored_tokens(runner: MicroBatchRunner, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
+    batch = runner.pack(examples)
+    targets, nats = batch.columns[2].numpy(), runner.losses(batch).cpu().numpy()
     return targets[targets != NOT_SCORED], nats[targets != NOT_SCORED].astype(np.float64)
 
 

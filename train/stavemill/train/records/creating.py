@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from stavemill.common.outputs import Outputs
 from stavemill.dataset.layout import SPLITS
 from stavemill.dataset.works import join_fingerprints
-from stavemill.model.checkpoints import LAST, Milestone, checkpoint_bytes
+from stavemill.model.checkpoints import LAST, TrainingProgress, checkpoint_bytes
 from stavemill.model.runs import RUN_FILE, SONGS_FILE, VOCABULARY_FILE, WORKS_FILE
 from stavemill.train.plan import NewPlan
 from stavemill.train.records.resuming import finite_weights
@@ -31,7 +31,7 @@ def create_run(plan: NewPlan, folder: Path) -> None:
     *bases, own = run.stored_lineage
     checksums = {name: zlib.crc32(data) for name, data in files.items()}
     run = replace(run, stored_lineage=(*bases, replace(own, run=run.name)), checksums=checksums)
-    files[LAST] = checkpoint_bytes(finite_weights(plan.model), Milestone())
+    files[LAST] = checkpoint_bytes(finite_weights(plan.model), TrainingProgress())
     # The run file goes last: it is what makes the folder a run.
     files[RUN_FILE] = run.record()
     outputs = Outputs(folder, remedy=NEW_FOLDER)

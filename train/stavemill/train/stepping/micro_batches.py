@@ -1,4 +1,4 @@
-"""Passing windows through a model, packed in the way that suits its device."""
+"""Packing windows into micro-batches that suit the device, and running the model on them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,33 +7,34 @@ import torch
 from torch import Tensor, nn
 
 from stavemill.model.attention import in_rows, ragged, window_by_window
+from stavemill.model.cpu.allocator import raise_mmap_threshold
 from stavemill.model.hardware import choose_packing, describe, has_ragged_kernel, memory_bytes
 from stavemill.model.transformer import Transformer
 from stavemill.train.batches import Example, pack
 
 CPU_TOKENS = 4096
-"""Larger activations outgrow the caches, and the allocator maps fresh pages for each: a CPU slows by a third."""
+"""The largest micro-batch on a CPU. Larger activations miss the caches, and training slows by a third."""
 
 
 class MicroBatch(NamedTuple):
     columns: Tensor
+    """[inputs, tokens]: a row each for the tokens, positions and targets, then the state's fields."""
     bounds: Tensor
+    """[windows + 1]: the cumulative lengths."""
     row_tokens: int
-    """0 if the windows lie end to end."""
+    """The length to which each window is padded, or 0 if they are concatenated."""
     longest: int
 
 
-class Passes:
+class MicroBatchRunner:
     def __init__(self, model: Transformer, dtype: torch.dtype) -> None:
         self.model, self.dtype, self.device = model, dtype, model.embedding.weight.device
         self.hardware = describe(self.device)
         self.is_ragged = has_ragged_kernel(self.hardware, dtype, model.shape.head_width)
-        # Once glibc has freed a block this large, it reuses smaller ones and stops mapping fresh pages for each
-        # activation, which was a fifth of a CPU's step.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        raise_mmap_threshold()
 
     def tokens_that_fit(self) -> int:
-        """With room to spare: a weight takes five floats, and a token's activations the rest."""
+        """A cautious micro-batch size. Each weight takes five floats, and activations get the remaining memory."""
         shape = self.model.shape
         free = 0.8 * memory_bytes(self.device) - 20 * sum(p.numel() for p in self.model.parameters())
         per_token = 28 * self.dtype.itemsize * shape.layers * shape.width + 16 * self.model.vocabulary_size
@@ -48,7 +49,7 @@ class Passes:
         columns, bounds = pack(examples, *packing, self.model.states)
         return MicroBatch(columns, bounds, packing.row_tokens, max(context, *lengths))
 
-    def send(self, tensor: Tensor) -> Tensor:
+    def to_device(self, tensor: Tensor) -> Tensor:
         if self.hardware.kind == "cuda" and tensor.is_cpu:
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
@@ -56,14 +57,14 @@ class Passes:
     def losses(
         self, batch: MicroBatch, wrapped: nn.Module | None = None, random: torch.Generator | None = None
     ) -> Tensor:
-        """Each token's. `wrapped` stands in for the model, as DDP does."""
+        """[tokens], in nats. `wrapped` is the model's DDP wrapper, and `random` a thread's dropout generator."""
         if batch.row_tokens:
             attend = in_rows(batch.row_tokens)
         elif self.is_ragged:
-            attend = ragged(self.send(batch.bounds), batch.longest)
+            attend = ragged(self.to_device(batch.bounds), batch.longest)
         else:
             attend = window_by_window(batch.bounds.diff().tolist())
-        columns = self.send(batch.columns)
+        columns = self.to_device(batch.columns)
         inputs, positions, targets = columns[:3]
         return (wrapped or self.model)(
             inputs, positions, attend, self.dtype, targets, columns[3:], random=random

@@ -1,4 +1,4 @@
-"""Wide matrices rounded and laid out for sampling on a CPU, where reading the weights is most of a step."""
+"""16-bit, prepacked weight matrices for sampling on a CPU, where reading the weights is most of a step."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ _SMALLEST_MATRIX = 2**18
 
 
 class Bf16Linear(nn.Module):
-    """The same numbers as bf16 training uses, in the blocks that the matrix library reads."""
+    """bf16 weights, prepacked for oneDNN."""
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
@@ -33,6 +33,7 @@ class Fp16Linear(nn.Module):
 
 
 def prepare_for_sampling(model: Transformer, device: torch.device, precision: str = "auto") -> Transformer:
+    """Freeze the model and move it to the device. On a CPU, its large matrices are replaced in place."""
     rounded = weights_for_sampling(describe(device), precision)
     model.eval().requires_grad_(False)
     for layer in (*model.before, *model.after):
