@@ -1,46 +1,61 @@
-import shutil
-import subprocess
 import sys
-from pathlib import Path
+from fnmatch import fnmatchcase
 
 import pytest
 
-import stavemill
 from stavemill.common import StavemillError
 from stavemill.pipeline.building import versions
+from stavemill.pipeline.building.shards import plan, task
 from stavemill.pipeline.building.workers import cluster
+from tests.pipeline.building.corpora import quick_build
 
 fresh_versions = versions.code_versions.__wrapped__
+SOURCES = versions._sources()
+READ, ENCODED, ASSEMBLED = {"reading", "everything"}, {"encoding", "everything"}, {"everything"}
 
 
-@pytest.fixture
-def code(tmp_path, monkeypatch):
-    """A copy of the source, in place of the installed one."""
-    for root in reversed(list(stavemill.__path__)):
-        shutil.copytree(Path(root), tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.pyc"))
-    monkeypatch.setattr(stavemill, "__path__", [str(tmp_path)])
-    return tmp_path
+def stages_changed(monkeypatch, edits):
+    before = versions.code_versions()._asdict()
+    monkeypatch.setattr(versions, "_sources", lambda: SOURCES | edits)
+    return {stage for stage, value in fresh_versions()._asdict().items() if value != before[stage]}
 
 
 @pytest.mark.parametrize(
     "module, changed",
     [
-        ("formats/abc/tune.py", {"reading", "everything"}),
-        ("formats/notation/new/deep/rule.py", {"reading", "everything"}),
-        ("dataset/works/phrases.py", {"reading", "everything"}),
-        ("formats/notation/sounds.json", {"reading", "everything"}),
-        ("pipeline/building/inputs/hashing.py", {"reading", "everything"}),
-        ("tokenize/windows.py", {"encoding", "everything"}),
-        ("scraper/collection/cells.py", {"everything"}),
-        ("formats/engraving/staves.py", set()),
-        ("formats/midi/writer.py", set()),
+        ("formats.abc.tune", READ),
+        ("dataset.works.phrases", READ),
+        ("common.text", READ),
+        ("pipeline.building.inputs.hashing", READ),
+        ("score.score", READ | ENCODED),
+        ("tokenize.barred", ENCODED),
+        ("scraper.collection.cells", ASSEMBLED),
+        ("dataset.works.grouping", ASSEMBLED),
+        ("common.tables", set()),
+        ("tokenize.windows", set()),
+        ("tokenize.controls", set()),
+        ("formats.engraving.staves", set()),
+        ("formats.midi.writer", set()),
     ],
 )
-def test_a_change_of_code_reaches_the_stages_that_it_decides(code, module, changed):
-    before = fresh_versions()._asdict()
-    (code / module).parent.mkdir(parents=True, exist_ok=True)
-    (code / module).write_text("# changed")
-    assert {stage for stage, value in fresh_versions()._asdict().items() if value != before[stage]} == changed
+def test_a_change_of_code_reaches_the_stages_that_it_decides(monkeypatch, module, changed):
+    assert stages_changed(monkeypatch, {module: SOURCES[module] + b"changed = True"}) == changed
+
+
+def test_comments_and_docstrings_change_nothing(monkeypatch):
+    modules = ("formats.midi.reader", "tokenize.barred", "pipeline.building.stages")
+    edits = {name: b"# A note.\n" + SOURCES[name].replace(b'"""\n', b' More."""\n\n') for name in modules}
+    assert stages_changed(monkeypatch, edits) == set()
+
+
+def test_a_new_module_counts_once_it_is_imported(monkeypatch):
+    importing = SOURCES["formats.reading"] + b"def late():\n    from stavemill.formats import new"
+    for imported, changed in (({}, False), ({"formats.reading": importing}, True)):
+        found = set()
+        for source in (b"x = 1", b"x = 2"):
+            monkeypatch.setattr(versions, "_sources", (SOURCES | imported | {"formats.new": source}).copy)
+            found.add(fresh_versions().reading)
+        assert (len(found) == 2) == changed
 
 
 def test_a_new_release_of_a_reading_library_changes_the_reading_version(monkeypatch):
@@ -49,18 +64,26 @@ def test_a_new_release_of_a_reading_library_changes_the_reading_version(monkeypa
     assert fresh_versions().reading != before.reading
 
 
-def test_all_the_code_that_a_worker_loads_is_hashed(shared_scores):
-    program = (
-        "import pathlib, sys\n"
-        "from stavemill.pipeline.building.shards import task; from stavemill import formats\n"
-        f"[formats.read(file) for file in pathlib.Path({str(shared_scores)!r}).rglob('tune00[0-3].*')]\n"
-        "formats.read_abc\n"
-        "print(*(m.__file__ for name, m in sys.modules.items() if name.startswith('stavemill.')), sep='\\n')"
-    )
-    loaded = map(Path, subprocess.check_output([sys.executable, "-c", program], text=True).splitlines())
-    hashed = versions._source_files([*versions._READING, *versions._ENCODING]).values()
-    unhashed = {file.name for file in loaded if file not in hashed}
-    assert unhashed <= {"__init__.py", "layout.py", "columns.py"}  # These hold names, and decide no result.
+def test_all_the_code_that_runs_to_convert_a_score_is_hashed(shared_scores, out):
+    """The profiler sees through lazy exports and late imports, which reading the import statements could miss."""
+    called = set()
+
+    def make_shard(job, watch):
+        sys.setprofile(lambda frame, event, _: called.add(frame.f_globals.get("__name__", "")))
+        try:
+            return task.make_shard(job, watch)
+        finally:
+            sys.setprofile(None)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "make_shard", make_shard)
+        quick_build(list(shared_scores.rglob("tune00[0-3].*")), out)
+    stages = versions._READING, versions._ENCODING
+    hashed = {name for stage in stages for name in versions._stage_code(stage, SOURCES)}
+    ours = {name.removeprefix("stavemill.") for name in called if name.startswith("stavemill.")}
+    excused = (*versions._PLUMBING, "dataset.layout")
+    assert {"formats.midi.reader", "tokenize.barred"} <= ours
+    assert [name for name in ours - hashed if not any(fnmatchcase(name, each) for each in excused)] == []
 
 
 def test_a_worker_with_other_code_is_refused():
@@ -69,7 +92,8 @@ def test_a_worker_with_other_code_is_refused():
         cluster._run_checked(other, "build", b"", 1)
 
 
-def test_code_that_has_moved_away_is_noticed(code):
-    (code / "dataset/works").rename(code / "dataset/elsewhere")
-    with pytest.raises(LookupError, match="dataset/works"):
+def test_code_that_has_moved_away_is_noticed(monkeypatch):
+    moved = {name: source for name, source in SOURCES.items() if name != "formats.reading"}
+    monkeypatch.setattr(versions, "_sources", lambda: moved)
+    with pytest.raises(LookupError, match=r"formats\.reading"):
         fresh_versions()

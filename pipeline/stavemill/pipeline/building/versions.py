@@ -1,49 +1,61 @@
-"""Hashes of the code behind each stage, so that results are reused only if the same code made them."""
+"""Hashes of the code behind each stage of a build. A cached result is reused only if its hash is unchanged.
 
+A stage's code is what its entry modules import, directly or not. It is hashed as syntax trees, so comments,
+docstrings and formatting count for nothing.
+"""
+
+import ast
 import hashlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import stavemill
+from stavemill.common.files import atomic_write, user_cache
 
-_READING = (
+
+class _Stage(NamedTuple):
+    entries: tuple[str, ...]
+    skipped: tuple[str, ...]
+    """Patterns for modules that are imported and decide none of the stage's results. Their imports are not followed."""
+    libraries: tuple[str, ...]
+
+
+_NEVER_HASHED = (
+    "common.tables",
+    "formats.notebook",
+    "tokenize.controls",
+    "pipeline.starter",
+)
+_PLUMBING = (
     "common",
-    "score",
-    "formats",
-    "dataset/works",
-    "dataset/arrow_arrays.py",
-    "dataset/arrow_copy.py",
-    "dataset/muspy_files.py",
-    "pipeline/building/inputs/hashing.py",
-    "pipeline/building/inputs/packs.py",
-    "pipeline/building/parquet_files.py",
-    "pipeline/building/shards",
-    "pipeline/building/workers",
+    "common.exports",
+    "common.errors",
+    "common.files",
+    "common.folder",
+    "pipeline.building.workers.*",
 )
-_ENCODING = ("tokenize",)
-_ASSEMBLING = ("scraper", "dataset", "pipeline/building")
-_WRITERS = (
-    "formats/engraving",
-    "formats/midi/writer.py",
-    "formats/audio.py",
-    "formats/piano_roll.py",
-    "formats/notebook.py",
-    "formats/writing.py",
+# `formats` exports lazily, so the modules behind the names that a build uses are entries too.
+_READING = _Stage(
+    entries=("pipeline.building.shards.task", "pipeline.building.inputs.packs", "formats.reading"),
+    skipped=(
+        *_PLUMBING,
+        "formats",
+        "tokenize",
+        "dataset.columns",
+        "dataset.layout",
+        "pipeline.building.inputs.sources",
+        "pipeline.building.versions",
+    ),
+    libraries=("chardet", "deflate", "numpy", "orjson", "pugixml"),
 )
-"""No build's result depends on these, so changing one keeps every cache."""
-
-_READING_LIBRARIES = (
-    "chardet",
-    "deflate",
-    "numpy",
-    "orjson",
-    "pugixml",
-)
-_ASSEMBLING_LIBRARIES = ("polars", "pyarrow")
+_ENCODING = _Stage(entries=("tokenize",), skipped=_PLUMBING, libraries=())
+_ASSEMBLING = _Stage(entries=("pipeline.building.stages",), skipped=(), libraries=("polars", "pyarrow"))
 
 
 class CodeVersions(NamedTuple):
@@ -53,31 +65,79 @@ class CodeVersions(NamedTuple):
     everything: str
 
 
-def _source_files(parts: Iterable[str]) -> dict[str, Path]:
-    """The modules and data files at or below each of `parts`, by their paths within the package."""
-    files: dict[str, Path] = {}
-    for part in parts:
-        package = part.partition("/")[0]
-        root = next(Path(root) for root in stavemill.__path__ if Path(root, package).is_dir())
-        below = (file for file in (root / part).rglob("[!.]*") if file.parent.name != "__pycache__")
-        found = [file for file in (root / part, *below) if file.is_file()]
-        if not found:
-            raise LookupError(f"stavemill has no code at {part}, so stale results would be reused.")
-        files |= {file.relative_to(root).as_posix(): file for file in found}
-    return files
+@cache
+def code_versions() -> CodeVersions:
+    stages, sources = (_READING, _ENCODING, _ASSEMBLING), _sources()
+    reading, encoding, assembling = (
+        _digest([code, *map(version, stage.libraries)])
+        for stage, code in zip(stages, _code_hashes(stages, sources), strict=True)
+    )
+    return CodeVersions(reading, encoding, reading + encoding + assembling)
 
 
-def _code_hash(parts: Iterable[str], libraries: Iterable[str]) -> str:
-    files = _source_files(parts)
-    digest = hashlib.sha256(ascii([sys.version_info[:2], *map(version, libraries)]).encode())
-    for name in sorted(files.keys() - _source_files(_WRITERS).keys()):
-        digest.update(name.encode() + files[name].read_bytes())
-    return digest.hexdigest()[:12]
+def _sources() -> dict[str, bytes]:
+    """Each module's source, by its name within stavemill."""
+    return {
+        ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): file.read_bytes()
+        for root in reversed(list(stavemill.__path__))
+        for file in Path(root).rglob("[!.]*.py")
+    }
+
+
+def _code_hashes(stages: tuple[_Stage, ...], sources: dict[str, bytes]) -> list[str]:
+    """Parsing takes longer than a rerun with nothing to do, so the hashes are cached by the sources' bytes."""
+    cached = user_cache() / "code-hashes" / _digest(sorted(sources.items()))
+    with suppress(OSError, ValueError):
+        if len(hashes := cached.read_text().split()) == len(stages):
+            return hashes
+    hashes = [_digest(sorted(_stage_code(stage, sources).items())) for stage in stages]
+    with suppress(OSError), atomic_write(cached) as partial:
+        partial.write_text(" ".join(hashes))
+    return hashes
+
+
+def _stage_code(stage: _Stage, sources: dict[str, bytes]) -> dict[str, str]:
+    """The syntax tree of each module that the stage's entries import, as text."""
+    if missing := set(stage.entries) - sources.keys():
+        raise LookupError(f"stavemill has no module {min(missing)}, so stale results would be reused.")
+    code: dict[str, str] = {}
+    waiting = list(stage.entries)
+    while waiting:
+        name = waiting.pop()
+        is_skipped = any(fnmatchcase(name, pattern) for pattern in (*_NEVER_HASHED, *stage.skipped))
+        if name in sources and name not in code and not is_skipped:
+            code[name], imports = _parse(sources[name])
+            waiting += imports
+    return code
 
 
 @cache
-def code_versions() -> CodeVersions:
-    reading, encoding = _code_hash(_READING, _READING_LIBRARIES), _code_hash(_ENCODING, ())
-    return CodeVersions(
-        reading, encoding, reading + encoding + _code_hash(_ASSEMBLING, _ASSEMBLING_LIBRARIES)
-    )
+def _parse(source: bytes) -> tuple[str, list[str]]:
+    """A module's syntax tree without its docstrings, and the names that it imports from stavemill."""
+    tree = _WithoutRemarks().visit(ast.parse(source))
+    names = (name.removeprefix("stavemill.") for name in _imports(tree) if name.startswith("stavemill."))
+    return ast.dump(tree), list(names)
+
+
+class _WithoutRemarks(ast.NodeTransformer):
+    """Removes what is there only for readers and type checkers."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        is_for_types = isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"
+        return node.orelse if is_for_types else self.generic_visit(node)
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _digest(values: Iterable[object]) -> str:
+    return hashlib.sha256(ascii([sys.version_info[:2], *values]).encode()).hexdigest()[:12]

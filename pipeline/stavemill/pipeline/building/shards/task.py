@@ -17,7 +17,7 @@ from stavemill.dataset.arrow_copy import ShardArrays
 from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
 from stavemill.dataset.layout import is_whole
 from stavemill.dataset.muspy_files import MuspyPlace
-from stavemill.dataset.works import fingerprint, notes_hash
+from stavemill.dataset.works.fingerprints import fingerprint, notes_hash
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
 from stavemill.pipeline.building.parquet_files import cache_file
 from stavemill.pipeline.building.shards.facts import describe
