@@ -1,4 +1,4 @@
-"""Connected rows."""
+"""Connected components of a graph that is given as pairs of rows."""
 
 import numpy as np
 

@@ -18,7 +18,11 @@ _HASH_TICKS_PER_QUARTER = 96
 
 
 def fingerprint(score: Score) -> Fingerprints:
-    """A sketch of the phrases, then a sample of the motifs. Format version 1 stored the sketch alone."""
+    """A sketch of the phrases, then a sample of the motifs. Format version 1 stored the sketch alone.
+
+    Args:
+        score: Any score. One without notes gives zeros.
+    """
     if not len(score):
         return np.zeros(FINGERPRINT_WIDTH, np.uint8)
     return np.concatenate((sketch(score), sample_motifs(score).view(np.uint8)))

@@ -1,4 +1,4 @@
-"""Grouping matches into works, so that no chain of them swallows a collection."""
+"""Clustering matches into works: single linkage for clear matches, then average linkage for the rest."""
 
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class Works(NamedTuple):
     original: Ints
     """For each row, the lowest row with an equal fingerprint. Only originals have matches."""
     matches: Matches
-    """The doubts, and all that is stronger."""
+    """The pairs of strength `DOUBT` or more."""
 
     @property
     def joining(self) -> Matches:
@@ -53,7 +53,7 @@ def find_works(fingerprints: Fingerprints) -> Works:
         fingerprints = join_fingerprints([fingerprints])
     rows, places = distinct_rows(fingerprints)
     matches = find_matches(fingerprints, rows)
-    # From here on a row goes by its place, which breaks ties by content.
+    # Numbering rows by their places makes ties break the same way in any order of rows.
     by_place = Matches(places[matches.first], places[matches.second], matches.strength)
     groups = _join_clear_matches(by_place, fingerprints, rows)
     _join_by_mean_strength(groups, by_place)
@@ -63,12 +63,21 @@ def find_works(fingerprints: Fingerprints) -> Works:
 
 
 def group_works(fingerprints: Fingerprints) -> Ints:
-    """For each row, the lowest row of its work."""
+    """For each row, the lowest row of its work.
+
+    Args:
+        fingerprints: A matrix with a row for each score.
+    """
     return find_works(fingerprints).label
 
 
 def shares_work(fingerprints: Fingerprints, known: Fingerprints) -> NDArray[np.bool_]:
-    """Which rows of `fingerprints` are the same work as some row of `known`, or clearly match one."""
+    """Which rows of `fingerprints` are the same work as some row of `known`, or clearly match one.
+
+    Args:
+        fingerprints: A matrix with a row for each score, from `fingerprint` or `Dataset.fingerprints`.
+        known: Another, such as that of a training split. Either may be of an earlier format version.
+    """
     if not len(known) or not len(fingerprints):
         return np.zeros(len(fingerprints), np.bool_)
     works = find_works(join_fingerprints((known, fingerprints)))
@@ -79,7 +88,7 @@ def shares_work(fingerprints: Fingerprints, known: Fingerprints) -> NDArray[np.b
 
 
 def _join_clear_matches(matches: Matches, fingerprints: Fingerprints, rows: Ints) -> Ints:
-    """Chains of clear matches. One that is long and loose loses its weakest links, until it falls apart."""
+    """Components of clear matches. A large one whose members are mostly unlike loses its weakest links."""
     known_pairs = pair_keys(matches.first, matches.second)
     links, weakest = matches.where(matches.strength >= CLEAR), CLEAR
     while True:

@@ -12,8 +12,8 @@ from stavemill.dataset.works.phrases import Ints, mix
 from stavemill.dataset.works.sketch_index import sketch_matches
 
 HINT, DOUBT, MATCH, CLEAR, STRONGEST = 0.3, 0.6, 1.0, 4.0, 16.0
-"""Strengths. A hint supports other pairs, a doubt keeps a work out of the holdouts, and a clear match
-needs no support."""
+"""Strengths of a pair. From HINT it counts in the mean between two groups, from DOUBT it keeps a work out of
+the holdouts, a mean of MATCH joins two groups, and one CLEAR pair joins them by itself."""
 
 _ROWS_AT_ONCE = 1 << 12
 
@@ -30,7 +30,7 @@ class Matches(NamedTuple):
 
 
 def distinct_rows(fingerprints: Fingerprints) -> tuple[Ints, Ints]:
-    """The first row of each value, in an order that comes from the values, and each row's place among those."""
+    """The first row of each distinct fingerprint, ordered by a hash of it, and each row's place in that order."""
     words = fingerprints.view("<u8")
     salts = mix(np.arange(words.shape[1])) | np.uint64(1)
     hashes = np.zeros(len(words), np.uint64)

@@ -1,4 +1,4 @@
-"""A sample of a score's motifs: runs of nine notes, known by their intervals alone.
+"""A sample of a score's motifs: n-grams of nine notes, known by their intervals alone.
 
 Two people who arrange or play one piece agree on few phrases, since those have rhythm and hidden notes in
 them. They still agree on some motifs, in one key and at about the same point.
@@ -7,6 +7,7 @@ them. They still agree on some motifs, in one key and at about the same point.
 import numpy as np
 from numpy.typing import NDArray
 
+from stavemill.dataset.works.bit_fields import BitFields
 from stavemill.dataset.works.phrases import CONTOUR, PITCH_CLASS, Ints
 from stavemill.score import Score
 
@@ -14,18 +15,21 @@ N_SAMPLED = 255
 SAMPLE = np.dtype(
     [
         ("n_motifs", "<u4"),
-        # A motif's number, then in four bits the pitch class that it starts on. 0 is an empty place.
+        # Each is a `MOTIF`, or 0 where the score has too few.
         ("motifs", "<u4", N_SAMPLED),
         ("is_drums_alone", "<u2"),
-        # From the lowest bit: how like a tune it is (4 bits), which of its notes is the longest (3), and
-        # the sixteenth of the score in which it is first heard (4).
+        # Each motif's `DETAILS`.
         ("details", "<u2", N_SAMPLED),
     ]
 )
-LONGEST_BIT, PLACE_BIT, DETAIL_BITS = 4, 7, 11
+MOTIF = BitFields(number=28, pitch_class=4)
+"""Its intervals as the digits of a number, and its first pitch class, counted from that of the sample's first."""
+DETAILS = BitFields(place=4, longest_note=3, tunefulness=4)
+"""`place` is the sixteenth of the score in which the motif is first heard."""
+_RANKED = BitFields(hash=28, place=5, start=30)
 
 FIGURE = 0
-"""In place of how like a tune a motif is."""
+"""The tunefulness of a motif that is part of an accompaniment figure."""
 
 _STEPS = 8
 _N_PLACES = 16
@@ -42,7 +46,7 @@ _SPANS_IN_SIXTEENTHS = np.array([5, 7, 9, 11, 15, 19, 25, 32])
 
 
 def sample_motifs(score: Score) -> NDArray[np.void]:
-    """One `SAMPLE`, for a score with notes. Every score keeps the motifs whose hashes are lowest."""
+    """One `SAMPLE`, for a score with notes. It is a bottom-k sketch: the motifs with the lowest hashes."""
     sample = np.zeros(1, SAMPLE)
     pitched = np.flatnonzero(~score.is_drum)
     if not len(pitched):
@@ -58,16 +62,18 @@ def sample_motifs(score: Score) -> NDArray[np.void]:
     first_tick, last_tick = score.onset[0], score.onset[-1]
     places = (tick[starts] - first_tick) * _N_PLACES // (last_tick - first_tick + 1)
 
-    ranked = np.sort(_shuffled(numbers) << 35 | places << 30 | np.arange(len(starts)))
-    distinct = ranked[starts_of_runs(ranked >> 35)]
-    kept = distinct[:N_SAMPLED] & (1 << 30) - 1
+    ranked = np.sort(_RANKED.pack(hash=_shuffled(numbers), place=places, start=np.arange(len(starts))))
+    distinct = ranked[starts_of_runs(_RANKED.get(ranked, "hash"))]
+    kept = _RANKED.get(distinct[:N_SAMPLED], "start")
     notes = starts[kept] + np.arange(_STEPS + 1)[:, None]
     heard, lengths = pitch_class[notes], np.diff(tick[notes], axis=0)
     tunefulness = _tunefulness(heard, intervals[notes[:-1]], lengths, score.resolution)
     tunefulness[_is_figure(starts[kept], tick, pitch)] = FIGURE
-    details = places[kept] << PLACE_BIT | lengths.argmax(axis=0) << LONGEST_BIT | tunefulness
+    details = DETAILS.pack(place=places[kept], longest_note=lengths.argmax(axis=0), tunefulness=tunefulness)
     sample["n_motifs"] = len(distinct)
-    sample["motifs"][0, : len(kept)] = numbers[kept] << 4 | PITCH_CLASS[heard[0] - heard[0, 0]]
+    sample["motifs"][0, : len(kept)] = MOTIF.pack(
+        number=numbers[kept], pitch_class=PITCH_CLASS[heard[0] - heard[0, 0]]
+    )
     sample["details"][0, : len(kept)] = details
     return sample
 

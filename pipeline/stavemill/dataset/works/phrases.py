@@ -1,4 +1,4 @@
-"""Cutting a score into hashed phrases that survive a change of key, octave, speed and instrument.
+"""Cutting a score into hashed phrases (n-grams) that survive a change of key, octave, speed and instrument.
 
 All arithmetic is on integers, so that every machine gets the same hashes.
 """
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stavemill.dataset.works.bit_fields import Ints
 from stavemill.score import Score
 
-Ints = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 
 _LINE_STEPS = 6
@@ -29,7 +29,7 @@ _LEVEL_OF_SHARE = np.searchsorted(
 )
 """[steps that could repeat, steps that do]"""
 _LEAD_WEIGHT = 8
-"""Against 1 for the bass line, which is there for a tune that lies under its accompaniment."""
+"""The bass line weighs 1. It is included to catch a tune that lies under its accompaniment."""
 _MOST_TIMES_HEARD = 5
 """A phrase weighs more each time it recurs, up to this, and so outweighs those that wrong notes make."""
 _COST_OF_ONE = 480

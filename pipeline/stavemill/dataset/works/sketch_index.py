@@ -1,4 +1,4 @@
-"""Finding the sketches that are alike, without comparing all pairs."""
+"""Finding similar sketches by locality-sensitive hashing, without comparing all pairs."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What a build owes to the dataset that is already in its folder: its encoding, and word of any loss."""
+"""Reading the previous build in the output folder: keep its encoding, and report the songs that are dropped."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,10 +24,10 @@ _COLUMNS = {
 
 
 def folder_encoding(out: Folder, subset: str) -> str:
-    """That of this subset, or else of the one that was built last."""
+    """The encoding of this subset, or else of the one that was built last."""
     last = layout.read_marker(out)["subset"] if out.exists(layout.MARKER) else None
     for name in map(layout.manifest_path, filter(None, (subset, last, *layout.SUBSETS))):
-        with suppress(FileNotFoundError, StavemillError):  # A build is how to replace a damaged one.
+        with suppress(FileNotFoundError, StavemillError):  # If it is damaged, this build replaces it.
             return parse_manifest(out.read(name), name)["settings"]["encoding"]
     return DEFAULT_ENCODING
 
@@ -65,7 +65,7 @@ def describe_losses(scores: pl.DataFrame, out: Folder) -> Iterator[str]:
 
 def _earlier_catalog(out: Folder) -> pl.DataFrame:
     if layout.built_subsets(out):
-        with suppress(*UNREADABLE):  # A build is how to replace a damaged one.
+        with suppress(*UNREADABLE):  # If it is damaged, this build replaces it.
             if entry := layout.read_marker(out).get("catalog"):
                 return listed_frame(out, entry, list(_COLUMNS))
             return pl.DataFrame(out.table(layout.CATALOG, list(_COLUMNS)))

@@ -37,10 +37,19 @@ def publish(
     creator: str | None = None,
     overwrite: bool = False,
 ) -> Release:
-    """Write the manifests, split lists, card and Croissant file of every built subset, or of one.
+    """Write a folder to share: manifests, split lists, open songs, a dataset card and a Croissant file.
 
-    Songs are included if their licence is open or among `allow_licenses`, and own columns only if they are
-    among `columns`. An earlier release in `out` is replaced; any other file, only with `overwrite`.
+    Args:
+        data: The dataset, as a path or an fsspec URL.
+        subset: The one subset to publish. By default, all that are built.
+        out: A local folder. An earlier release there is replaced.
+        include_data: Whether to include the songs' notes and tokens.
+        allow_licenses: Licences whose songs are included beside the open ones, or "all".
+        columns: The own columns to publish. The others stay private.
+        name: The dataset's name, for the card and the Croissant file.
+        url: Where the release will be found.
+        creator: Who publishes it.
+        overwrite: Also replace files that were edited, or that `publish` did not write.
     """
     target = _target(out)
     # A lone string is a collection too, and would be taken letter by letter.

@@ -45,10 +45,13 @@ class Verification:
 def verify(
     data: str | os.PathLike[str] = "dataset", subset: str | None = None, quick: bool = False
 ) -> Verification:
-    """Check every built subset, or one. `data` may also be a folder that `publish` wrote.
+    """Look for missing or altered files, and for leaks between splits.
 
-    The quick mode checks each file's size, and the recorded works for leaks. The full mode also hashes each
-    file, compares the shards with the split lists, and compares the songs' fingerprints again.
+    Args:
+        data: A dataset, or a folder that `publish` wrote, as a path or an fsspec URL.
+        subset: The one subset to check. By default, all that are there.
+        quick: Check only each file's size and the recorded works. The full check also hashes each file,
+            compares the shards with the split lists, and compares the songs' fingerprints again.
     """
     folder = Folder(data)
     if not layout.built_subsets(folder) or subset not in (None, *layout.built_subsets(folder)):

@@ -52,7 +52,12 @@ class _Side:
 
 
 def overlap(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> Overlap:
-    """Compare by the notes alone. Each side is a dataset or release (all its songs), a folder or a score."""
+    """List the pairs of scores, one from each side, whose notes match.
+
+    Args:
+        a: A dataset or a release with data (all its songs), a local folder of scores, or one score.
+        b: Another.
+    """
     for each in map(Folder, (a, b)):
         if each.kind() is None:
             raise StavemillError(f"{each} does not exist. Name a dataset, a folder of scores or a score.")

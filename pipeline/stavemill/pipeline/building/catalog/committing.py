@@ -130,7 +130,7 @@ def _take_fingerprints(
     settings: BuildSettings,
     out: Folder,
 ) -> FingerprintTable:
-    """Those of the readable inputs and of all placed scores. They leave `conversions`, to be held only once."""
+    """Fingerprints of the readable and the placed scores. They are dropped from `conversions`, to save memory."""
     usable = inputs.select("sha256", "reason").filter(pl.col("reason").is_null())["sha256"]
     known = pl.concat([usable, placements.rows["sha256"]]).implode()
     read = conversions.current(settings).select("sha256", "fingerprint").drop_nulls()

@@ -1,4 +1,4 @@
-"""Drawing lots for the scores that nothing ties to a split."""
+"""Drawing a seeded random split for the scores that are not linked to any placed score."""
 
 import hashlib
 from collections.abc import Collection

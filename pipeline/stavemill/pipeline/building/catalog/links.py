@@ -1,4 +1,4 @@
-"""All that ties scores together: their notes, their titles and the user's word.
+"""The graph that links scores: by their notes, their titles, and the works and columns that the user gave.
 
 The scores are the first nodes of a graph. A value that several share, such as a title, is a further node,
 a hub, so that its scores stay tied when one of them is set aside.
@@ -20,9 +20,9 @@ from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTab
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
 
 MOST_WORKS_A_TITLE = 8
-"""A composer's title that more different pieces bear, such as Prelude, names none of them."""
+"""A title that one composer gave to more pieces than this, such as Prelude, is generic and links nothing."""
 MOST_WORKS_BY_TITLES = 32
-"""Titles that would chain more than this many different pieces are not believed."""
+"""Titles that would chain more than this many different pieces are ignored."""
 
 
 Mask = NDArray[np.bool_]
@@ -79,7 +79,7 @@ class Evidence(NamedTuple):
     doubts: Pairs
     """Scores that are somewhat alike."""
     original: Ints
-    """The first score with each one's fingerprint, which alone has its matches."""
+    """For each score, the first one with an equal fingerprint. Only that one has matches."""
 
 
 def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame, fingerprints: FingerprintTable) -> Evidence:

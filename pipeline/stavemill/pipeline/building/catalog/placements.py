@@ -35,9 +35,9 @@ class Placements:
     split_by: str | None = None
     freeze_holdouts: bool = False
     format_version: int = layout.FORMAT_VERSION
-    """Of the build that found the works."""
+    """The format version of the build that found the works."""
     is_published: bool = False
-    """A rebuild follows these to the letter."""
+    """Whether these come from a published manifest, which a rebuild follows exactly."""
 
     @classmethod
     def empty(cls, seed: int) -> "Placements":
@@ -45,7 +45,7 @@ class Placements:
 
     @classmethod
     def listed(cls, manifest: dict[str, Any], listing: pl.DataFrame) -> "Placements":
-        """Those of a split list."""
+        """The placements that a split list records."""
         placed = listing.drop_nulls(PLACEMENT_COLUMNS)
         # Copies of one file can be given several splits, and the lowest stands for them.
         placed = placed.sort(pl.col("split").cast(pl.Enum(layout.SPLITS)), maintain_order=True)
@@ -100,11 +100,11 @@ class Placements:
 
     @property
     def splitting(self) -> dict[str, Any]:
-        """As a manifest has it."""
+        """The manifest's `splitting` field."""
         return {"split_by": self.split_by, "freeze_holdouts": self.freeze_holdouts}
 
     def to_file(self, departed: pl.DataFrame) -> IO[bytes]:
-        """`departed` has the fingerprints of the scores that a build could not read again."""
+        """`departed` has the fingerprints of the placed scores that are no longer in the sources."""
         rows = self.rows.join(departed, "sha256", "left").sort("sha256")
         notes = {"seed": str(self.seed), "format_version": str(self.format_version)}
         notes["splitting"] = json.dumps(self.splitting)

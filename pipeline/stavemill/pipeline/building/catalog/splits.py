@@ -1,4 +1,7 @@
-"""Giving each score a work and a split. A score only ever moves towards train, unless the user says so."""
+"""Giving each score a work and a split.
+
+Splits are numbered train < valid < test. A placed score only moves to a lower one, unless the user says so.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -21,8 +24,8 @@ _NUMBER_OF_SPLIT = {name: number for number, name in enumerate(layout.SPLITS)}
 class Placing:
     placements: Placements
     findings: pl.DataFrame
-    """For each sha256: `set_aside`, the reason if it has no place; `earlier_split`; and `first_split`, the
-    lowest split that holds a version of it, which is lower than its own only by the user's word."""
+    """For each sha256: `set_aside`, the reason if it has no split; `earlier_split`; and `first_split`, the
+    lowest split that holds a version of it. That differs from its own only through given splits or works."""
 
     @classmethod
     def unchanged(cls, placements: Placements) -> "Placing":
@@ -32,34 +35,28 @@ class Placing:
 
 
 def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placements) -> Placing:
-    """Place the new scores, and take out of the holdouts what turns out to belong to a training work.
+    """Give the new scores a work and a split, and move held-out scores whose work is in train.
 
-    `scores` has a row for each readable input: sha256, notes_hash, tier, is_song, title, composer,
-    given_split, given_work, and in `by` the column to split by. `fingerprints` has these scores, and
-    placed ones that have since left the sources.
+    Args:
+        scores: A row for each readable input: sha256, notes_hash, tier, is_song, title, composer,
+            given_split, given_work, and in `by` the column to split by.
+        fingerprints: Of these scores, and of placed ones that have since left the sources.
+        placed: What earlier builds decided.
     """
     nodes = _nodes(scores, placed)
     rows = scores.join(nodes.select("sha256", "node"), "sha256")
     evidence = gather_evidence(nodes, rows, fingerprints)
-    links, n_scores = evidence.links, len(nodes)
+    history = _History.of(nodes, evidence.links)
+    closed = history.closed_holdouts(placed.freeze_holdouts)
 
-    # These arrays run over the scores and then the hubs.
-    earlier, given = _over_nodes(nodes["earlier"], links), _over_nodes(nodes["given"], links)
-    is_given = given != UNPLACED
-    split = np.where(is_given, given, earlier)
-    is_new = (split == UNPLACED) & (np.arange(links.n_nodes) < n_scores)
-    trusted = _trusted_among_placed(links.among(~is_new), split, placed.format_version)
-    trusted = trusted.with_hubs(nodes.select("node", key="work"), Tie.EARLIER_WORK)
-    split = np.where(is_given, given, _lowest(trusted.components()[: links.n_nodes], split))
+    trusted = _trusted_links(nodes, evidence.links, history, placed.format_version)
+    split = _move_leaks(trusted, history)
+    split, is_bridge = _inherit_splits(evidence, split, history.is_new)
+    is_placed = ~is_bridge & ~(history.is_new & np.isin(split, closed))
+    links = evidence.links.among(is_placed)
 
-    is_bridge = _spread(links, split, is_new)
-    is_bridge[:n_scores] |= is_bridge[evidence.original] & is_new[:n_scores]
-    fixed = np.append(given, earlier) if placed.freeze_holdouts else given
-    closed = [holdout for holdout in (VALID, TEST) if holdout in fixed]
-    is_placed = ~is_bridge & ~(is_new & np.isin(split, closed))
-    links = links.among(is_placed)
-
-    work = _work_names(nodes, links, trusted, split, is_given)
+    n_scores = len(nodes)
+    work = _work_names(nodes, links, trusted, split, history.is_given)
     nodes = nodes.with_columns(
         work=work,
         unit=links.among(split == UNPLACED).components()[:n_scores],
@@ -69,23 +66,48 @@ def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placemen
         # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
         is_doubtful=_has_doubts(evidence, work) if placed.split_by is None else False,
     )
-    drawing = rows.select("node", "tier", "is_song").join(nodes.filter("is_placed"), "node")
-    drawn = nodes.join(draw_lots(drawing, placed.seed, closed), "unit", "left", maintain_order="left")
-    split = drawn.select(pl.coalesce("drawn", "split")).to_series().to_numpy()
+    split = _draw_the_rest(nodes, rows, placed.seed, closed)
 
-    reason = pl.when("is_bridge").then(pl.lit("joins_splits")).otherwise(pl.lit("held_out_work"))
-    findings = nodes.select(
-        "sha256",
-        set_aside=pl.when(~pl.col("is_placed")).then(reason),
-        earlier_split=_names(earlier[:n_scores]),
-        first_split=_names(_lowest_of_versions(links, evidence, split)),
-    )
     grown = nodes.with_columns(split=_names(split)).filter("is_placed").select(PLACEMENT_COLUMNS)
-    return Placing(replace(placed, rows=grown, format_version=layout.FORMAT_VERSION), findings)
+    placements = replace(placed, rows=grown, format_version=layout.FORMAT_VERSION)
+    return Placing(placements, _findings(nodes, _lowest_of_versions(links, evidence, split)))
+
+
+@dataclass(frozen=True)
+class _History:
+    """What is known of each node's split before this build. The arrays cover the scores and then the hubs."""
+
+    earlier: Ints
+    given: Ints
+    is_new: Mask
+    """Scores that have neither."""
+
+    @classmethod
+    def of(cls, nodes: pl.DataFrame, links: Links) -> "_History":
+        n_hubs = links.n_nodes - len(nodes)
+        earlier, given = (
+            np.pad(nodes[name].to_numpy(), (0, n_hubs), constant_values=UNPLACED)
+            for name in ("earlier", "given")
+        )
+        is_score = np.arange(links.n_nodes) < len(nodes)
+        return cls(earlier, given, is_score & (earlier == UNPLACED) & (given == UNPLACED))
+
+    @property
+    def is_given(self) -> Mask:
+        return self.given != UNPLACED
+
+    @property
+    def split(self) -> Ints:
+        return np.where(self.is_given, self.given, self.earlier)
+
+    def closed_holdouts(self, is_frozen: bool) -> list[int]:
+        """The holdouts that take no new score: those that the user gave, or froze once they had songs."""
+        fixed = np.append(self.given, self.earlier) if is_frozen else self.given
+        return [holdout for holdout in (VALID, TEST) if holdout in fixed]
 
 
 def _nodes(scores: pl.DataFrame, placed: Placements) -> pl.DataFrame:
-    """A row for each content. Those with a split come first."""
+    """A row for each distinct file, present or placed earlier. Those with a split come first."""
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).replace_strict(_NUMBER_OF_SPLIT, default=UNPLACED, return_dtype=pl.Int64)
@@ -100,43 +122,74 @@ def _nodes(scores: pl.DataFrame, placed: Placements) -> pl.DataFrame:
         earlier=number("split"),
     )
     is_new = pl.min_horizontal("given", "earlier") == UNPLACED
-    # In this order a work's lowest row names it, whatever the files are called and whichever is wider.
+    # A work is named after its first row, so the order must not depend on file names or the subset built.
     nodes = nodes.sort(is_new, -pl.col("tier"), "notes_hash", "sha256")
     return nodes.drop("notes_hash_right", "split", "tier").with_columns(node=pl.int_range(pl.len()))
 
 
-def _trusted_among_placed(links: Links, split: Ints, format_version: int) -> Links:
-    """The links that may move or rename placed scores.
+def _trusted_links(nodes: pl.DataFrame, links: Links, history: _History, format_version: int) -> Links:
+    """The links between placed scores that may move them or merge their works.
 
-    The notes of those that this version placed were compared then. Since a match's strength shifts a
-    little with the collection, only a clear one across splits counts now.
+    A match's strength shifts a little as the collection grows. So that placed scores stay put, a match
+    counts only if it is clear and crosses splits, or if an older format version never looked for it.
     """
-    if format_version < layout.FORMAT_VERSION:
-        return links
-    is_leak = (links.tie == Tie.CLEAR_MATCH) & (split[links.first] != split[links.second])
-    return links.where(is_leak | (links.tie > Tie.CLEAR_MATCH))
+    links, split = links.among(~history.is_new), history.split
+    if format_version == layout.FORMAT_VERSION:
+        is_leak = (links.tie == Tie.CLEAR_MATCH) & (split[links.first] != split[links.second])
+        links = links.where(is_leak | (links.tie > Tie.CLEAR_MATCH))
+    return links.with_hubs(nodes.select("node", key="work"), Tie.EARLIER_WORK)
 
 
-def _spread(links: Links, split: Ints, is_new: Mask) -> Mask:
-    """Give each node that is tied to a placed one its split, in place. Returns the new scores that bridge two.
+def _move_leaks(trusted: Links, history: _History) -> Ints:
+    """Each node's split, once linked scores have moved to the lowest of theirs. A given split stays."""
+    groups = trusted.components()[: len(history.given)]
+    return np.where(history.is_given, history.given, _lowest(groups, history.split))
 
-    Splits spread a step at a time, so a medley is reached from both sides before it can pass either on.
+
+def _inherit_splits(evidence: Evidence, split: Ints, is_new: Mask) -> tuple[Ints, Mask]:
+    """Spread splits from placed nodes to new ones. Also returns the bridges: new scores linked to two splits.
+
+    The search is breadth first, so a medley is reached from both sides before it can pass either split on.
     """
-    one, other = np.append(links.first, links.second), np.append(links.second, links.first)
-    is_bridge, is_free_hub = np.zeros(len(split), np.bool_), (split == UNPLACED) & ~is_new
-    while (reaching := (split[one] != UNPLACED) & (split[other] == UNPLACED) & ~is_bridge[other]).any():
+    links, split = evidence.links, split.copy()
+    source, target = np.append(links.first, links.second), np.append(links.second, links.first)
+    is_bridge, is_new_hub = np.zeros(len(split), np.bool_), (split == UNPLACED) & ~is_new
+    while (frontier := (split[source] != UNPLACED) & (split[target] == UNPLACED) & ~is_bridge[target]).any():
         lowest, highest = np.full(len(split), UNPLACED), np.full(len(split), TRAIN)
-        np.minimum.at(lowest, other[reaching], split[one[reaching]])
-        np.maximum.at(highest, other[reaching], split[one[reaching]])
+        np.minimum.at(lowest, target[frontier], split[source[frontier]])
+        np.maximum.at(highest, target[frontier], split[source[frontier]])
         is_reached = lowest != UNPLACED
         is_bridge |= is_reached & is_new & (lowest != highest)
         split[is_reached & ~is_bridge] = lowest[is_reached & ~is_bridge]
-        # Nodes that were reached from two splits may be tied to each other. The held-out score gives way.
-        to_hubs = is_free_hub[other] & (split[other] != UNPLACED)
-        np.minimum.at(split, other[to_hubs], split[one[to_hubs]])
-        gives_way = other[is_new[other] & (split[other] != UNPLACED) & (split[one] < split[other])]
-        is_bridge[gives_way], split[gives_way] = True, UNPLACED
-    return is_bridge
+
+        # Two linked nodes may have taken different splits in this round. A hub takes the lower one, and
+        # a new score that has the higher one becomes a bridge.
+        to_hubs = is_new_hub[target] & (split[target] != UNPLACED)
+        np.minimum.at(split, target[to_hubs], split[source[to_hubs]])
+        losers = target[is_new[target] & (split[target] != UNPLACED) & (split[source] < split[target])]
+        is_bridge[losers], split[losers] = True, UNPLACED
+
+    # Only the first of equal fingerprints has links, so the copies of a bridge are marked here.
+    n_scores = len(evidence.original)
+    is_bridge[:n_scores] |= is_bridge[evidence.original] & is_new[:n_scores]
+    return split, is_bridge
+
+
+def _draw_the_rest(nodes: pl.DataFrame, rows: pl.DataFrame, seed: int, closed: list[int]) -> Ints:
+    """Each score's split, with lots drawn for the units that nothing links to a placed score."""
+    scores = rows.select("node", "tier", "is_song").join(nodes.filter("is_placed"), "node")
+    drawn = nodes.join(draw_lots(scores, seed, closed), "unit", "left", maintain_order="left")
+    return drawn.select(pl.coalesce("drawn", "split")).to_series().to_numpy()
+
+
+def _findings(nodes: pl.DataFrame, first_split: Ints) -> pl.DataFrame:
+    reason = pl.when("is_bridge").then(pl.lit("joins_splits")).otherwise(pl.lit("held_out_work"))
+    return nodes.select(
+        "sha256",
+        set_aside=pl.when(~pl.col("is_placed")).then(reason),
+        earlier_split=_names(nodes["earlier"].to_numpy()),
+        first_split=_names(first_split),
+    )
 
 
 def _work_names(nodes: pl.DataFrame, links: Links, trusted: Links, split: Ints, is_given: Mask) -> pl.Series:
@@ -178,10 +231,6 @@ def _lowest(groups: Ints, split: Ints) -> Ints:
     lowest = np.full(len(groups), UNPLACED)
     np.minimum.at(lowest, groups, split)
     return lowest[groups]
-
-
-def _over_nodes(splits: pl.Series, links: Links) -> Ints:
-    return np.pad(splits.to_numpy(), (0, links.n_nodes - len(splits)), constant_values=UNPLACED)
 
 
 def _names(split: Ints) -> pl.Series:
