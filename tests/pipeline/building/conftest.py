@@ -26,6 +26,12 @@ def scores(shared_scores, tmp_path):
 
 
 @pytest.fixture
+def built(reference, tmp_path):
+    """A copy of their dataset, for a test that builds into it again."""
+    return shutil.copytree(reference, tmp_path / "built")
+
+
+@pytest.fixture
 def out(tmp_path):
     return tmp_path / "dataset"
 

@@ -157,13 +157,13 @@ def test_a_rerun_does_only_what_changed(scores, out):
     assert len(song_splits(out, "genre")) == 1
 
 
-def test_an_edit_that_keeps_the_size_and_time_is_seen(scores, out):
+def test_an_edit_that_keeps_the_size_and_time_is_seen(scores, built):
     file = save(tune(500), scores / "new.mid")
-    before, status = quick_build(scores, out), file.stat()
+    before, status = quick_build(scores, built), file.stat()
     save(tune(500, transposed=1), scores.parent / "edited.mid")
     file.write_bytes((scores.parent / "edited.mid").read_bytes())
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    after = quick_build(scores, out)
+    after = quick_build(scores, built)
     assert (file.stat().st_size, after.n_read) == (status.st_size, 1)
     assert after.manifest_sha256 != before.manifest_sha256
 
@@ -191,14 +191,14 @@ def test_a_file_that_could_not_be_opened_is_tried_again(scores, out, monkeypatch
     assert quick_build(scores, out).n_used == 60
 
 
-def test_a_rejection_does_not_outlive_the_name_that_caused_it(scores, out):
+def test_a_rejection_does_not_outlive_the_name_that_caused_it(scores, built):
     (scores / "x.xml").write_text("L:1/8\nK:C\nCEGc BAGF|E2DC D3E|FAce dcBA|]\n")
     save(tune(500), scores / "y.mid").rename(scores / "y.xml")
     shutil.copy(scores / "y.xml", scores / "z.mid")
-    quick_build(scores, out)
-    assert by_path(out, "status")["z.mid"] != "rejected"
+    quick_build(scores, built)
+    assert by_path(built, "status")["z.mid"] != "rejected"
     (scores / "x.xml").rename(scores / "x.abc")
-    assert quick_build(scores, out).left_out["rejected"] == {}
+    assert quick_build(scores, built).left_out["rejected"] == {}
 
 
 def test_songs_that_a_build_drops_are_counted_and_come_back(shared_scores, out):
@@ -210,7 +210,9 @@ def test_songs_that_a_build_drops_are_counted_and_come_back(shared_scores, out):
     assert again.manifest_sha256 == first.manifest_sha256 and "Dropped" not in str(again)
 
 
-def test_a_folder_keeps_its_encoding(scores, out):
+def test_a_folder_keeps_its_encoding(tmp_path, out):
+    scores = save(tune(1), tmp_path / "scores/a.mid").parent
+    write_metadata(scores, [{"path": "a.mid", "genres": "folk"}])
     quick_build(scores, out, subset="genre", encoding="paper")
     quick_build(scores, out)
     assert open_dataset(out).encoding == "paper"
@@ -231,15 +233,15 @@ def test_shards_do_not_depend_on_what_was_built_before(scores, reference, out):
     assert file_hashes(out, "shards", "cache") == file_hashes(reference, "shards", "cache")
 
 
-def test_a_change_of_encoding_reads_no_score(shared_scores, tmp_path, out, monkeypatch):
+def test_a_change_of_encoding_reads_no_score(shared_scores, tmp_path, built, monkeypatch):
     quick_build(shared_scores, tmp_path / "direct", encoding="paper")
-    quick_build(shared_scores, out, encoding="compact")
     monkeypatch.setattr(formats, "read_bytes", None)
-    assert quick_build(shared_scores, out, encoding="paper").n_read == 0
-    assert file_hashes(out) == file_hashes(tmp_path / "direct")
+    assert quick_build(shared_scores, built, encoding="paper").n_read == 0
+    assert file_hashes(built) == file_hashes(tmp_path / "direct")
 
 
-def test_notes_that_the_encoding_cannot_hold_are_counted(scores, out):
+def test_notes_that_the_encoding_cannot_hold_are_counted(tmp_path, out):
+    scores = save(tune(1), tmp_path / "scores/a.mid").parent
     save(tune(500, program=120), scores / "effects.mid")
     quick_build(scores, out, encoding="paper")
     row = catalog(out).filter(path="effects.mid").select("n_dropped_notes", "reason", "instruments").row(0)
@@ -248,37 +250,35 @@ def test_notes_that_the_encoding_cannot_hold_are_counted(scores, out):
 
 @pytest.mark.parametrize("folder", ["shards", "muspy", "subsets", "manifests", "build-state"])
 @pytest.mark.parametrize("damage", ["delete", "cut"])
-def test_a_rerun_repairs_damaged_files(shared_scores, reference, out, folder, damage):
-    quick_build(shared_scores, out)
-    for file in sorted((out / folder).iterdir())[:3]:
+def test_a_rerun_repairs_damaged_files(shared_scores, reference, built, folder, damage):
+    for file in sorted((built / folder).iterdir())[:3]:
         file.unlink() if damage == "delete" else file.write_bytes(file.read_bytes()[:200])
-    quick_build(shared_scores, out)
-    assert file_hashes(out) == file_hashes(reference)
-    assert file_hashes(out, "muspy") == file_hashes(reference, "muspy")
+    quick_build(shared_scores, built)
+    assert file_hashes(built) == file_hashes(reference)
+    assert file_hashes(built, "muspy") == file_hashes(reference, "muspy")
 
 
 @pytest.mark.parametrize("name", ["conversions.parquet", "hashes.parquet", "last-build.json"])
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.97])
-def test_zeros_in_the_builds_state_change_no_result(shared_scores, reference, out, name, share):
-    file = shutil.copytree(reference, out) / "build-state" / name
+def test_zeros_in_the_builds_state_change_no_result(shared_scores, reference, built, name, share):
+    file = built / "build-state" / name
     data = bytearray(file.read_bytes())
     start = int(share * len(data))
     data[start : start + 16] = b"0" * 16
     file.write_bytes(data)
-    quick_build(shared_scores, out)
-    assert file_hashes(out) == file_hashes(reference) and catalog(out).equals(catalog(reference))
+    quick_build(shared_scores, built)
+    assert file_hashes(built) == file_hashes(reference) and catalog(built).equals(catalog(reference))
 
 
-def test_a_rerun_replaces_a_catalog_whose_pages_are_damaged(shared_scores, reference, out):
-    file = shutil.copytree(reference, out) / "catalog.parquet"
+def test_a_rerun_replaces_a_catalog_whose_pages_are_damaged(shared_scores, reference, built):
+    file = built / "catalog.parquet"
     data = file.read_bytes()
     file.write_bytes(data[:4] + b"\xff" * 4000 + data[4004:])
-    quick_build(shared_scores, out)
-    assert catalog(out).equals(catalog(reference))
+    quick_build(shared_scores, built)
+    assert catalog(built).equals(catalog(reference))
 
 
-def test_a_build_deletes_only_its_own_files(scores, out):
-    quick_build(scores, out)
+def test_a_build_deletes_only_its_own_files(scores, built):
     names = [
         "notes.txt",
         "shards/tokens-mine.parquet",
@@ -287,11 +287,11 @@ def test_a_build_deletes_only_its_own_files(scores, out):
         "muspy/a/b.json",
     ]
     for name in names:
-        (out / name).parent.mkdir(exist_ok=True)
-        (out / name).write_text("mine")
-    quick_build(scores / "part0", out, encoding="paper")
-    assert all((out / name).read_text() == "mine" for name in names)
-    assert len(list((out / "shards").iterdir())) == len(open_dataset(out).manifest["shards"]) + 1
+        (built / name).parent.mkdir(exist_ok=True)
+        (built / name).write_text("mine")
+    quick_build(scores / "part0", built, encoding="paper")
+    assert all((built / name).read_text() == "mine" for name in names)
+    assert len(list((built / "shards").iterdir())) == len(open_dataset(built).manifest["shards"]) + 1
 
 
 @pytest.mark.parametrize("name", ["catalog.parquet", "manifests/full.json", "dataset.json"])
@@ -303,20 +303,19 @@ def test_a_folder_with_a_stranger_file_of_a_dataset_name_is_refused(shared_score
     assert [file.read_text() for file in out.rglob("*") if file.is_file()] == ['{"mine": 1}']
 
 
-def test_an_output_inside_the_source_is_not_read(scores):
-    quick_build(scores, scores / "dataset")
-    assert quick_build(scores, scores / "dataset", encoding="paper").n_scores == 60
+def test_an_output_inside_the_source_is_not_read(scores, built):
+    built.rename(scores / "dataset")
+    assert quick_build(scores, scores / "dataset").n_scores == 60
 
 
-def test_with_nothing_usable_the_previous_dataset_stays(shared_scores, reference, tmp_path, out):
+def test_with_nothing_usable_the_previous_dataset_stays(reference, tmp_path, out, built):
     bad = save(piece([60, 62]), tmp_path / "bad/short.mid").parent
     with pytest.raises(StavemillError, match=r"1 nearly_empty.*--keep all"):
         quick_build(bad, out)
     assert by_path(out, "reason") == {"short.mid": "nearly_empty"}
-    quick_build(shared_scores, out)
     with pytest.raises(StavemillError, match=r"metadata\.csv.*stays as it was"):
-        quick_build(bad, out, subset="genre")
-    assert file_hashes(out) == file_hashes(reference) and len(catalog(out)) == 60
+        quick_build(bad, built, subset="genre")
+    assert file_hashes(built) == file_hashes(reference) and len(catalog(built)) == 60
 
 
 def test_with_no_source_it_takes_the_collections(shared_scores, tmp_path, monkeypatch):
@@ -384,14 +383,14 @@ def test_files_named_one_by_one_keep_their_metadata(tmp_path, out):
     assert summary.sources.endswith("5.mid and 3 more") and set(catalog(out)["source"]) == {"own"}
 
 
-def test_a_spreadsheet_under_another_name_is_pointed_out(scores, out):
+def test_a_spreadsheet_under_another_name_is_pointed_out(scores, built):
     (scores / "genres.xlsx").touch()
-    assert quick_build(scores, out).notes == []
+    assert quick_build(scores, built).notes == []
     (scores / "metadata.csv").unlink()
     advice = r"Not read: genres\.xlsx.*name it with --metadata"
     with pytest.raises(StavemillError, match=advice):
-        quick_build(scores, out, subset="genre")
-    assert re.search(advice, str(quick_build(scores, out)))
+        quick_build(scores, built, subset="genre")
+    assert re.search(advice, str(quick_build(scores, built)))
 
 
 def test_nothing_published_holds_a_local_path(shared_scores, reference):

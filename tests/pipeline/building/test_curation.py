@@ -83,13 +83,12 @@ def test_exact_copies_are_used_once_with_the_best_metadata(tmp_path, out):
         ("split <> 'test' AND status = 'ok'", 57),
     ],
 )
-def test_where_selects_and_is_recorded(shared_scores, reference, out, where, n_songs):
-    quick_build(shared_scores, out)
-    summary = quick_build(shared_scores, out, where=where)
+def test_where_selects_and_is_recorded(shared_scores, reference, built, where, n_songs):
+    summary = quick_build(shared_scores, built, where=where)
     assert (summary.n_used, summary.n_read) == (n_songs, 0)
-    assert catalog(out)["reason"].to_list().count("where") == 60 - n_songs
-    assert open_dataset(out).manifest["settings"]["where"] == where
-    assert by_path(out, "split") == by_path(reference, "split")
+    assert catalog(built)["reason"].to_list().count("where") == 60 - n_songs
+    assert open_dataset(built).manifest["settings"]["where"] == where
+    assert by_path(built, "split") == by_path(reference, "split")
 
 
 def test_the_holdouts_of_a_narrow_selection_are_filled(shared_scores, out):

@@ -19,11 +19,23 @@ def describe(folder, **columns):
     pl.DataFrame({"path": paths, **cells}).write_csv(folder / "metadata.csv")
 
 
-@pytest.fixture
-def tunes(tmp_path):
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("given")
     for seed in range(40):
-        save(tune(seed), tmp_path / f"tunes/{seed:02}.mid")
-    return tmp_path / "tunes"
+        save(tune(seed), folder / f"tunes/{seed:02}.mid")
+    quick_build(folder / "tunes", folder / "dataset")
+    return folder
+
+
+@pytest.fixture
+def tunes(shared, tmp_path):
+    return shutil.copytree(shared / "tunes", tmp_path / "tunes")
+
+
+@pytest.fixture
+def built_tunes(shared, tmp_path):
+    return shutil.copytree(shared / "dataset", tmp_path / "built")
 
 
 def add(folder, seeds):
@@ -72,13 +84,12 @@ def test_scores_without_a_given_split_stay_out_of_given_holdouts(tunes, benchmar
     assert by_path(out, "work")["like train.mid"] == by_path(out, "work")["04.mid"]
 
 
-def test_a_split_given_later_overrides_the_folders_own(tunes, out):
-    quick_build(tunes, out)
-    before = by_path(out, "split")
+def test_a_split_given_later_overrides_the_folders_own(tunes, built_tunes):
+    before = by_path(built_tunes, "split")
     trained = next(path for path, split in before.items() if split == "train")
     describe(tunes, split={trained: "test"})
-    assert "1 of them out of train" in str(quick_build(tunes, out))
-    assert by_path(out, "split") == before | {trained: "test"}
+    assert "1 of them out of train" in str(quick_build(tunes, built_tunes))
+    assert by_path(built_tunes, "split") == before | {trained: "test"}
 
 
 @pytest.mark.parametrize("manifest", ["dataset/manifests/full.json", "release/full.json"])

@@ -4,21 +4,28 @@ import json
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
 from stavemill.common import StavemillError
-from tests.pipeline.building.corpora import by_path, file_hashes, piece, quick_build, run_command, save, tune
+from stavemill.pipeline.cli import app
+from tests.pipeline.building.corpora import by_path, file_hashes, piece, quick_build, save, tune
 
 
-@pytest.fixture
-def published(scores, tmp_path):
+@pytest.fixture(scope="module")
+def scores(shared_scores, tmp_path_factory):
+    return shutil.copytree(shared_scores, tmp_path_factory.mktemp("publisher") / "scores")
+
+
+@pytest.fixture(scope="module")
+def published(scores):
     """A dataset with a history, so that a fresh build would split it otherwise, and its manifest alone."""
-    original = tmp_path / "original"
+    original = scores.parent / "original"
     (scores / "broken.mxl").write_bytes(b"PK nonsense")
     save(piece([60, 62]), scores / "short.mid")
     shutil.copy(scores / "part0/tune000.mid", scores / "copy.mid")
     quick_build(scores / "part1", original, seed=7)
     quick_build(scores, original, encoding="paper", where="source = 'scores' AND path NOT LIKE '%tune01%'")
-    manifest = tmp_path / "manifests/full.json"
+    manifest = scores.parent / "manifests/full.json"
     listing = json.loads((original / "manifests/full.json").read_text())["songs"]["path"]
     (manifest.parent / "subsets").mkdir(parents=True)
     shutil.copy(original / "manifests/full.json", manifest)
@@ -46,9 +53,12 @@ def test_missing_and_differing_scores_are_named_and_can_be_supplied(published, s
     (own / "part1/tune005.mid").unlink()
     save(tune(500), own / "part0/tune008.mid")
 
-    status, output = run_command(own, "--manifest", manifest, "--out", out, "--workers", 0)
+    done = CliRunner().invoke(
+        app, list(map(str, ("build", own, "--manifest", manifest, "--out", out, "--workers", 0)))
+    )
 
-    assert status == 1
+    output = done.output
+    assert done.exit_code == 1
     assert "missing): 1\n  part1/tune005.mid" in output and "differs): 1\n  part0/tune008.mid" in output
     assert len(file_hashes(original, "shards").keys() - file_hashes(out, "shards").keys()) in (1, 2)
     used = {path: split for path, split in by_path(out, "split").items() if split}
@@ -58,13 +68,12 @@ def test_missing_and_differing_scores_are_named_and_can_be_supplied(published, s
     assert file_hashes(out) == file_hashes(original)
 
 
-def test_refusals(published, scores, tmp_path, out):
-    _, manifest = published
+def test_refusals(published, scores, tmp_path, out, built):
+    manifest = shutil.copytree(published[1].parent, tmp_path / "manifests") / "full.json"
     with pytest.raises(StavemillError, match=r"None of the manifest's scores is in .*others"):
         quick_build(save(tune(500), tmp_path / "others/a.mid").parent, out, manifest=manifest)
-    quick_build(scores, out)
     with pytest.raises(StavemillError, match="other splits"):
-        quick_build(scores, out, manifest=manifest)
+        quick_build(scores, built, manifest=manifest)
     with pytest.raises(StavemillError, match="not a stavemill manifest"):
         quick_build(scores, out, manifest=scores / "metadata.csv")
 

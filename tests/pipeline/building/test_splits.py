@@ -71,6 +71,21 @@ def test_works_stay_whole_holdouts_are_filled_and_growth_moves_nothing(first, la
     assert per_work["work"].max() == per_work["split"].max() == 1 and after["split"].null_count() == 0
 
 
+def test_a_clear_match_across_splits_moves_the_held_out_score_on_a_rebuild():
+    frame = synthetic([[0]] * 40)
+    before = placed(frame, Placements.empty(0))
+    splits = dict(before.rows.select("sha256", "split").rows())
+    tested, trained = (next(name for name in splits if splits[name] == each) for each in ("test", "train"))
+    # As when a better reader shows two placed files to be versions of one piece.
+    version = frame.filter(sha256=trained)["fingerprint"].item()[:-8] + bytes(8)
+    frame = frame.with_columns(
+        fingerprint=pl.when(sha256=tested).then(pl.lit(version)).otherwise("fingerprint")
+    )
+    after = placed(frame, before).rows
+    assert dict(after.select("sha256", "split").rows()) == splits | {tested: "train"}
+    assert after.filter(pl.col("sha256").is_in([tested, trained]))["work"].n_unique() == 1
+
+
 def test_each_subset_stays_near_90_5_5_as_it_grows():
     rng = np.random.default_rng(0)
     all_works = [rng.choice(3, rng.geometric(0.6), p=[0.4, 0.5, 0.1]).tolist() for _ in range(3000)]
@@ -95,14 +110,22 @@ def test_splits_do_not_depend_on_names_or_order(shared_scores, tmp_path):
     assert splits[0] == splits[1]
 
 
-def test_another_seed_splits_again_and_leaves_no_subset_of_the_old_one(shared_scores, reference, out):
+def test_another_seed_splits_again_and_leaves_no_subset_of_the_old_one(shared_scores, reference, built):
+    summary = quick_build(shared_scores, built, subset="metadata", seed=1)
+    assert summary.n_read == 0 and by_path(built, "split") != by_path(reference, "split")
+    assert sorted(file.stem for file in (built / "manifests").iterdir()) == ["genre", "metadata"]
+    splits = by_path(built, "split")
+    quick_build(shared_scores, built)
+    assert by_path(built, "split") == splits and open_dataset(built).manifest["settings"]["seed"] == 1
+
+
+@pytest.fixture(scope="module")
+def grown(shared_scores, tmp_path_factory):
+    """A dataset that a fresh build would split otherwise."""
+    out = tmp_path_factory.mktemp("grown")
+    quick_build(shared_scores / "part1", out, seed=5)
     quick_build(shared_scores, out)
-    summary = quick_build(shared_scores, out, subset="metadata", seed=1)
-    assert summary.n_read == 0 and by_path(out, "split") != by_path(reference, "split")
-    assert sorted(file.stem for file in (out / "manifests").iterdir()) == ["genre", "metadata"]
-    splits = by_path(out, "split")
-    quick_build(shared_scores, out)
-    assert by_path(out, "split") == splits and open_dataset(out).manifest["settings"]["seed"] == 1
+    return out
 
 
 @pytest.mark.parametrize(
@@ -114,9 +137,8 @@ def test_another_seed_splits_again_and_leaves_no_subset_of_the_old_one(shared_sc
     ],
     ids=["placements", "state", "a copy for training"],
 )
-def test_splits_survive_lost_files(scores, out, lost):
-    quick_build(scores / "part1", out, seed=5)
-    quick_build(scores, out)
+def test_splits_survive_lost_files(scores, grown, out, lost):
+    shutil.copytree(grown, out)
     before = dict(catalog(out).select("sha256", "split").rows())
     gone = seeds_in(out, "test")[0]
     next(scores.rglob(f"tune{gone:03}.*")).unlink()
@@ -134,16 +156,15 @@ def test_splits_survive_lost_files(scores, out, lost):
 
 
 @pytest.mark.parametrize("lost", ["placements.parquet", "build-state/placements.parquet"])
-def test_a_score_that_left_long_ago_is_remembered_by_either_file(scores, out, lost):
-    quick_build(scores, out)
-    gone = seeds_in(out, "valid")[0]
+def test_a_score_that_left_long_ago_is_remembered_by_either_file(scores, built, lost):
+    gone = seeds_in(built, "valid")[0]
     next(scores.rglob(f"tune{gone:03}.*")).unlink()
-    quick_build(scores, out)
-    (out / lost).write_bytes(b"damaged")
-    (out / "build-state/conversions.parquet").unlink()
+    quick_build(scores, built)
+    (built / lost).write_bytes(b"damaged")
+    (built / "build-state/conversions.parquet").unlink()
     save(tune(gone, transposed=3), scores / "version.mid")
-    quick_build(scores, out)
-    assert by_path(out, "split")["version.mid"] == "valid"
+    quick_build(scores, built)
+    assert by_path(built, "split")["version.mid"] == "valid"
 
 
 def test_placements_with_a_flipped_bit_give_way_to_their_spare(reference, out):
@@ -158,38 +179,35 @@ def seeds_in(out, split):
     return [int(path.split("tune")[1][:3]) for path, each in by_path(out, "split").items() if each == split]
 
 
-def test_a_later_copy_joins_its_work_even_after_the_original_has_gone(scores, out):
-    quick_build(scores, out)
-    seed = seeds_in(out, "test")[0]
+def test_a_later_copy_joins_its_work_even_after_the_original_has_gone(scores, built):
+    seed = seeds_in(built, "test")[0]
     (original,) = scores.rglob(f"tune{seed:03}.*")
-    work = by_path(out, "work")[original.relative_to(scores).as_posix()]
+    work = by_path(built, "work")[original.relative_to(scores).as_posix()]
     original.unlink()
-    quick_build(scores, out)
+    quick_build(scores, built)
     save(tune(seed, transposed=3, program=56), scores / "other name.mid")
-    quick_build(scores, out)
-    assert catalog(out).filter(path="other name.mid").select("work", "split").row(0) == (work, "test")
+    quick_build(scores, built)
+    assert catalog(built).filter(path="other name.mid").select("work", "split").row(0) == (work, "test")
 
 
-def test_a_narrow_build_that_lost_its_state_still_knows_the_wider_works(scores, out):
-    quick_build(scores, out)
-    bare = catalog(out).filter(split="test", has_metadata=False).row(0, named=True)
-    shutil.rmtree(out / "build-state")
+def test_a_narrow_build_that_lost_its_state_still_knows_the_wider_works(scores, built):
+    bare = catalog(built).filter(split="test", has_metadata=False).row(0, named=True)
+    shutil.rmtree(built / "build-state")
     seed = int(bare["path"].partition("tune")[2][:3])
     save(tune(seed, transposed=3), scores / "new/copy.mid")
     write_metadata(scores / "new", [{"path": "copy.mid", "genres": "folk"}])
-    quick_build(scores, out, subset="genre")
-    assert catalog(out).filter(path="new/copy.mid").select("work", "split").row(0) == (bare["work"], "test")
+    quick_build(scores, built, subset="genre")
+    assert catalog(built).filter(path="new/copy.mid").select("work", "split").row(0) == (bare["work"], "test")
 
 
-def test_a_new_score_that_joins_two_splits_is_set_aside(scores, tmp_path, out):
-    quick_build(scores, out)
-    before = by_path(out, "split")
-    seeds = seeds_in(out, "train")[0], seeds_in(out, "test")[0]
+def test_a_new_score_that_joins_two_splits_is_set_aside(scores, tmp_path, built):
+    before = by_path(built, "split")
+    seeds = seeds_in(built, "train")[0], seeds_in(built, "test")[0]
     save(piece(*np.concatenate([melody(seed) for seed in seeds], axis=1)), scores / "medley.mid")
 
-    quick_build(scores, out)
-    assert by_path(out, "split") == before | {"medley.mid": None}
-    assert catalog(out).filter(path="medley.mid").select("status", "reason").row(0) == (
+    quick_build(scores, built)
+    assert by_path(built, "split") == before | {"medley.mid": None}
+    assert catalog(built).filter(path="medley.mid").select("status", "reason").row(0) == (
         "excluded",
         "joins_splits",
     )
@@ -199,10 +217,9 @@ def test_a_new_score_that_joins_two_splits_is_set_aside(scores, tmp_path, out):
     assert list(works.values()).count(works["medley.mid"]) == 3
 
 
-def test_a_medley_takes_no_other_new_score_with_it(scores, out):
-    quick_build(scores, out)
-    before = by_path(out, "split")
-    trained, tested = seeds_in(out, "train")[0], seeds_in(out, "test")[0]
+def test_a_medley_takes_no_other_new_score_with_it(scores, built):
+    before = by_path(built, "split")
+    trained, tested = seeds_in(built, "train")[0], seeds_in(built, "test")[0]
     medley = np.concatenate([melody(seed) for seed in (trained, tested, 700)], axis=1)
     save(piece(*medley), scores / "medley.mid")
     save(piece(*medley, program=40), scores / "medley for violin.mid")
@@ -210,8 +227,8 @@ def test_a_medley_takes_no_other_new_score_with_it(scores, out):
         save(piece(*(column[:-2] for column in melody(seed))), scores / f"{name}.mid")
 
     for _ in range(2):
-        quick_build(scores, out)
-        splits = by_path(out, "split")
+        quick_build(scores, built)
+        splits = by_path(built, "split")
         new = {
             "medley.mid": None,
             "medley for violin.mid": None,
@@ -219,7 +236,7 @@ def test_a_medley_takes_no_other_new_score_with_it(scores, out):
             "tested.mid": "test",
         }
         assert splits.pop("third.mid") is not None and splits == before | new
-        assert not verify(out).problems
+        assert not verify(built).problems
         (scores / "touch.txt").write_text("again")
 
 
@@ -261,8 +278,7 @@ def test_titles_do_not_chain_a_collection(tmp_path, out):
 
 def test_a_held_out_song_that_proves_to_be_a_training_work_leaves(tmp_path, out):
     titles = [(f"Reel {number}", "Gow") for number in range(40)]
-    quick_build(write_tunes(tmp_path / "scores", titles), out, subset="metadata")
-    quick_build(tmp_path / "scores", out)
+    quick_build(write_tunes(tmp_path / "scores", titles), out)
     before = by_path(out, "split")
     tested, trained = (next(path for path in before if before[path] == split) for split in ("test", "train"))
     titles[int(tested[:2])] = titles[int(trained[:2])]
