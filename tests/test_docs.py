@@ -1,10 +1,9 @@
 """The manual against the product. `sh` and `python` blocks are run; other commands are looked up."""
 
+import pickle
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,13 +14,15 @@ from typer import Context
 from typer.main import get_command
 
 from stavemill.commands.main import app as train_app
+from stavemill.pipeline.building.workers import cluster
+from stavemill.pipeline.building.workers.watch import Watch
 from stavemill.pipeline.cli import app as pipeline_app
 from stavemill.scraper.cli import app as scraper_app
 from tests.pipeline.building.corpora import write_corpus
+from tests.shell import run_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNERS = {"sh": ["bash", "-e", "-o", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 PROGRAMS = {
     "pipeline": get_command(pipeline_app),
     "scraper": get_command(scraper_app),
@@ -50,15 +51,26 @@ def scores(tmp_path_factory):
     return folder
 
 
-@each([page for page in PAGES if blocks(page, *RUNNERS)])
-def test_the_blocks_run_in_order(page, scores, tmp_path):
-    shutil.copytree(scores, tmp_path / "scores")
-    for block in blocks(page, *RUNNERS):
-        done = subprocess.run(
-            [*RUNNERS[block.info], block.content], cwd=tmp_path, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == 0, f"{page.name}, line {block.map[0] + 1}:\n{done.stdout}{done.stderr}"
-        assert "Traceback" not in done.stderr
+@each([page for page in PAGES if blocks(page, "sh", "python")])
+def test_the_blocks_run_in_order(page, scores, tmp_path, monkeypatch):
+    def run_without_a_child(build_id, call, timeout_seconds):
+        task, job = pickle.loads(call)
+        return task(job, Watch())
+
+    monkeypatch.setattr(cluster, "run_isolated", run_without_a_child)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(scores, "scores")
+    for block in blocks(page, "sh", "python"):
+        if block.info == "sh":
+            assert run_script(block.content) == 0, f"{page.name}, line {block.map[0] + 1}"
+        else:
+            exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), {})
+
+
+def test_a_block_that_fails_would_be_caught(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_script("pipeline --help | grep -q Commands") == 0
+    assert run_script("pipeline stats\ntrue") == 1
 
 
 def unknown_names(line):

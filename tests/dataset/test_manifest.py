@@ -46,7 +46,7 @@ def test_a_manifest_is_accepted_exactly_when_jsonschema_accepts_it():
 def test_the_message_names_the_place():
     manifest = json.loads(RELEASED.read_text())
     manifest["shards"][0]["path"] = "../elsewhere.parquet"
-    with pytest.raises(StavemillError, match=r"full\.json is damaged: its 'shards\[0\]\.path'"):
+    with pytest.raises(StavemillError, match=r"full\.json is damaged: manifest\.shards\[0\]\.path must"):
         parse_manifest(json.dumps(manifest).encode(), "full.json")
 
 
@@ -58,4 +58,4 @@ def test_a_collection_stores_every_column_that_a_record_gives():
 def test_columns_and_manifests_need_only_what_a_training_host_has():
     code = "import sys, stavemill.dataset.columns, stavemill.dataset.manifest; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"polars", "jsonschema"} & set(loaded.split())
+    assert not {"polars", "jsonschema", "fastjsonschema"} & set(loaded.split())

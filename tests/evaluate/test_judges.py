@@ -94,7 +94,7 @@ def test_the_classifier_learns_genres_from_the_notes(dataset):
 @pytest.mark.parametrize("cores", [1, 2])
 def test_copies_are_found_in_any_key_and_on_any_instrument(dataset, monkeypatch, cores):
     monkeypatch.setattr(parallel, "count_cores", lambda: cores)
-    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    monkeypatch.setattr(parallel, "_SERIAL_SECONDS", 0)
     songs = dataset.songs("train")
     row = songs["genres"].to_pylist().index(["folk"])
     (song,) = dataset.decoded(songs.slice(row, 1))

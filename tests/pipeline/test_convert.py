@@ -1,4 +1,3 @@
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ from stavemill.common import StavemillError
 from stavemill.formats import FORMAT_SUFFIX, read, write
 from stavemill.formats.audio import can_render_audio
 from stavemill.pipeline.convert import convert
+from tests import shell
 from tests.formats.made_scores import full_score, melody, notes_of
 
 
@@ -116,8 +116,8 @@ def test_the_command_goes_on_past_bad_files_and_then_fails():
     write_tunes("good.json")
     Path("bad.mid").write_bytes(b"MThd")
     command = ["pipeline", "convert", "bad.mid", "absent.abc", "good.json", "--to", "midi", "--out", "out"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "1 converted to out, 2 failed\n")
+    done = shell.run(*command)
+    assert (done.exit_code, done.stdout) == (1, "1 converted to out, 2 failed\n")
     assert [line.split(": ")[1] for line in done.stderr.splitlines()] == ["bad.mid", "absent.abc"]
     assert pitches_in("out") == {"good.mid": 60}
 
@@ -133,8 +133,8 @@ def test_the_command_counts_every_file_and_names_the_guesses():
     write(full_score(), "in/song.json")
     Path("in/notes.txt").write_text("Not a score.")
     Path("in/.git").mkdir()
-    done = subprocess.run(["pipeline", "convert", "in", "--to", "png"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "1 converted to converted\n")
+    done = shell.run("pipeline", "convert", "in", "--to", "png")
+    assert (done.exit_code, done.stdout) == (0, "1 converted to converted\n")
     assert "2 other files or folders" in done.stderr and "overfull_bar (1)" in done.stderr
 
 

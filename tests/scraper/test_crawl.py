@@ -11,6 +11,7 @@ import pytest
 from stavemill.common import StavemillError
 from stavemill.scraper.crawl.cookies import load_cookies
 from stavemill.scraper.crawl.crawler import gather_site
+from tests import shell
 from tests.scraper.musescore import PRIVATE, files_in, metadata_of, page, page_data, score_file, scores_of
 from tests.scraper.server import Reply, redirect
 
@@ -88,8 +89,8 @@ def assert_nothing_private_is_stored():
 
 
 def test_without_permission_nothing_is_fetched(site):
-    result = subprocess.run(["scraper", "site", site.url + LISTING], capture_output=True, text=True)
-    assert result.returncode == 1
+    result = shell.run("scraper", "site", site.url + LISTING)
+    assert result.exit_code == 1
     assert "terms forbid" in result.stderr
     assert "scraper pdmx" in result.stderr
     assert site.requests == []
@@ -218,8 +219,8 @@ def test_a_stop_is_immediate_and_keeps_its_progress(site, path, reply, reason):
 def test_the_quota_holds_across_runs_and_renews_after_a_day(site, monkeypatch):
     site.routes |= {page_path(number): score_page(number, limit_download_count=2) for number in SCORES}
     for _ in range(2):
-        result = subprocess.run(command(site), capture_output=True, text=True)
-        assert result.returncode == 1
+        result = shell.run(*command(site))
+        assert result.exit_code == 1
         assert "quota of 2 downloads" in result.stderr
         assert PRIVATE not in result.stdout + result.stderr
         assert set(scores_of(OUT)) == {1, 2}

@@ -1,10 +1,10 @@
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from stavemill.common import StavemillError
 from stavemill.scraper.openscore import gather_openscore
+from tests import shell
 from tests.scraper.musescore import records_of, scores_of, write_files
 from tests.scraper.server import Reply
 from tests.scraper.zenodo import tarred
@@ -34,7 +34,7 @@ def github(server):
 
 
 def test_one_copy_of_each_score(github):
-    output = subprocess.check_output(["scraper", "openscore", "--base-url", github.url], text=True)
+    output = shell.output("scraper", "openscore", "--base-url", github.url)
     assert "3 of them new" in output
     assert "pointing outside" in output
     assert gather_openscore(base_url=github.url).n_added == 0

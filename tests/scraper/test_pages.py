@@ -1,4 +1,3 @@
-import subprocess
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from stavemill.scraper.page import parse_page
 from stavemill.scraper.pdmx import gather_pdmx
 from stavemill.scraper.saved_pages import gather_pages
 from stavemill.scraper.score_files import is_whole
+from tests import shell
 from tests.scraper.musescore import (
     PRIVATE,
     page,
@@ -59,7 +59,7 @@ def test_each_way_of_pairing():
     }
     write_files(SAVED, scores | pages | {"two.mscx": "<museScore>", "unrelated.mxl": score_file(9)})
     command = ["scraper", "pages", *(SAVED / name for name in pages)]
-    output = subprocess.check_output(command, text=True)
+    output = shell.output(*command)
     assert scores_of(OUT) == dict(zip((1, 2, 30003, 4), scores.values(), strict=True))
     assert "alone.html" in output
     assert "not a whole score file" in output

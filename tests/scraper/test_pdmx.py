@@ -9,6 +9,7 @@ import pytest
 from stavemill.common import StavemillError
 from stavemill.scraper.pdmx import gather_pdmx
 from stavemill.scraper.unpacking import REFUSED
+from tests import shell
 from tests.scraper.musescore import PRIVATE, files_in, metadata_of, records_of, scores_of, write_files
 from tests.scraper.server import Reply
 from tests.scraper.zenodo import RECORD_PATH, pdmx_files, score_member, serve_record
@@ -155,7 +156,7 @@ def test_a_kill_during_the_download(zenodo):
             time.sleep(0.01)
         process.kill()
     n_bytes = PARTIAL.stat().st_size
-    assert "holds 8 scores" in subprocess.check_output(command, text=True)
+    assert "holds 8 scores" in shell.output(*command)
     assert ranges(zenodo) == [None, f"bytes={n_bytes}-"]
     assert scores_of(OUT) == SCORES
 

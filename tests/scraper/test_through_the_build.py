@@ -1,10 +1,10 @@
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
 
 from stavemill.dataset import open_dataset
+from tests import shell
 from tests.scraper.zenodo import pdmx_files, serve_record
 
 
@@ -15,8 +15,8 @@ def test_from_zenodo_to_the_genre_subset(server):
     genres = {1: ["classical", "religious music"], 2: ["r&b, funk & soul"], 3: []}
     files = pdmx_files(scores | {7: b"not a score"}, genres, rows={4: {"license_conflict": "True"}})
     serve_record(server, files)
-    subprocess.run(["scraper", "pdmx", "--base-url", server.url], check=True)
-    subprocess.run(["pipeline", "build", "--subset", "genre", "--workers", "0"], check=True)
+    shell.output("scraper", "pdmx", "--base-url", server.url)
+    shell.output("pipeline", "build", "--subset", "genre", "--workers", "0")
     catalog = pl.DataFrame(open_dataset().catalog()).sort("site_id")
     assert catalog.select("title", "status", "genres").rows() == [
         ("Tune 1", "ok", genres[1]),

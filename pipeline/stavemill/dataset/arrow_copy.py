@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from stavemill.common import StavemillError, atomic_write
 from stavemill.common.files import user_cache
 from stavemill.common.folder import Folder
-from stavemill.dataset.arrow_arrays import number_array, numbers_of
 from stavemill.dataset.layout import ARROW_COPIES, read_listed
 
 SongArrays = tuple[NDArray[np.uint16], NDArray[np.int32]]
@@ -40,7 +39,7 @@ class ShardArrays(NamedTuple):
             each if isinstance(each, pa.Array) else each.combine_chunks() for each in columns
         )
         parts = (tokens.values, tokens.offsets, signatures.values, signatures.offsets)
-        return cls(*map(numbers_of, parts))
+        return cls(*(part.to_numpy() for part in parts))
 
     def song(self, row: int) -> SongArrays:
         tokens = self.tokens[self.token_starts[row] : self.token_starts[row + 1]]
@@ -56,7 +55,7 @@ def write_arrow_copy(path: Path, shard: pa.Table) -> None:
     songs = shard.select(["tokens", "signatures"]).combine_chunks()
     arrays = ShardArrays.of(songs)
     checksums = [_checksum(path, row, arrays.song(row)) for row in range(len(songs))]
-    songs = songs.append_column("crc32", number_array(np.array(checksums, np.uint32)))
+    songs = songs.append_column("crc32", pa.array(checksums, pa.uint32()))
     with (
         atomic_write(path, is_synced=False) as partial,
         partial.open("wb") as file,

@@ -1,7 +1,8 @@
 """What a manifest holds: its JSON Schema, and reading one against it."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from stavemill.common import StavemillError
@@ -9,62 +10,30 @@ from stavemill.dataset import layout
 
 SCHEMA_FILE = "manifest.schema.json"
 
-_JSON_TYPES = {
-    dict: "object",
-    list: "array",
-    str: "string",
-    int: "integer",
-    bool: "boolean",
-    type(None): "null",
-}
-
 
 def parse_manifest(data: bytes, name: str) -> dict[str, Any]:
+    """The manifest in the file `name`. A training host without fastjsonschema checks only its version."""
     manifest = layout.parse_versioned(data, name, "manifest")
-    if place := next(_misfits(manifest, manifest_schema(), ""), None):
+    try:
+        if find_spec("fastjsonschema"):
+            _validator()(manifest)
+    except ValueError as error:
         raise StavemillError(
-            f"{name} is damaged: its {place.lstrip('.')!r} is missing or wrong. "
+            f"{name} is damaged: {str(error).replace('data', 'manifest', 1)}. "
             "Copy it again, or run `pipeline build` again to replace it."
-        )
+        ) from None
     return manifest
+
+
+@cache
+def _validator() -> Callable[[Any], Any]:
+    import fastjsonschema
+
+    return fastjsonschema.compile(manifest_schema())
 
 
 def listed_files(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [manifest["songs"], manifest["fingerprints"], *manifest["shards"]]
-
-
-def _misfits(value: Any, schema: dict[str, Any] | bool, place: str) -> Iterator[str]:
-    """The places that break the schema. A host that only trains has no `jsonschema`."""
-    if isinstance(schema, bool):
-        if not schema:
-            yield place
-    elif not _fits(value, schema):
-        yield place
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _misfits(item, schema.get("items", True), f"{place}[{index}]")
-    elif isinstance(value, dict):
-        yield from (f"{place}.{key}" for key in schema.get("required", ()) if key not in value)
-        lacks = [list(_misfits(value, choice, place)) for choice in schema.get("anyOf", ())]
-        if lacks and all(lacks):
-            yield from lacks[0]
-        for key, item in value.items():
-            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties", True))
-            yield from _misfits(item, inner, f"{place}.{key}")
-
-
-def _fits(value: Any, schema: dict[str, Any]) -> bool:
-    """Whether a value meets its schema, leaving aside what it holds."""
-    types = [schema["type"]] if isinstance(schema.get("type"), str) else schema.get("type")
-    if types and _JSON_TYPES.get(type(value)) not in types:
-        return False
-    if "enum" in schema:
-        return value in schema["enum"]
-    if "minimum" in schema:
-        return value >= schema["minimum"]
-    if "pattern" in schema:
-        return re.search(schema["pattern"], value) is not None
-    return not schema.get("uniqueItems") or len(set(map(repr, value))) == len(value)
 
 
 def _object(description: str, optional: Collection[str] = (), **properties: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ PDMX's dialect adds fields to MusPy's. Those that change the music are a note's 
 """
 
 import codecs
+import io
 import re
 from itertools import accumulate, pairwise, repeat
 from typing import Any
@@ -14,7 +15,6 @@ import orjson
 from numpy.typing import NDArray
 
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.json_columns import print_objects
 from stavemill.formats.limits import (
     MAX_BARS,
     MAX_NOTES,
@@ -52,14 +52,18 @@ _Object = dict[str, Any]
 
 def to_muspy_json(score: Score) -> bytes:
     """Everything in the score, as JSON that `muspy.load_json` reads. Equal scores give equal bytes."""
-    around = orjson.dumps(music_outline(score)).split(_NO_NOTES)
+    import polars as pl  # It prints the notes without making a Python object of each.
+
+    before, *after_each_track = orjson.dumps(music_outline(score)).split(_NO_NOTES)
     columns, counts = notes_by_track(score)
-    text = memoryview(print_objects(dict(zip(NOTE_FIELDS, columns, strict=True))))
-    note_bytes = len(text) // max(len(score), 1)
-    pieces: list[bytes | memoryview] = [around[0]]
-    for (start, stop), after in zip(pairwise([0, *accumulate(counts)]), around[1:], strict=True):
-        pieces += (b'"notes":[', text[start * note_bytes : stop * note_bytes][:-1], b"]", after)
-    return b"".join(pieces)
+    notes = pl.DataFrame(dict(zip(NOTE_FIELDS, columns, strict=True)))
+    text = io.BytesIO()
+    text.write(before)
+    for (start, stop), after in zip(pairwise([0, *accumulate(counts)]), after_each_track, strict=True):
+        text.write(b'"notes":')
+        notes[start:stop].write_json(text)
+        text.write(after)
+    return text.getvalue()
 
 
 def read_muspy_json(data: bytes, name: str = "") -> Score:

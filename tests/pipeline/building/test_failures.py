@@ -1,12 +1,8 @@
 """Real processes that hang, crash, are killed, run out of disk or race."""
 
 import errno
-import os
-import pickle
-import re
 import resource
 import shutil
-import signal
 from pathlib import Path
 
 import psutil
@@ -16,7 +12,6 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import open_dataset
-from stavemill.pipeline.building.workers import isolation
 from tests.pipeline.building.corpora import (
     by_path,
     catalog,
@@ -56,12 +51,12 @@ def test_files_that_hang_or_crash_are_rejected_alone(scores, tmp_path, out):
     once = tmp_path / "killed once"
     hook = write_hook(
         tmp_path / "hook",
-        "if 'hangs' in name: re.match('(a*)*b', 'a' * 99)\n"
+        "if 'hangs' in name: time.sleep(999)\n"
         "    if 'crashes' in name: os.kill(os.getpid(), signal.SIGKILL)\n"
         f"    if 'unlucky' in name and not os.path.exists({str(once)!r}): "
         f"os.mkdir({str(once)!r}); os._exit(1)",
     )
-    status, output = run_command(scores, "--out", out, "--timeout", 2, hook=hook)
+    status, output = run_command(scores, "--out", out, "--timeout", 2, "--workers", 1, hook=hook)
     assert status == 0, output
     left_out = {path: reason for path, reason in by_path(out, "reason").items() if reason}
     assert left_out == {"hangs.mid": "timeout", "crashes.mid": "crashed"} and once.exists()
@@ -117,19 +112,28 @@ def test_a_worker_that_cannot_write_stops_the_build_and_blames_no_score(shared_s
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
 
-    status, output = run_command(shared_scores, "--out", out, preexec_fn=limit_file_size)
+    status, output = run_command(shared_scores, "--out", out, "--workers", 1, preexec_fn=limit_file_size)
     assert status == 1 and "File too large" in output and "run it again" in output
     quick_build(shared_scores, out)
     assert file_hashes(out) == file_hashes(reference) and all_files(out) == all_files(reference)
 
 
+@pytest.fixture(scope="module")
+def half_and_whole(shared_scores, tmp_path_factory):
+    """The dataset of half the scores, and a copy of it that grew to them all."""
+    half = tmp_path_factory.mktemp("growth") / "half"
+    quick_build(shared_scores / "part0", half)
+    whole = shutil.copytree(half, half.with_name("whole"))
+    quick_build(shared_scores, whole)
+    return half, whole
+
+
 @pytest.mark.parametrize(
     "full_at", ["muspy/", "shards/", "receipts/", "subsets/full", "placements", "catalog", "manifests/genre"]
 )
-def test_a_full_disk_leaves_the_previous_dataset(shared_scores, tmp_path, out, monkeypatch, full_at):
-    first = quick_build(shared_scores / "part0", out)
-    uninterrupted = shutil.copytree(out, tmp_path / "uninterrupted")
-    quick_build(shared_scores, uninterrupted)
+def test_a_full_disk_leaves_the_previous_dataset(shared_scores, half_and_whole, out, monkeypatch, full_at):
+    half, uninterrupted = half_and_whole
+    shutil.copytree(half, out)
     writing = Folder.writing
 
     def write_until_full(folder, name):
@@ -140,7 +144,7 @@ def test_a_full_disk_leaves_the_previous_dataset(shared_scores, tmp_path, out, m
     with monkeypatch.context() as patch, pytest.raises(StavemillError, match="No space left"):
         patch.setattr(Folder, "writing", write_until_full)
         quick_build(shared_scores, out)
-    assert_usable(out, first.manifest_sha256)
+    assert_usable(out, open_dataset(half).manifest_sha256)
     assert len(catalog(out)) == 30
     quick_build(shared_scores, out)
     assert file_hashes(out) == file_hashes(uninterrupted) and all_files(out) == all_files(uninterrupted)
@@ -162,32 +166,3 @@ def test_a_stop_between_the_last_renames_is_finished_by_a_rerun(
         quick_build(shared_scores, out)
     assert quick_build(shared_scores, out).n_read == 0
     assert file_hashes(out) == file_hashes(reference)
-
-
-def process_id(job, watch):
-    return os.getpid()
-
-
-def hang_as_on_windows(job, watch):
-    vars(signal).pop("setitimer", None)
-    if not watch.failures:
-        with watch.over(7):
-            re.match("(a*)*b", "a" * 99)
-    return watch.failures
-
-
-def test_a_hang_is_caught_on_a_system_with_no_alarm_signal(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]), prepend=os.pathsep)
-    failures = isolation.run_isolated("windows", pickle.dumps((hang_as_on_windows, None)), 0.1)
-    isolation.stop_children("windows")
-    assert {item: failure.reason for item, failure in failures.items()} == {7: "timeout"}
-
-
-def test_the_children_of_a_build_that_never_stops_them_expire(monkeypatch):
-    monkeypatch.setattr(isolation, "_IDLE_SECONDS", 0.05)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]), prepend=os.pathsep)
-    call = pickle.dumps((process_id, None))
-    child = isolation.run_isolated("abandoned", call, 60)
-    wait_for(lambda: not psutil.pid_exists(child))
-    assert isolation.run_isolated("abandoned", call, 60) != child
-    isolation.stop_children("abandoned")

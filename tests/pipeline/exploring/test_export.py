@@ -117,7 +117,7 @@ def test_a_rerun_clears_what_a_killed_export_left(data, tmp_path):
 
 def test_workers_write_the_same_files(data, tmp_path, monkeypatch):
     alone = export(tmp_path / "alone", "midi", data).paths
-    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    monkeypatch.setattr(parallel, "_SERIAL_SECONDS", 0)
     monkeypatch.chdir(tmp_path)
     shared = export("shared", "midi", data).paths
     assert [path.read_bytes() for path in shared] == [path.read_bytes() for path in alone]

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import subprocess
 
 import fsspec
 import polars as pl
@@ -9,6 +8,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.pipeline import query, stats
+from tests import shell
 from tests.pipeline.small_dataset import AWKWARD_TITLES, pipeline
 
 FIRST_FOUR = "SELECT title, genres, -rating AS minus FROM songs WHERE path < '04' ORDER BY path"
@@ -104,9 +104,10 @@ def test_bad_sql_names_the_cause(data, sql, cause):
 @pytest.mark.parametrize(
     "command", [["query", "SELECT 1"], ["stats"], ["report"], ["export"], ["publish"], ["verify"]]
 )
-def test_without_a_dataset_each_command_says_how_to_get_one(command, tmp_path):
-    done = subprocess.run(["pipeline", *command], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and "pipeline build" in done.stderr and "Traceback" not in done.stderr
+def test_without_a_dataset_each_command_says_how_to_get_one(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = shell.run("pipeline", *command)
+    assert done.exit_code == 1 and "pipeline build" in done.stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -1,4 +1,7 @@
-"""Packages that import their names on first use, since torch and Dask take seconds and `--help` must not."""
+"""Packages that import their names on first use, since torch and Dask take seconds and `--help` must not.
+
+lazy_loader does this job, but a training host does not have it.
+"""
 
 import ast
 import sys

@@ -1,4 +1,4 @@
-"""Writing files that are whole or absent."""
+"""Atomic writes: a file is either complete or absent."""
 
 import os
 import platform
@@ -13,7 +13,7 @@ from pathlib import Path
 from stavemill.common.errors import StavemillError
 
 PARTIAL_NAME = r"\.[0-9a-f]{12}-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})\.partial"
-"""Of a file that is being written. It says who writes it."""
+"""The name of a temporary file, with the host and process that write it."""
 _HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 _ABANDONED_SECONDS = 24 * 3600
 _SWEEP_SECONDS = 60
@@ -38,10 +38,10 @@ def make_folder(path: Path) -> None:
 def atomic_write(path: Path, is_synced: bool = True) -> Iterator[Path]:
     """Yield a temporary path, which is synced and renamed to `path` if the block succeeds.
 
-    Only a cache that is checked as it is read can do without the sync, and the wait for the disk.
+    `is_synced=False` skips the wait for the disk. Use it only for a cache that is verified when read.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Not before every file, which would list a large folder as many times as it has files.
+    # Sweep at most once a minute: listing a large folder before every write would be quadratic.
     if time.time() - _swept_at.get(path.parent.absolute(), 0) > _SWEEP_SECONDS:
         remove_stale_partials(path.parent)
     partial = path.with_name(f".{secrets.token_hex(6)}-{_HOST}-{os.getpid()}.partial")

@@ -25,12 +25,12 @@ _STAMP_FIELDS = ("size", "ETag", "etag", "md5Hash", "LastModified", "last_modifi
 
 
 class Survey(NamedTuple):
-    """What lies below a folder, by path from it and in order."""
+    """A recursive listing of a folder, sorted by relative path."""
 
     stamps: dict[str, str]
-    """Of the files."""
+    """Each file's stamp: see `Folder.stamp`."""
     passed_over: dict[str, str]
-    """Why each other thing is not among them, or was not entered."""
+    """For each entry that is not listed or not entered, the reason."""
 
 
 SKIPPED = "skipped"
@@ -74,8 +74,8 @@ class Folder:
         return fs, f"{root}/{name}" if name else root
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        """Each storage client has errors of its own for logins and connections."""
+    def _remote_errors(self) -> Iterator[None]:
+        """Turn a storage client's own login and connection errors into a `StavemillError`."""
         try:
             yield
         except (OSError, StavemillError):
@@ -94,7 +94,7 @@ class Folder:
             return "directory" if os.path.isdir(path) else "file" if os.path.isfile(path) else None
         fs, path = self.remote(name)
         try:
-            with self._reaching():
+            with self._remote_errors():
                 return fs.info(path)["type"]
         except FileNotFoundError:
             return None
@@ -108,7 +108,7 @@ class Folder:
         if self.is_local:
             return open(self.location(name), "rb")
         fs, path = self.remote(name)
-        with self._reaching():
+        with self._remote_errors():
             file = fs.open(path, "rb")
         file.file_system = fs  # A zip's file system closes its archive once nothing refers to it.
         return file
@@ -118,11 +118,11 @@ class Folder:
         if not self.is_local and (start or limit is None):
             # An open file reads ahead, which would fetch megabytes for each small range.
             fs, path = self.remote(name)
-            with self._reaching():
+            with self._remote_errors():
                 if limit is None:
                     return fs.cat_file(path, start=start or None)
                 return fs.cat_file(path, start=start, end=start + limit) if limit else b""
-        with self._reaching(), self.open(name) as file:
+        with self._remote_errors(), self.open(name) as file:
             size = max(file.seek(0, os.SEEK_END) - start, 0)
             file.seek(start)
             return file.read(size if limit is None else min(size, limit))
@@ -132,7 +132,7 @@ class Folder:
             return file.seek(0, os.SEEK_END)
 
     def sha256(self, name: str) -> str:
-        with self._reaching(), self.open(name) as file:
+        with self._remote_errors(), self.open(name) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
@@ -142,12 +142,12 @@ class Folder:
             return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
 
     def write(self, name: str, content: Content) -> None:
-        """Write a file that is whole or absent."""
+        """Write a file atomically."""
         self.write_all({name: content})
 
     def write_all(self, files: Mapping[str, Content]) -> None:
-        """Write files, which appear in the order given. On a disk, none appears unless all have fitted."""
-        with self._reaching(), ExitStack() as finishing:
+        """Write files, which appear in the order given. On a disk, none appears unless there is room for all."""
+        with self._remote_errors(), ExitStack() as finishing:
             for name, content in reversed(list(files.items())):
                 file = finishing.enter_context(self.writing(name))
                 if isinstance(content, bytes):
@@ -160,7 +160,7 @@ class Folder:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
-        """A file that takes its name only if the block succeeds."""
+        """Yield a temporary file, which is renamed to `name` if the block succeeds."""
         if self.is_local:
             with atomic_write(Path(self.location(name))) as partial, partial.open("wb") as file:
                 yield file
@@ -205,7 +205,7 @@ class Folder:
 
     def _list_remote(self, under: str, prefix: str, skip: Callable[[str], bool], found: Survey) -> None:
         fs, top = self.remote(under)
-        with self._reaching():
+        with self._remote_errors():
             listed = fs.find(top, detail=True)
         for path, info in listed.items():
             name = prefix + path.removeprefix(top).lstrip("/")
@@ -231,7 +231,7 @@ def _remote_stamp(info: Mapping[str, Any]) -> str:
 
 
 def _walk(top: str, top_prefix: str, skip: Callable[[str], bool], found: Survey) -> None:
-    """Enter each folder once. Links wait until last, so that a folder goes by its own name if it can."""
+    """Visit each folder once. Symbolic links come last, so that a folder is listed under its real name."""
     waiting, entered = deque([(top, top_prefix)]), set()
     while waiting:
         folder, prefix = waiting.popleft()

@@ -56,7 +56,7 @@ class Outputs:
                 )
 
     def write(self, name: str | Path, data: bytes) -> Path:
-        """Write a file that is whole or absent. One that already holds `data` is left as it is."""
+        """Write a file atomically. One that already holds `data` is left as it is."""
         path = self.folder / name
         self._ledger(path)
         if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
@@ -71,12 +71,12 @@ class Outputs:
         make_folder(path.parent)
         with atomic_write(path) as partial:
             yield partial
-            self._admit(partial, name)
+            self._check_and_record(partial, name)
 
     def move_in(self, finished: Path, name: str | Path) -> None:
         """Rename a whole file, from the same disk, into the folder."""
         make_folder((self.folder / name).parent)
-        self._admit(finished, name)
+        self._check_and_record(finished, name)
         finished.replace(self.folder / name)
 
     def remove(self, name: str | Path) -> bool:
@@ -85,15 +85,15 @@ class Outputs:
             (self.folder / name).unlink()
         return is_ours
 
-    def _admit(self, finished: Path, name: str | Path) -> None:
-        """The note comes before the rename, so that a kill between the two disowns nothing."""
+    def _check_and_record(self, finished: Path, name: str | Path) -> None:
+        """Record the hash before the rename, so that a kill between the two leaves the file known as ours."""
         path, sha256 = self.folder / name, _sha256(finished)
         if not (path.is_file() and _sha256(path) == sha256):
             self.check(name)
         self._ledger(path).add(path.name, sha256)
 
     def _ledger(self, path: Path) -> "_Ledger":
-        """That of the file's folder, which is also tidied when it is first met."""
+        """The ledger of the file's folder. The first call also removes stale temporary files there."""
         if path.parent not in self._ledgers:
             remove_stale_partials(path.parent)
             self._ledgers[path.parent] = _Ledger(path.parent)

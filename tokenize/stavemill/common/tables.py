@@ -79,8 +79,8 @@ def latex(tables: Iterable[Table]) -> str:
     return "\n\n".join(parts)
 
 
-def _blocks(widths: list[int], room: int) -> list[list[int]]:
-    """The columns in groups that fit a line, each led by the first, so that no figure is ever wrapped."""
+def _column_groups(widths: list[int], room: int) -> list[list[int]]:
+    """Split the columns into groups that fit a line. Each group repeats the first column, as its labels."""
     blocks = [[0]]
     for column in range(1, len(widths)):
         if len(blocks[-1]) > 1 and sum(widths[each] + _GAP for each in blocks[-1]) + widths[column] > room:
@@ -101,7 +101,7 @@ def print_tables(tables: Iterable[Table]) -> None:
         console.print(table.title, style="bold")
         columns = zip(table.header, *table.rows, strict=True)
         widths = [max(len(name) // 2 + 3, *map(len, [*name.split(), *cells])) for name, *cells in columns]
-        for block in _blocks(widths, console.width):
+        for block in _column_groups(widths, console.width):
             drawn = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
             for column in block:
                 side: Literal["left", "right"] = "right" if column else "left"

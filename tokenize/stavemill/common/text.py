@@ -2,7 +2,7 @@
 
 import os
 
-# What people's computers save. Given all that it knows, chardet takes a short sheet for EBCDIC, or a © for Maltese.
+# The encodings in common use. Left to choose among all, chardet takes a short sheet for EBCDIC.
 _ENCODINGS = (
     "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256",
     "cp1258", "cp874", "mac-roman", "koi8-r", "iso8859-5", "iso8859-7", "cp932", "euc-jp", "gb18030", "big5", "cp949",
@@ -26,5 +26,5 @@ def decode_text(data: bytes, also: tuple[str, ...] = (), among: tuple[str, ...] 
 
 
 def as_text(name: str) -> str:
-    """A file's name as valid text, which on a disk it need not be. Bytes that are not UTF-8 are escaped."""
+    """A file name as valid Unicode, with any bytes that are not UTF-8 escaped."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

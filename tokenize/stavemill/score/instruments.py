@@ -5,7 +5,7 @@ import numpy as np
 DRUMS = 128
 """A note's *sound* is its program, or this value for a drum kit."""
 
-# A name is played by the first of its programs.
+# Each name's programs. The first is used when a score is written.
 _PAPER_SOUNDS: dict[str, tuple[int, ...]] = {
     "piano": (0, 1, 2, 3), "electric-piano": (4, 5), "harpsichord": (6,), "clavinet": (7,),
     "celesta": (8,), "glockenspiel": (9,), "music-box": (10,), "vibraphone": (11,), "marimba": (12,),

@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from stavemill.score.score import Score
 
-_MOST_SHARED_ONSETS = 0.2
+_MAX_SHARED_ONSETS = 0.2
 
 
 def part_of_track(score: Score) -> NDArray[np.int64]:
     """Each track's part, counted from 0.
 
-    Neighbouring tracks are one part if they have one name, differ in sound, and take turns. The last keeps
-    apart the instruments of a MIDI file that gives them all one name.
+    Neighbouring tracks are one part if they have one name, differ in sound, and seldom play at once.
+    The last test separates the instruments of a MIDI file that gives them all the same name.
     """
     parts: list[list[int]] = []
     for index in range(len(score.tracks)):
@@ -28,4 +28,4 @@ def _take_turns(score: Score, first: int, second: int) -> bool:
     if not one.name or one.name != other.name or one.is_drum or other.is_drum or one.program == other.program:
         return False
     fewer, more = sorted((np.unique(score.onset[score.track == track]) for track in (first, second)), key=len)
-    return bool(np.isin(fewer, more).sum() <= _MOST_SHARED_ONSETS * len(fewer))
+    return bool(np.isin(fewer, more).sum() <= _MAX_SHARED_ONSETS * len(fewer))

@@ -32,7 +32,7 @@ def sustained(score: Score) -> Score:
         return score
     track, down, up = np.array(score.pedals).T
     end = score.onset + score.duration
-    # Laying the tracks end to end lets one search serve them all.
+    # Offset each track's ticks by `span`, so that one sorted search finds the last press on every track.
     span = max(score.end_tick, int(up.max())) + 1
     press = np.searchsorted(track * span + down, score.track * span + end) - 1
     is_held = (press >= 0) & (track[press] == score.track) & ~score.is_drum

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stavemill.score.score import Key, Score
 
 _IN_SCALE = np.isin((np.arange(128) - np.arange(12)[:, None]) % 12, (0, 2, 4, 5, 7, 9, 11)).astype(np.float64)
-_FEWEST_SIGNS_FIRST = sorted(range(-5, 7), key=abs)
+_SIMPLEST_SIGNATURES_FIRST = sorted(range(-5, 7), key=abs)
 
 
 def pitch_counts(score: Score) -> NDArray[np.int64]:
@@ -21,6 +21,6 @@ def scale_fits(counts: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def best_key(score: Score) -> Key:
-    """The signature that needs the fewest accidentals. Among equals, the one with the fewest signs."""
+    """The signature that needs the fewest accidentals. Among equals, the one with the fewest sharps or flats."""
     fits = scale_fits(pitch_counts(score))
-    return Key(0, max(_FEWEST_SIGNS_FIRST, key=lambda fifths: fits[7 * fifths % 12]))
+    return Key(0, max(_SIMPLEST_SIGNATURES_FIRST, key=lambda fifths: fits[7 * fifths % 12]))

@@ -160,7 +160,7 @@ def _note_order(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
     widths = [int(column.max(initial=0)).bit_length() for column in columns]
     if sum(widths) > 63 or min(key.min(initial=0) for key in keys) < 0:
         return np.lexsort(keys[::-1])
-    # Sorting one number a note, with its place in the lowest bits, is several times as fast.
+    # Pack each note's keys and index into one integer, which sorts several times as fast as `lexsort`.
     packed = np.zeros(len(keys[0]), np.int64)
     for column, width in zip(columns, widths, strict=True):
         packed <<= width

@@ -63,9 +63,7 @@ def _build_if_changed(
         return replace(
             BuildSummary(**last["summary"]), out=str(out), n_read=0, notes=["Nothing has changed."]
         )
-    with Cluster(settings) as cluster:
-        cluster.warm_up()
-        summary = _build(sources, settings, out, cluster, check_lock, progress)
+    summary = _build(sources, settings, out, check_lock, progress)
     # A rebuild is compared afresh each time, and a file that the machine may have failed is tried again.
     is_final = summary.comparison is None and summary.left_out["rejected"].keys().isdisjoint(PASSING_REASONS)
     record = {"request": request if is_final else None, "outputs": state.output_stamps(out)}
@@ -87,7 +85,6 @@ def _build(
     sources: Sequence[Source],
     settings: BuildSettings,
     out: Folder,
-    cluster: Cluster,
     check_lock: Callable[[], None],
     progress: OnProgress,
 ) -> BuildSummary:
@@ -114,7 +111,7 @@ def _build(
         settings = replace(settings, seed=placements.seed, encoding=encoding)
 
     state.claim(out)
-    with cluster:  # Its children end here, before the tables take their memory.
+    with Cluster(settings) as cluster:  # Its children end here, before the tables take their memory.
         inputs = read_inputs(sources, settings, out, cluster, progress)
         scores = published.inputs(inputs.scores, sources) if published else inputs.scores
         wanted = parse_where(None if published else settings.where, scores.schema)

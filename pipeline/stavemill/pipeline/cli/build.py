@@ -1,7 +1,5 @@
 """`pipeline build`."""
 
-import gc
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,9 +78,6 @@ def build(
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The most that one score may take.")] = 60,
 ) -> None:
     """Turn scores into a catalog, leak-free splits and token shards."""
-    # This process only builds. It has no use for BLAS's threads, and what it imports is never garbage.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(50_000)
     from stavemill import pipeline
 
     if metadata and no_metadata:
@@ -106,7 +101,6 @@ def build(
     settings = pipeline.BuildSettings(sources or (), out, manifest=manifest, **given, **running)
     with _progress_display() as progress:
         summary = pipeline.build(settings, progress)
-    gc.freeze()  # Or Python would search it all for garbage on its way out.
     typer.echo(str(summary).encode(errors="replace").decode())
     if summary.comparison and not summary.comparison.matches:
         raise typer.Exit(1)

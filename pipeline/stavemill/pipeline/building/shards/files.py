@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stavemill.common.folder import Folder
-from stavemill.dataset.arrow_arrays import array_of, number_array
 from stavemill.dataset.arrow_copy import arrow_copy_name, write_arrow_copy
 from stavemill.pipeline.building.parquet_files import ID_DIGITS, new_spool, parquet_file, write_named_by_hash
 
@@ -42,7 +41,7 @@ class MuspyFile:
             self._compress_waiting()
 
     def _compress_waiting(self) -> None:
-        texts = array_of(self._waiting, pa.string())
+        texts = pa.array(self._waiting, pa.string())
         names = _name_columns(self._rows[-len(texts) :])
         self._writer.write_table(pa.Table.from_arrays([*names.values(), texts], schema=_MUSPY_SCHEMA))
         self._waiting.clear()
@@ -60,8 +59,8 @@ class MuspyFile:
 def _name_columns(rows: list[dict[str, Any]]) -> dict[str, pa.Array]:
     hashes = [row["sha256"] for row in rows]
     return {
-        "id": array_of([sha256[:ID_DIGITS] for sha256 in hashes], pa.string()),
-        "sha256": array_of(hashes, pa.string()),
+        "id": pa.array([sha256[:ID_DIGITS] for sha256 in hashes], pa.string()),
+        "sha256": pa.array(hashes, pa.string()),
     }
 
 
@@ -73,7 +72,7 @@ def write_shard(out: Folder, songs: list[tuple[dict[str, Any], Arrays]]) -> dict
         arrays = [song[part].ravel() for _, song in songs]
         starts = np.cumsum([0, *map(len, arrays)]).astype("<i4")
         values = np.concatenate(arrays).astype(dtype, copy=False)
-        columns[name] = pa.ListArray.from_arrays(number_array(starts), number_array(values))
+        columns[name] = pa.ListArray.from_arrays(starts, values)
         content.update(starts.data)
         content.update(values.data)
     shard = pa.Table.from_arrays(list(columns.values()), list(columns))

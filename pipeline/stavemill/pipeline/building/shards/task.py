@@ -12,7 +12,6 @@ import pyarrow as pa
 from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
-from stavemill.dataset.arrow_arrays import table_of
 from stavemill.dataset.arrow_copy import ShardArrays
 from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
 from stavemill.dataset.layout import is_whole
@@ -105,7 +104,7 @@ def make_shard(job: ShardJob, watch: Watch) -> int:
                     stored.add(item.row, item.muspy_json)
     stored.write(out)
     shards = [write_shard(out, songs)] if songs else []
-    out.write(job.receipt, conversions_file([table_of(rows, CONVERSION_SCHEMA)], shards))
+    out.write(job.receipt, conversions_file([pa.Table.from_pylist(rows, CONVERSION_SCHEMA)], shards))
     return len(job.entries)
 
 

@@ -11,10 +11,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from stavemill.common import StavemillError
-from stavemill.common.parallel import count_cores
 from stavemill.pipeline.building.settings import BuildSettings
 from stavemill.pipeline.building.versions import CodeVersions, code_versions
-from stavemill.pipeline.building.workers.isolation import run_isolated, start_children, stop_children
+from stavemill.pipeline.building.workers.isolation import run_isolated, stop_children
 from stavemill.pipeline.building.workers.watch import Task, Watch
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ Jobs = Sequence[Callable[[], Any]]
 _CONNECT_SECONDS = 10
 _SPARE_TASKS = 128
 """Submitted beyond what the workers can run, so that an adaptive cluster sees a reason to grow."""
-_EARLY_CHILDREN = 8
 
 
 def _run_checked(versions: CodeVersions, build_id: str, call: bytes, timeout_seconds: float) -> Any:
@@ -35,22 +33,11 @@ def _run_checked(versions: CodeVersions, build_id: str, call: bytes, timeout_sec
     return run_isolated(build_id, call, timeout_seconds)
 
 
-def _load_task_code() -> None:
-    import stavemill.pipeline.building.shards.task  # noqa: F401
-
-
 class Cluster(ExitStack):
     def __init__(self, settings: BuildSettings) -> None:
         super().__init__()
         self._settings = settings
         self._build_id = secrets.token_hex(8)
-
-    def warm_up(self) -> None:
-        """Have the first children load their code while this process loads its own."""
-        if self._settings.workers != 0 and not self._settings.scheduler:
-            self.callback(stop_children, self._build_id)
-            n_children = min(self._settings.workers or count_cores(), _EARLY_CHILDREN)
-            start_children(self._build_id, n_children, _load_task_code)
 
     def run(self, task: Task, jobs: Jobs, take: Callable[[Any], None]) -> None:
         """Give `take` each job's result as it comes, one at a time. Nothing starts until there is a job."""
@@ -86,9 +73,8 @@ class Cluster(ExitStack):
 
         n_workers = self._settings.workers or CPU_COUNT
         threads = self.enter_context(ThreadPoolExecutor(n_workers))
-        self.callback(
-            stop_children, self._build_id
-        )  # This comes first on the way out, and frees the threads.
+        # On the way out the children are killed first, which frees the threads.
+        self.callback(stop_children, self._build_id)
         return threads
 
     def _run_on_cluster(self, task: Task, jobs: Jobs, take: Callable[[Any], None]) -> None:

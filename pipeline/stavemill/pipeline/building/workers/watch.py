@@ -1,21 +1,19 @@
 """How a task says which item it is on, so that the item can be blamed if the process hangs or dies."""
 
 import faulthandler
-import os
 import pickle
 import signal
 import struct
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from mmap import mmap
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
 NOTE = struct.Struct("qd")
-"""The item in hand, and the time by which it must be done."""
+"""The layout of the shared note: the item in hand, and its deadline."""
 NO_ITEM = -1
 
 
@@ -38,16 +36,13 @@ class Watch:
     failures: dict[int, Failure] = field(default_factory=dict)
     """The items that hung or crashed in earlier tries, which the task must leave alone."""
     timeout_seconds: float = 0
-    note: mmap | None = None
-    parent_pid: int = 0
+    note: memoryview | None = None
 
     @contextmanager
     def over(self, item: int) -> Iterator[None]:
         if self.note is None:
             yield
             return
-        if os.getppid() != self.parent_pid:
-            sys.exit()  # The build was killed.
         NOTE.pack_into(self.note, 0, item, time.time() + self.timeout_seconds)
         _set_alarm(self.timeout_seconds)
         try:
@@ -60,21 +55,12 @@ class Watch:
 Task = Callable[[Any, Watch], Any]
 
 
-def run_watched(call: bytes, failures: dict[int, Failure], timeout_seconds: float, note_path: str) -> Any:
+def run_watched(call: bytes, failures: dict[int, Failure], timeout_seconds: float, note: SharedMemory) -> Any:
     """In a child: the result of `task(job, watch)`, where `call` is the pickle of `(task, job)`."""
-    task, job = pickle.loads(call)
-    return task(job, Watch(failures, timeout_seconds, *_prepare_child(note_path)))
-
-
-@cache
-def _prepare_child(note_path: str) -> tuple[mmap, int]:
     if hasattr(signal, "SIGALRM"):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    with open(note_path, "r+b") as file:
-        note = mmap(file.fileno(), NOTE.size)
-    with suppress(OSError):  # Both sides have it open now, and a killed build leaves nothing behind.
-        os.unlink(note_path)
-    return note, os.getppid()
+    task, job = pickle.loads(call)
+    return task(job, Watch(failures, timeout_seconds, note.buf))
 
 
 def _set_alarm(seconds: float) -> None:
