@@ -106,7 +106,11 @@ class Dataset:
         return get_encoding(self.encoding, self.manifest.get("encoding_options", {}))
 
     def catalog(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """A row for every input score of the latest build, used or not."""
+        """A row for every input score of the latest build, used or not.
+
+        Args:
+            columns: The columns to read. By default all.
+        """
         try:
             return _read_table(self.catalog_bytes(), columns, COLUMNS)
         except (OSError, pa.ArrowException) as error:  # Version 1 has no hash of it.
@@ -123,15 +127,27 @@ class Dataset:
         return self.folder.read(layout.CATALOG)
 
     def listing(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """The subset's split list, in order of id: its songs, and the scores that it left out."""
+        """The subset's split list, in order of id: its songs, and the scores that it left out.
+
+        Args:
+            columns: The columns to read. By default all.
+        """
         return _read_table(layout.read_listed(self.folder, self.manifest["songs"]), columns, LISTING_COLUMNS)
 
     def songs(self, split: str) -> pa.Table:
-        """The songs of a split, in order of id. `n_notes` and `instruments` are what the tokens hold."""
+        """The songs of a split, in order of id. `n_notes` and `instruments` are what the tokens hold.
+
+        Args:
+            split: `train`, `valid` or `test`.
+        """
         return self._songs.filter(self._in_split(split)).select([*TRAINING_COLUMNS, *self.own_columns])
 
     def fingerprints(self, split: str) -> NDArray[np.uint8]:
-        """One row for each of `songs(split)`, for `shares_work`."""
+        """One row for each of `songs(split)`, for `shares_work`.
+
+        Args:
+            split: `train`, `valid` or `test`.
+        """
         column = _read_table(layout.read_listed(self.folder, self.manifest["fingerprints"]))["fingerprint"]
         chosen = column.filter(self._in_split(split)).combine_chunks()
         shape = len(chosen), column.type.byte_width
@@ -152,7 +168,11 @@ class Dataset:
             self._shard(shard)
 
     def tokens(self, score_id: str) -> NDArray[np.uint16]:
-        """The tokens of one score, as indexes into `vocabulary`."""
+        """The tokens of one score, as indexes into `vocabulary`.
+
+        Args:
+            score_id: The score's `id` in the catalog.
+        """
         found = _find(self._token_places, score_id, f"the {self.subset} subset of {self.origin}")
         if found["shard"] is None:
             raise StavemillError(f"Score {score_id} has no tokens. Its reason is {found['reason']}.")
@@ -176,14 +196,22 @@ class Dataset:
         )
 
     def muspy_json(self, score_id: str) -> bytes:
-        """One score of the catalog as the stored MusPy JSON."""
+        """One score of the catalog as the stored MusPy JSON.
+
+        Args:
+            score_id: The score's `id` in the catalog.
+        """
         found = _find(self._muspy_places, score_id, f"the catalog of {self.origin}")
         if found["muspy_file"] is None:
             raise StavemillError(f"Score {score_id} was not converted. Its reason is {found['reason']}.")
         return self.muspy_place(found["muspy_file"], found["muspy_row"]).read()
 
     def score(self, score_id: str) -> Score:
-        """One score of the catalog, with every note and exact times."""
+        """One score of the catalog, with every note and exact times.
+
+        Args:
+            score_id: The score's `id` in the catalog.
+        """
         from stavemill.formats import read_muspy_json
 
         return read_muspy_json(self.muspy_json(score_id), score_id)
