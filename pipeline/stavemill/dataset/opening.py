@@ -38,9 +38,12 @@ if TYPE_CHECKING:
 
 
 def open_dataset(path: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Dataset:
-    """Open a subset, by default the one built last. This reads the manifest and nothing else.
+    """Open a subset. This reads the manifest and nothing else.
 
-    `path` may also be a release that has tokens, which is unpacked into the user's cache the first time.
+    Args:
+        path: A dataset's or a release's folder or URL. A release is unpacked into the user's cache the first
+            time.
+        subset: `full`, `metadata` or `genre`. By default the one built last.
     """
     folder = Folder(path)
     built = layout.built_subsets(folder)

@@ -61,7 +61,11 @@ def check_can_render_audio() -> None:
 
 
 def to_wav(score: Score) -> bytes:
-    """The score as a 16-bit stereo WAV file, from its first tick until its last notes have rung out."""
+    """The score as a 16-bit stereo WAV file, from its first tick until its last notes have rung out.
+
+    Args:
+        score: Any score.
+    """
     return wav_bytes(render(score, SAMPLE_RATE), SAMPLE_RATE)
 
 

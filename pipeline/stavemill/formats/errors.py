@@ -6,8 +6,10 @@ from stavemill.common import StavemillError
 class ScoreError(StavemillError):
     """A file that cannot be read as a score.
 
-    `reason` is a short, stable code, such as "malformed_xml"; docs/reading.md lists them. `detail` gives
-    the cause and the remedy. `name` is filled in by the public function that was called.
+    Args:
+        reason: A short, stable code, such as "malformed_xml". docs/reading.md lists them.
+        detail: The cause and the remedy.
+        name: The file's name, which the public reading functions fill in.
     """
 
     def __init__(self, reason: str, detail: str, name: str = "") -> None:

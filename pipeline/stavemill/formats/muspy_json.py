@@ -51,7 +51,11 @@ _Object = dict[str, Any]
 
 
 def to_muspy_json(score: Score) -> bytes:
-    """Everything in the score, as JSON that `muspy.load_json` reads. Equal scores give equal bytes."""
+    """Everything in the score, as JSON that `muspy.load_json` reads. Equal scores give equal bytes.
+
+    Args:
+        score: Any score.
+    """
     import polars as pl  # It prints the notes without making a Python object of each.
 
     before, *after_each_track = orjson.dumps(music_outline(score)).split(_NO_NOTES)

@@ -59,7 +59,13 @@ class _Frame:
 
 
 def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400) -> bytes:
-    """A PNG of the whole score, or of its first `beats` quarter notes, with a colour for each instrument."""
+    """A piano roll as a PNG, with a colour for each instrument.
+
+    Args:
+        score: Any score.
+        beats: Draw only this many quarter notes from the start. By default all.
+        width: In pixels.
+    """
     if beats is not None and not 0 < beats < math.inf:
         raise StavemillError(f"A piano roll needs a positive number of beats, not {beats}.")
     if not _NARROWEST <= width <= _WIDEST:

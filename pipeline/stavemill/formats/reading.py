@@ -28,7 +28,11 @@ SCORE_SUFFIXES = frozenset([*_NOTATION_SUFFIXES, *_OTHER_READERS])
 
 
 def read(path: str | os.PathLike[str]) -> Score:
-    """Read a MusicXML, MuseScore, MIDI, MusPy JSON or ABC file, or raise `ScoreError`."""
+    """Read a MusicXML, MuseScore, MIDI, MusPy JSON or ABC file, or raise `ScoreError`.
+
+    Args:
+        path: A local file. Its contents give the format, whatever its suffix.
+    """
     name = os.fspath(path)
     try:
         with open(name, "rb") as file:
@@ -60,7 +64,12 @@ def format_suffix(data: bytes, name: str) -> str:
 
 
 def read_bytes(data: bytes, name: str) -> Score:
-    """Read a file's contents. They give the format, whatever its suffix. Errors quote `name`."""
+    """Read a score from memory, or raise `ScoreError`.
+
+    Args:
+        data: A file's contents, which give the format.
+        name: The file's name, which errors quote. Its suffix counts only if the contents are unclear.
+    """
     suffix = format_suffix(data, name)
     try:
         if suffix not in SCORE_SUFFIXES:

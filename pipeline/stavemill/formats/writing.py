@@ -42,7 +42,12 @@ def to_bytes(score: Score, suffix: str) -> bytes:
 
 
 def write(score: Score, path: str | os.PathLike[str]) -> None:
-    """Write MusPy JSON, MIDI, MusicXML, a piano roll or audio. The file is whole or absent, never half written."""
+    """Write MusPy JSON, MIDI, MusicXML, a piano roll or audio. The file is whole or absent, never half written.
+
+    Args:
+        score: Any score.
+        path: The file to write or replace. Its suffix gives the format.
+    """
     path = Path(path)
     if path.suffix.lower() not in _SUFFIXES:
         raise StavemillError(f"{path}: cannot write this kind of file. Use {', '.join(_SUFFIXES)}.")

@@ -57,10 +57,15 @@ def convert(
     overwrite: bool = False,
     report: Callable[[Conversion], None] | None = None,
 ) -> list[Conversion]:
-    """Convert files, and the scores in folders, to "muspy", "midi", "musicxml", "png" or "wav" in `out`.
+    """Convert scores to another format. A file that fails is one failed `Conversion`, and the rest go on.
 
-    A file that fails is one failed `Conversion`, and the rest go on. An input is never replaced, and a file
-    that stavemill did not write, or that was edited since, only with `overwrite`. `report` is called as each ends.
+    Args:
+        sources: Files, and folders of scores.
+        to: `muspy`, `midi`, `musicxml`, `png` or `wav`.
+        out: The folder to write in.
+        overwrite: Also replace a file that stavemill did not write, or that was edited since. An input is never
+            replaced.
+        report: Called as each conversion ends.
     """
     if to not in FORMAT_SUFFIX:
         raise StavemillError(f"Cannot convert to {to!r}. Choose from {', '.join(FORMAT_SUFFIX)}.")

@@ -82,7 +82,11 @@ _CLASSICAL = {
 
 
 def write_starter_corpus(folder: Path) -> Path:
-    """Lay out the starter scores and their metadata.csv in `folder`, unless they are all there already."""
+    """Write the starter scores and their metadata.csv, unless they are all there already.
+
+    Args:
+        folder: Where to write them. It is made if need be, and returned.
+    """
     table = folder / "metadata.csv"
     if table.exists():
         paths = [row.get("path") for row in csv.DictReader(io.StringIO(decode_text(table.read_bytes())))]

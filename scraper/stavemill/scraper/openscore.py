@@ -31,7 +31,13 @@ def gather_openscore(
     downloads: Path = defaults.DOWNLOADS,
     base_url: str = defaults.GITHUB_ARCHIVES_URL,
 ) -> GatherSummary:
-    """Add one copy of each OpenScore song and quartet to the collection `out`."""
+    """Add one copy of each OpenScore song and quartet to a collection.
+
+    Args:
+        out: The collection's folder. It is made, or added to.
+        downloads: Where archives are downloaded to.
+        base_url: Where the repositories' archives are served.
+    """
     folder = downloads / "openscore"
     archives = {name: folder / f"{name}.tar.gz" for name in _REPOSITORIES}
     records: list[Record] = []

@@ -40,7 +40,18 @@ def gather_pdmx(
     base_url: str = defaults.ZENODO_URL,
     record: int = defaults.PDMX_RECORD,
 ) -> GatherSummary:
-    """Add PDMX's scores of any of `genres` to the collection `out`, until it has `limit` of them."""
+    """Add PDMX's scores to a collection.
+
+    Args:
+        out: The collection's folder. It is made, or added to.
+        from_folder: A folder that holds PDMX's files already, to read in place of downloading.
+        limit: Stop when the collection has this many scores.
+        genres: Only scores of any of these genres. By default all.
+        include_license_conflicts: Also take scores whose file contradicts the uploader's licence.
+        downloads: Where archives are downloaded to.
+        base_url: Zenodo's address, or a mirror's.
+        record: The number of PDMX's record there.
+    """
     wanted_genres = {canonical_genre(genre) for genre in genres}
     if unknown := wanted_genres - set(GENRES):
         raise StavemillError(f"PDMX has no genre {min(unknown)!r}. Choose from: {'; '.join(GENRES)}.")

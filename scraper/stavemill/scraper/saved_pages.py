@@ -22,9 +22,11 @@ _BY_TITLE = "paired by title alone, so the licence is unconfirmed: give it its p
 
 
 def gather_pages(files: Sequence[Path], out: Path = defaults.COLLECTIONS / "pages") -> GatherSummary:
-    """Add saved pages to the collection `out`, each with its score if that is given or lies beside it.
+    """Add saved pages to a collection, each with its score if that is given or lies beside it.
 
-    `files` are pages, scores, or folders of them.
+    Args:
+        files: Pages, scores, or folders of them.
+        out: The collection's folder. It is made, or added to.
     """
     if missing := [file for file in files if not file.exists()]:
         raise StavemillError(f"{missing[0]} does not exist. Name saved pages, scores, or folders of them.")

@@ -17,6 +17,11 @@ def excerpt(score: Score, start_tick: int, end_tick: int) -> Score:
     """The notes that begin in the passage, cut at its end, with its first tick as 0.
 
     It has all the score's tracks, and opens with the meter, key and tempo that are in force there.
+
+    Args:
+        score: The score to cut from.
+        start_tick: The passage's first tick, as from `score.barlines`.
+        end_tick: The first tick after it.
     """
 
     def within(changes: Sequence[Change]) -> tuple[Change, ...]:

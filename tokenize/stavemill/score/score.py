@@ -19,7 +19,13 @@ NOTE_COLUMNS = ("onset", "duration", "pitch", "velocity", "track")
 
 
 class Track(NamedTuple):
-    """One sound. A part that changes its program has a track for each; a drum kit has program 0."""
+    """One sound. A part that changes its program has a track for each; a drum kit has program 0.
+
+    Attributes:
+        program: The General MIDI program, from 0.
+        is_drum: Whether its pitches are General MIDI percussion keys.
+        name: The part's name in the file.
+    """
 
     program: int = 0
     is_drum: bool = False
@@ -62,8 +68,17 @@ class Pedal(NamedTuple):
 class Score:
     """Notes with repeats unrolled and ties joined, at sounding pitch.
 
-    Times are whole ticks, `resolution` to a quarter note. The five note columns are int64 and equally
-    long, in the order of onset, track, pitch and duration. `Score.from_notes` sorts them for you.
+    The five note columns are int64 and equally long, in the order of onset, track, pitch and duration.
+    `Score.from_notes` sorts them for you.
+
+    Attributes:
+        resolution: Ticks to a quarter note. All times are whole ticks.
+        onset, duration: Each note's start and length.
+        pitch, velocity: As in MIDI, from 0 to 127.
+        track: Each note's index into `tracks`.
+        tracks: The sounds.
+        meters, keys, tempos: Each change, in order of time.
+        title, composer, copyright: As the file gives them.
     """
 
     resolution: int
@@ -100,7 +115,18 @@ class Score:
         velocity: ArrayLike = DEFAULT_VELOCITY,
         **details: Any,
     ) -> Score:
-        """Build a score from columns in any order. A single number stands for a whole column."""
+        """Build a score from columns in any order. A single number stands for a whole column.
+
+        Args:
+            resolution: Ticks to a quarter note.
+            onset: When each note starts, in ticks.
+            duration: Its length in ticks.
+            pitch: Its MIDI pitch.
+            track: Its index into `tracks`.
+            tracks: The sounds. By default one piano.
+            velocity: Its MIDI velocity.
+            **details: Any other fields of `Score`, such as `meters` or `title`.
+        """
         given = (onset, duration, pitch, velocity, track)
         columns = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in given))
         order = _note_order(columns[0], columns[4], columns[2], columns[1])
@@ -138,7 +164,11 @@ class Score:
         return int((self.onset + self.duration).max(initial=0))
 
     def select(self, keep: NDArray[np.bool_]) -> Score:
-        """The same score with only the notes where `keep` is true."""
+        """The same score with only the notes where `keep` is true.
+
+        Args:
+            keep: A boolean for each note.
+        """
         return replace(self, **{name: getattr(self, name)[keep] for name in NOTE_COLUMNS})
 
     def to_muspy(self) -> muspy.Music:

@@ -25,7 +25,11 @@ _MOST_SHARED_CHARACTERS = 4096
 
 
 def split_tunes(data: bytes) -> list[bytes]:
-    """Each tune of a file, with the fields that the file's header sets for all of them."""
+    """Each tune of a file, with the fields that the file's header sets for all of them.
+
+    Args:
+        data: The bytes of an ABC file.
+    """
     tunes = _tunes(data)
     return [tune.encode() for tune in tunes] if len(tunes) > 1 else [data]
 
@@ -41,7 +45,12 @@ def _tunes(data: bytes) -> list[str]:
 
 
 def read_abc(data: bytes, name: str = "") -> Score:
-    """Read one tune. Chord symbols and grace notes give no notes, and repeats are unrolled."""
+    """Read one tune. Chord symbols and grace notes give no notes, and repeats are unrolled.
+
+    Args:
+        data: The bytes of one tune. `split_tunes` takes a tune book apart.
+        name: The file's name, for error messages.
+    """
     try:
         tunes = _tunes(data)
         if len(tunes) > 1:

@@ -33,6 +33,9 @@ def to_musicxml(score: Score) -> bytes:
 
     A time that notation cannot express is written at the nearest one that it can, with the difference in
     the note's `attack` and `release` attributes.
+
+    Args:
+        score: Any score.
     """
     score = at_resolution(score, math.lcm(exact_resolution(score), BASE_DIVISIONS))
     bars = lay_bars(score)

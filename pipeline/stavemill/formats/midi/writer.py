@@ -42,7 +42,11 @@ class _Channel(NamedTuple):
 
 
 def to_midi(score: Score) -> bytes:
-    """A format 1 file: a track of meters, keys and tempos, then the score's tracks that have notes."""
+    """A format 1 file: a track of meters, keys and tempos, then the score's tracks that have notes.
+
+    Args:
+        score: Any score.
+    """
     score = at_resolution(score, _resolution(score))
     # A synthesiser cuts a note short if another of its pitch ends on its channel. A drum hit rings on.
     notes = _lanes(score, may_overlap=score.is_drum)

@@ -21,7 +21,9 @@ class BuildSettings:
     """Collections, folders, archives or scores, as paths or fsspec URLs. With none: what is in
     collections/, or else the starter corpus."""
     out: Location = "dataset"
+    """The dataset's folder or URL."""
     subset: str = "full"
+    """`full` is every usable score, `metadata` those with a record, and `genre` those with a genre."""
     encoding: str | None = None
     """None keeps the encoding that `out` was built with, and is the default one in a new folder."""
     seed: int | None = None

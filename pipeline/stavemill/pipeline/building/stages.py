@@ -29,7 +29,12 @@ if TYPE_CHECKING:
 def build(
     settings: BuildSettings, progress: OnProgress = lambda stage, n_done, n_total: None
 ) -> BuildSummary:
-    """Build a subset and the narrower ones, doing only what earlier builds in the folder have not."""
+    """Build a subset and the narrower ones, doing only what earlier builds in the folder have not.
+
+    Args:
+        settings: The sources, the output folder and the options.
+        progress: Called with a stage's name, how many more of its items are done, and their total if known.
+    """
     out = Folder(settings.out)
     state.read_marker(out)
     progress("Listing files", 0, None)

@@ -49,10 +49,19 @@ def export(
     left_out: bool = False,
     overwrite: bool = False,
 ) -> Exported:
-    """Write each chosen score to `out` as ID.json, ID.mid, ID.musicxml, ID.png or ID.wav.
+    """Write the chosen scores of a dataset as files. By default they are the subset's songs.
 
-    The choice is among the subset's songs, or with `ids` or `left_out` among all scores that were read.
-    A file that stavemill did not write, or that was edited since, is replaced only with `overwrite`.
+    Args:
+        out: The folder to write in.
+        to: `muspy`, `midi`, `musicxml`, `png` or `wav`.
+        data: A dataset's or a release's folder or URL.
+        subset: `full`, `metadata` or `genre`. By default the one built last.
+        ids: Only these scores, whether or not they are in the subset.
+        where: An SQL condition on the catalog's columns.
+        split: Only `train`, `valid` or `test`.
+        limit: At most this many scores.
+        left_out: Choose among all the scores that were read, and not only the songs.
+        overwrite: Also replace a file that stavemill did not write, or that was edited since.
     """
     if to not in FORMAT_SUFFIX:
         raise StavemillError(f"There is no format {to!r}. Choose from: {', '.join(FORMAT_SUFFIX)}.")

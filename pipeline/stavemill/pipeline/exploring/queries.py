@@ -20,7 +20,13 @@ _SHARD_SCHEMA = {
 
 
 def query(sql: str, data: str | os.PathLike[str] = "dataset", subset: str | None = None) -> pl.DataFrame:
-    """Run Polars SQL on `catalog` (every input), `songs` (those in the subset) and `tokens` (its shards)."""
+    """Run Polars SQL on `catalog` (every input), `songs` (those in the subset) and `tokens` (its shards).
+
+    Args:
+        sql: One SELECT statement.
+        data: A dataset's or a release's folder or URL.
+        subset: `full`, `metadata` or `genre`. By default the one built last.
+    """
     dataset = open_dataset(data, subset)
     # A table is hashed before it is used, so only those that the query may need are opened.
     named = [name for name in _TABLES if name in sql] or list(_TABLES)

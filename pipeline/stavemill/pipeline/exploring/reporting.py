@@ -45,7 +45,15 @@ def report(
     n_samples: int = 6,
     overwrite: bool = False,
 ) -> Path:
-    """Write the page, which has no scripts and loads nothing."""
+    """Write a report on a dataset, as one HTML page that has no scripts and loads nothing.
+
+    Args:
+        out: The file to write.
+        data: A dataset's or a release's folder or URL.
+        subset: `full`, `metadata` or `genre`. By default the one built last.
+        n_samples: How many songs to show as piano rolls.
+        overwrite: Also replace a file that stavemill did not write, or that was edited since.
+    """
     path = Path(out)
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise StavemillError(f"{path}: the report is one HTML file. Give a name such as report.html.")

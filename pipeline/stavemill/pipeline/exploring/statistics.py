@@ -29,6 +29,12 @@ class Stats:
 
 
 def stats(data: str | os.PathLike[str] = "dataset", subset: str | None = None) -> Stats:
+    """Count a subset's songs by split, genre, instrument and licence.
+
+    Args:
+        data: A dataset's or a release's folder or URL.
+        subset: `full`, `metadata` or `genre`. By default the one built last.
+    """
     return count(open_dataset(data, subset))
 
 

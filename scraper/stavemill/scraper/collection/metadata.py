@@ -42,11 +42,17 @@ def read_metadata(
     scores: Sequence[str] | None = None,
     reads_spreadsheets: bool = True,
 ) -> Metadata:
-    """All the metadata at any depth under `root`. `files` is every file there, relative to it.
+    """All the metadata at any depth in a folder.
 
     Where several places describe a file, each field comes from the first that gives it:
     spreadsheets (the nearest first), then a collection, then MuseScore's stored records.
-    A spreadsheet's rows are matched to `scores`, which by default are all the files.
+
+    Args:
+        fs: The fsspec file system.
+        root: The folder's path in it.
+        files: Every file there, relative to `root`.
+        scores: The files that a spreadsheet's rows may describe. By default all.
+        reads_spreadsheets: Whether to read each metadata.csv.
     """
     folder = ScoreFolder.of(fs, root, files)
     described = folder if scores is None else ScoreFolder.of(fs, root, scores)

@@ -50,9 +50,14 @@ def gather_site(
     cookies: Path | None = None,
     delay_seconds: float = defaults.DELAY_SECONDS,
 ) -> GatherSummary:
-    """Crawl score pages, listings or sitemaps into the collection `out`, continuing any earlier crawl.
+    """Crawl a site into a collection, continuing any earlier crawl. Whatever stops it, its progress is kept.
 
-    Without `cookies` only metadata is gathered. Whatever stops the crawl, its progress is kept.
+    Args:
+        urls: Score pages, listings or sitemaps, all on one host.
+        out: The collection's folder. It is made, or added to.
+        have_permission: Whether the site has allowed the crawl. Without it nothing is fetched.
+        cookies: A cookies.txt with your login. Without it only metadata is gathered.
+        delay_seconds: The wait between requests, unless robots.txt asks for a longer one.
     """
     if not have_permission:
         raise StavemillError(_TERMS)
