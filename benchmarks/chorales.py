@@ -48,7 +48,7 @@ def main():
     print("| Split | Chorales | Voices x sixteenths | Nats for each |\n" + "|---" * 4 + "|")
     for split in ("valid", "test"):
         songs = dataset.songs(split)
-        windows = Windows(dataset, songs, run.vocabulary, run.settings.context, run.settings.context_beats)
+        windows = Windows(dataset, songs, run.layout, run.settings.context, run.settings.context_beats)
         examples = [each for song in range(len(songs)) for each in windows.covering(song)]
         nats = score_examples(model, dtype, run.encoding, examples).window_nats.sum()
         print(f"| {split} | {len(songs)} | {cells[split]:,} | {nats / cells[split]:.3f} |")

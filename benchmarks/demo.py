@@ -20,7 +20,7 @@ def bigram_loss(dataset, run):
     """On the run's validation windows, counted over as many training windows as it saw, with the best smoothing."""
     size, songs = len(run.encoding.vocabulary), dataset.songs("train")
     batches = Batches(
-        Windows(dataset, songs, run.vocabulary), np.ones(len(songs)), run.settings.batch_size, 0, False
+        Windows(dataset, songs, run.layout), np.ones(len(songs)), run.settings.batch_size, 0, False
     )
 
     def pair_counts(examples):
@@ -28,9 +28,7 @@ def bigram_loss(dataset, run):
         return np.bincount(np.concatenate(pairs), minlength=size * size).reshape(size, size)
 
     seen = pair_counts(example for step in range(run.settings.steps) for example in batches.at(step))
-    held = pair_counts(
-        Windows(dataset, dataset.songs("valid"), run.vocabulary).fixed(run.settings.valid_windows)
-    )
+    held = pair_counts(Windows(dataset, dataset.songs("valid"), run.layout).fixed(run.settings.valid_windows))
     smoothed = (seen + extra for extra in (1e-3, 1e-2, 1e-1, 1))
     return min(
         -(held * np.log(each / each.sum(axis=1, keepdims=True))).sum() / held.sum() for each in smoothed

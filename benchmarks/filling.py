@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request, first_bar_number
+from stavemill.inputs.layout import Infill
+from stavemill.inputs.masking import mask
 from stavemill.score import DRUMS, Score
 from stavemill.tokenize.barred import Bars
-from stavemill.tokenize.filling import hide
 from stavemill.train import open_run, run_training
-from stavemill.train.batches import Example, Windows
+from stavemill.train.batches import Windows
 from stavemill.train.scoring import held_out, score_examples
 
 TASKS = ("A part", "Four bars of a part", "Four bars")
@@ -40,9 +41,7 @@ class Case:
 def draw_cases(run, dataset, songs, count):
     """At most one from each song."""
     encoding, rng, cases = run.encoding, np.random.default_rng(0), []
-    windows = Windows(
-        dataset, songs, run.vocabulary, run.settings.context * 3 // 4, run.settings.context_beats
-    )
+    windows = Windows(dataset, songs, run.layout, run.settings.context * 3 // 4, run.settings.context_beats)
     for song in range(len(songs)):
         music = windows.cut(song, rng.random()).music
         bars = encoding.read(music[:-1])
@@ -61,32 +60,32 @@ def draw_cases(run, dataset, songs, count):
 
 def examples(run, case, task):
     """The hidden notes after the given ones, after the given ones a bar early, and as a piece of their own."""
-    encoding, vocabulary, bars = run.encoding, run.vocabulary, case.bars
+    encoding, layout, bars = run.encoding, run.layout, case.bars
     gap = range(bars.head_bar[-1] + 1) if task == "A part" else case.gap
     part = encoding.part_of_notes(bars.notes)
     hidden = np.isin(bars.note_bar, gap) & ((part == case.part) | (task == "Four bars"))
-    question = hide(encoding, vocabulary.cues, bars, hidden, gap, False)
+    masked = mask(encoding, bars, hidden, gap, False)
     given = bars.select(~hidden & (bars.note_bar > 0))
     given = given._replace(note_bar=given.note_bar - 1)
-    early = hide(encoding, vocabulary.cues, given, np.zeros(len(given.notes), bool), gap, False).given
-    missing = encoding.instruments_of(question.parts)
-    prefix = vocabulary.prefix({"instrument": encoding.instruments_of(np.unique(part))})
+    early = encoding.write(given)
+    missing = encoding.instruments_of(masked.parts)
+    controls = {"instrument": encoding.instruments_of(np.unique(part))}
 
-    def after(prefix, music):
+    def scoring_notes(example, n_given=0):
         # Bar lines and their heads are dictated, and only those that close a bar with notes say anything.
+        music = example.music
         is_note = (music >= encoding.first[encoding.note_kinds[0]]) & (music < len(encoding.vocabulary))
         closes = np.append(False, encoding.ends_note[np.where(is_note, music, 0)][:-1])
-        return Example(prefix, music, np.flatnonzero(~is_note & ~closes))
+        return example._replace(
+            unscored=np.flatnonzero(~(is_note | closes) | (np.arange(len(music)) < n_given))
+        )
 
-    plain = question.answer[question.answer != vocabulary.cues.gap]
-    plain = encoding.excerpt(plain, encoding.cuts(plain)[0][gap.start], len(plain))
-    return (
-        *(
-            after([*prefix, *each, *vocabulary.answer_prefix(missing)], question.answer)
-            for each in (question.given, early)
-        ),
-        after(vocabulary.prefix({"instrument": missing}), plain),
-    )
+    def after(given):
+        example = layout.window(controls, masked.missing, Infill(given, gap, missing))
+        return scoring_notes(example, len(given) + len(gap) + 1)
+
+    plain = encoding.excerpt(masked.missing, encoding.cuts(masked.missing)[0][gap.start], len(masked.missing))
+    return after(masked.given), after(early), scoring_notes(layout.window({"instrument": missing}, plain))
 
 
 def fill(generator, case, task, request):
@@ -166,7 +165,7 @@ def measure(generator, cases, task, request):
 
 def plain_bits(run, dataset, split):
     generator, size = Generator(run), (run.settings.context, run.settings.context_beats)
-    windows = Windows(dataset, held_out(run, dataset, split), run.vocabulary, *size).fixed(512)
+    windows = Windows(dataset, held_out(run, dataset, split), run.layout, *size).fixed(512)
     losses = score_examples(generator.model, generator.dtype, run.encoding, windows)
     return losses.bits_per_note
 

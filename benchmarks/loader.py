@@ -18,7 +18,7 @@ import torch
 
 from benchmarks.commands import own_bytes
 from stavemill.dataset import open_dataset
-from stavemill.train.batches import pack
+from stavemill.inputs.packing import pack
 from stavemill.train.plan import plan_run
 
 GPU_TOKENS_A_SECOND = 664_951
@@ -66,9 +66,10 @@ def measure(data, steps, settings):
     plan = plan_run({"data": str(data), "subset": "full", "batch_size": 32, **settings}, torch.device("cpu"))
     plan.dataset.map_shards()
     batches, run = plan.batches(), plan.run
-    batches.at(0)
+    reader = plan.model.reader
+    pack(reader, batches.at(0))
     start_up, memory, began = perf_counter() - began, megabytes() - imported, process_time()
-    delivered = sum(pack(batches.at(step), states=run.states).columns.shape[1] for step in range(1, steps))
+    delivered = sum(len(pack(reader, batches.at(step)).targets) for step in range(1, steps))
     rate = delivered / (process_time() - began)
     return (
         f"| {run.encoding.name} | {run.settings.recipe} | {run.settings.context:,} | {len(plan.songs):,} "

@@ -6,11 +6,11 @@ import numpy as np
 
 from benchmarks.timed_runs import bits_per_note
 from stavemill.dataset import open_dataset
+from stavemill.inputs.layout import Example
 from stavemill.score import PAPER_INSTRUMENTS
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.windows import place_window
-from stavemill.train.batches import Example
 
 PAPER, COMPACT = get_encoding("paper"), get_encoding("compact")
 

@@ -3,10 +3,9 @@
 import torch
 import torch.nn.functional as F
 
+from stavemill.inputs.packing import NOT_SCORED
 from stavemill.model.hardware import pick_device, pick_dtype
-from stavemill.model.transformer import NOT_SCORED
 from stavemill.tokenize.windows import WINDOW_TOKENS
-from stavemill.train.batches import pack
 from stavemill.train.stepping.micro_batches import CPU_TOKENS
 from stavemill.train.stepping.optimizers import learning_rate
 
@@ -89,9 +88,9 @@ class StockTrainer:
             2, len(examples), WINDOW_TOKENS, dtype=torch.int64, pin_memory=self.device.type == "cuda"
         )
         rows[1] = NOT_SCORED
-        columns, bounds = pack(examples)
-        for row, window in enumerate(columns[::2].split(bounds.diff().tolist(), dim=1)):
-            rows[:, row, : window.shape[1]] = window
+        for row, example in enumerate(examples):
+            rows[0, row, : example.n_inputs] = torch.from_numpy(example.tokens[:-1])
+            rows[1, row, len(example.prefix) - 1 : example.n_inputs] = torch.from_numpy(example.music)
         return rows.to(self.device, non_blocking=True)
 
     def step(self, step, examples):

@@ -46,7 +46,7 @@ def bits_per_note(run, examples):
 def held_out_windows(run, split, *size):
     """Without a `size` they are of 1,024 tokens, and the same notes for any run of the dataset."""
     dataset = open_dataset(run.lineage[-1].location, run.settings.subset)
-    return Windows(dataset, dataset.songs(split), run.vocabulary, *size)
+    return Windows(dataset, dataset.songs(split), run.layout, *size)
 
 
 def add_clock_option(parser):

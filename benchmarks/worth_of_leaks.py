@@ -31,7 +31,7 @@ def held_out_songs(dataset):
 def bits_and_notes(run, dataset, songs, windows_a_song):
     """[2, songs]"""
     device = pick_device()
-    examples = Windows(dataset, songs, run.vocabulary).fixed(windows_a_song * len(songs))
+    examples = Windows(dataset, songs, run.layout).fixed(windows_a_song * len(songs))
     model = run.load_model(device, pick_dtype(device))
     losses, owners = (
         score_examples(model, pick_dtype(device), run.encoding, examples),

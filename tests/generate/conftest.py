@@ -23,7 +23,8 @@ def untrained(tmp_path_factory):
             {"recipe": "paper", "controls": "genre,instrument"} if encoding == "paper" else {"fill": 0.25}
         )
         data = make_dataset(folder, encoding, range(12))
-        return Generator(make_run(data, folder / "run", steps=1, context=256, context_beats=24, **settings))
+        run = make_run(data, folder / "run", steps=1, context=256, context_beats=24, **settings)
+        return Generator(run, precision="fp32")
 
     return make
 

@@ -9,9 +9,10 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.generate import Request
 from stavemill.generate.tasks import task_for
+from stavemill.inputs.layout import Infill
+from stavemill.inputs.masking import mask
 from stavemill.score import Meter, Score, Tempo, Track
 from stavemill.score.bars import bar_edges
-from stavemill.tokenize.filling import hide
 from tests.generate.bands import assert_within_limits, exact_notes, instrument_of, marks, played_duet, quintet
 
 
@@ -100,14 +101,12 @@ def test_the_model_is_asked_just_as_it_was_trained(ensemble):
     run, own = ensemble.run, quintet(0)
     own = own.select((own.track < 2) & (own.onset < 24))
     task = task_for(run, Request(rewrite=own, bars=(2, 2), parts=[1]), {})
-    asked = task.piece({}, np.random.default_rng(0)).next_window()[0]
+    asked = task.piece({}, np.random.default_rng(0)).next_windows()[0].tokens
 
     bars, rows, _ = run.encoding.tabulate(own)
     hidden = ((own.track == 1) & (own.onset // 8 == 1))[rows]
-    question = hide(run.encoding, run.vocabulary.cues, bars, hidden, range(1, 2), ends_song=True)
-    trained = np.r_[
-        run.vocabulary.prefix({}), question.given, run.vocabulary.answer_prefix(["violin"]), question.answer
-    ]
+    masked = mask(run.encoding, bars, hidden, range(1, 2), ends_song=True)
+    trained = run.layout.window({}, masked.missing, Infill(masked.given, masked.gap, ["violin"])).tokens
     assert asked.tolist() == trained[: len(asked)].tolist() and run.vocabulary.tokens[asked[-1]] == "gap"
 
 
@@ -170,7 +169,7 @@ def test_guidance_follows_the_given_notes(ensemble):
     piece = task_for(run, Request(accompany=played_duet()), {"instrument": "bass"}).piece(
         {}, np.random.default_rng(0)
     )
-    told, alone = piece.next_window()
+    told, alone = (window.tokens for window in piece.next_windows())
     assert len(run.encoding.decode(told)) > 10 and len(run.encoding.decode(alone)) == 0
     record = ensemble.generate(Request(rewrite=played_duet(), bars=(1, 1)))[0].record
     assert record["guidance"] == 2

@@ -9,7 +9,7 @@ import torch
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
-from stavemill.generate.band import limits_by_sound
+from stavemill.generate.constraints import limits_by_sound
 from stavemill.model.closes import close_traits, count_closes
 from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.tokenize.controls import CONTROLS

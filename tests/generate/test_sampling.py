@@ -6,28 +6,34 @@ from hypothesis import strategies as st
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
-from stavemill.generate.band import Band
-from stavemill.generate.cache import Cache
-from stavemill.generate.grammar import HEAD_KINDS, Course, Cursor
+from stavemill.generate.constraints import PartConstraints
+from stavemill.generate.decoder import Decoder
+from stavemill.generate.grammar import HEAD_KINDS, Grammar, Timing
 from stavemill.generate.sampler import Sampler, Sampling, choose, sharpen
 from stavemill.generate.tasks import task_for
+from stavemill.inputs.layout import Example
+from stavemill.inputs.packing import pack
+from stavemill.inputs.reader import TOKEN
+from stavemill.model.attention import window_by_window
 from stavemill.tokenize import ENCODINGS, Kind, get_encoding
-from stavemill.tokenize.state import Tracker
+from stavemill.tokenize.state import last_state
 from stavemill.tokenize.windows import cut_window, place_window
 from tests.generate.bands import played_duet
 from tests.tokenize.strategies import scores
 
 
-def free_cursor(encoding):
+def free_grammar(encoding):
     stated = {
         kind: np.flatnonzero(encoding.kinds == kind)
         for kind in (Kind.METER, Kind.TEMPO)
         if kind in encoding.first
     }
-    course = Course(
-        0, 10**6, stated=stated, changing=HEAD_KINDS, must_open_with_note=True, may_end_early=True
+    timing = Timing(
+        0, 10**6, first_head=stated, changing=HEAD_KINDS, must_open_with_note=True, may_end_early=True
     )
-    return Cursor(encoding, course, Band(encoding), 64, 700)
+    grammar = Grammar(encoding, timing, PartConstraints(encoding), 64, 700)
+    grammar.state = last_state(encoding.table, [2])
+    return grammar
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
@@ -35,27 +41,28 @@ def free_cursor(encoding):
 @given(score=scores(), where=st.floats(0, 0.999))
 def test_the_grammar_allows_every_real_window(name, score, where):
     encoding = get_encoding(name)
-    cursor, song = free_cursor(encoding), encoding.encode(score)
+    grammar, song = free_grammar(encoding), encoding.encode(score)
     window = cut_window(
         encoding, song.tokens, song.signatures, *place_window(encoding, song.tokens, where, 200), 0
     )
-    for token in window.tokens[1:].tolist():
-        assert cursor.allowed()[token], encoding.vocabulary[token]
-        cursor.take(token)
-    assert cursor.n_notes == len(encoding.decode(window.tokens))
+    for offset, token in enumerate(window.tokens[1:].tolist(), 1):
+        assert grammar.allowed()[token], encoding.vocabulary[token]
+        grammar.advance(last_state(encoding.table, window.tokens[: offset + 1]))
+    assert grammar.n_notes == len(encoding.decode(window.tokens))
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_whatever_the_grammar_allows_decodes_to_the_notes_that_it_followed(name):
     encoding, rng = get_encoding(name), np.random.default_rng(0)
     for _ in range(10):
-        cursor, tokens, notes = free_cursor(encoding), [2], []
-        while len(tokens) < 200 and cursor.origin < 60 * encoding.steps_per_beat:
-            allowed = np.flatnonzero(cursor.allowed()[2:]) + 2
+        grammar, tokens, notes = free_grammar(encoding), [2], []
+        while len(tokens) < 200 and grammar.bar_start < 60 * encoding.steps_per_beat:
+            allowed = np.flatnonzero(grammar.allowed()[2:]) + 2
             kinds = encoding.kinds[allowed]
-            tokens.append(cursor.take(rng.choice(allowed[kinds == rng.choice(np.unique(kinds))])))
-            if cursor.n_notes > len(notes):
-                notes.append((cursor.now, cursor.duration, cursor.pitch, cursor.part))
+            tokens.append(grammar.accept(rng.choice(allowed[kinds == rng.choice(np.unique(kinds))])))
+            grammar.advance(state := last_state(encoding.table, tokens))
+            if grammar.n_notes > len(notes):
+                notes.append((grammar.now, state.duration_steps, state.part_pitch % 128, state.part))
         score, parts = encoding.notes(tokens)
         assert sorted(
             zip(score.onset, score.duration, score.pitch, parts[score.track], strict=True)
@@ -65,22 +72,35 @@ def test_whatever_the_grammar_allows_decodes_to_the_notes_that_it_followed(name)
 
 @pytest.mark.parametrize("options", [{"beats": 40, "ending": True}, {"accompany": played_duet()}])
 def test_each_step_gives_the_logits_of_reading_its_whole_window_afresh(ensemble, monkeypatch, options):
-    run, steps, logits = ensemble.run, [], Cache.logits
-    pieces = [task_for(run, Request(**options), {}).piece({}, np.random.default_rng(seed)) for seed in (0, 0)]
+    model, piece = (
+        ensemble.model,
+        task_for(ensemble.run, Request(**options), {}).piece({}, np.random.default_rng(0)),
+    )
+    steps, step = [], Decoder.step
     monkeypatch.setattr(
-        Cache, "logits", lambda *given: steps.append((given[1], logits(*given))) or steps[-1][1]
+        Decoder,
+        "step",
+        lambda self: steps.append((self.rows[0], self.positions[0], step(self))) or steps[-1][2],
     )
-    Sampler(ensemble.model, run.states, 1, Sampling()).extend(pieces[:1])
-    tokens = np.r_[pieces[1].next_window()[0][:-1], [columns[0, 0] for columns, _ in steps]]
-    whole, cache = (
-        np.vstack((tokens, Tracker(run.states, 1).read(tokens, 0 * tokens))),
-        Cache(ensemble.model, 1),
-    )
-    cache.fill([whole[:, :-1]])
+    Sampler(model, 1, Sampling()).extend([piece])
+    row, position, logits = steps[-1]
+    inputs = pack(model.reader, [Example([0], np.append(row.columns[1 : position + 1, TOKEN], 0))]).inputs
+    whole = model(inputs, window_by_window([position + 1]), ensemble.dtype)
     assert len(steps) > 20
-    torch.testing.assert_close(
-        logits(cache, whole[:, -1:], np.array([len(tokens) - 1])), steps[-1][1], atol=1e-3, rtol=0
-    )
+    torch.testing.assert_close(whole[-1], logits[0], atol=1e-3, rtol=0)
+
+
+def test_every_window_of_a_long_piece_states_the_controls(ensemble, monkeypatch):
+    windows, prefill = [], Decoder.prefill
+
+    def record(decoder, rows):
+        windows.append([set(row.columns[: row.length, TOKEN].tolist()) for row in rows])
+        prefill(decoder, rows)
+
+    monkeypatch.setattr(Decoder, "prefill", record)
+    ensemble.generate(Request({"genre": "folk"}, seed=0, beats=150, guidance=2))
+    tag = ensemble.run.vocabulary.ids["tag_folk"]
+    assert len(windows) > 2 and all(tag in told and tag not in untold for told, untold in windows)
 
 
 def test_rows_that_have_finished_are_not_computed(ensemble):
@@ -135,7 +155,9 @@ def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
         assert sample().record["prefix"] == {"genre": ["folk"]}
         run = generator.run
         piece = task_for(run, Request(), {}).piece({"genre": ["folk"]}, np.random.default_rng(0))
-        told, untold = ([run.vocabulary.tokens[token] for token in each] for each in piece.next_window())
+        told, untold = (
+            [run.vocabulary.tokens[token] for token in each.tokens] for each in piece.next_windows()
+        )
         assert told == [untold[0], "start-of-tags", "tag_folk", *untold[1:]]
     else:
         assert sample().record["prefix"] == {"genre": ["folk"], "instrument": ["violin"]}

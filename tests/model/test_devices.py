@@ -132,6 +132,6 @@ def test_training_as_on_mps_soon_stops_meeting_new_shapes(data):
             [],
         )
         for step in range(1, 9):
-            stepper.step(step, batches.at(step))
+            stepper.step(step, stepper.load(batches.at(step)))
             counts.append(len(mps.shapes))
     assert len(set(counts)) <= 2

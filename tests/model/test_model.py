@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from stavemill.inputs.packing import NOT_SCORED, pack
+from stavemill.inputs.reader import POSITION
 from stavemill.model.attention import window_by_window
 from stavemill.model.cpu.attention import attend_in_blocks
 from stavemill.model.hardware import pick_device
-from stavemill.model.transformer import NOT_SCORED
-from stavemill.train.batches import pack
 from stavemill.train.stepping.optimizers import Muon, learning_rate, update_jobs
 from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
@@ -15,12 +15,10 @@ from tests.train.tiny_runs import CPU, MICRO, make_run, plan_for
 
 
 def outputs(model, examples, scored=True, **layout):
-    columns, bounds = pack(examples, states=model.states, **layout)
-    inputs, positions, targets = columns[:3]
-    attend = window_by_window(bounds.diff().tolist())
+    inputs, targets, bounds = pack(model.reader, examples, **layout)
     with torch.no_grad():
         return model.eval()(
-            inputs, positions, attend, torch.float32, targets if scored else None, columns[3:]
+            inputs, window_by_window(bounds.diff().tolist()), torch.float32, targets if scored else None
         )
 
 
@@ -59,12 +57,12 @@ def test_full_rows_have_the_same_losses(data):
 
 
 def test_targets_are_the_next_token_of_the_music_and_never_the_prefix(data):
-    (prefix, music, *_), *_ = plan_for(data, drop_controls=False, fill=0).batches().at(1)
-    inputs, positions, targets = pack(
-        plan_for(data, drop_controls=False, fill=0).batches().at(1)[:1]
-    ).columns.tolist()
-    assert inputs == [*prefix, *music[:-1]] and positions == list(range(len(inputs)))
-    assert targets == [NOT_SCORED] * (len(prefix) - 1) + music.tolist()
+    plan = plan_for(data, drop_controls=False, fill=0)
+    example = plan.batches().at(1)[0]
+    inputs, targets, _ = pack(plan.model.reader, [example])
+    assert inputs.tokens.tolist() == [*example.prefix, *example.music[:-1]]
+    assert inputs.positions.tolist() == list(range(example.n_inputs))
+    assert targets.tolist() == [NOT_SCORED] * (len(example.prefix) - 1) + example.music.tolist()
 
 
 def test_fine_tuning_starts_with_the_old_tokens_logits(paper_data, tmp_path):
@@ -85,7 +83,7 @@ def test_fine_tuning_starts_with_the_old_tokens_logits(paper_data, tmp_path):
 def gradients(data, device=CPU, **settings):
     plan = plan_for(data, **{**MICRO, "width": 128, "clip": 1000, "dropout": 0, **settings})
     stepper = Stepper(plan.model, plan.run.settings, device, ProcessGroup())
-    stepper.step(1, plan.batches().at(1))
+    stepper.step(1, stepper.load(plan.batches().at(1)))
     return stepper.gradients.cpu()
 
 
@@ -112,12 +110,11 @@ def test_the_gradient_is_clipped_only_when_it_is_too_long(data):
 @pytest.mark.parametrize("recipe", ["paper", "fast"])
 def test_a_model_hears_where_its_tokens_are(data, recipe):
     plan = plan_for(data, recipe=recipe, smear=False, **MICRO)
-    columns = pack(plan.batches().at(1), states=plan.model.states).columns[:, :20]
+    inputs = pack(plan.model.reader, plan.batches().at(1)).inputs.map(lambda tensor: tensor[:20])
 
     def logits(positions):
-        return plan.model.eval()(
-            columns[0], positions, window_by_window([20]), torch.float32, state=columns[3:]
-        )
+        inputs.columns[:, POSITION] = positions
+        return plan.model.eval()(inputs, window_by_window([20]), torch.float32)
 
     assert not torch.allclose(logits(torch.arange(20)), logits(2 * torch.arange(20)), atol=1e-3)
     is_relative = torch.allclose(logits(torch.arange(20)), logits(torch.arange(20) + 7), atol=1e-4)
@@ -170,7 +167,7 @@ def test_dropped_controls_cover_all_none_and_some(data):
 
 def test_a_batch_follows_from_the_seed_and_the_step(data):
     def tokens(step, seed=0):
-        return pack(plan_for(data, seed=seed).batches().at(step)).columns.numpy()
+        return np.concatenate([each.tokens for each in plan_for(data, seed=seed).batches().at(step)])
 
     assert np.array_equal(tokens(5), tokens(5))
     assert not np.array_equal(tokens(5), tokens(6)) and not np.array_equal(tokens(5), tokens(5, seed=1))

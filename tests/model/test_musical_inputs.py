@@ -5,37 +5,39 @@ import pytest
 import torch
 
 from stavemill.common import StavemillError
+from stavemill.inputs.layout import ANSWER_CUE, Example
+from stavemill.inputs.packing import pack
+from stavemill.inputs.reader import CLOCK
 from stavemill.model.attention import window_by_window
-from stavemill.train.batches import Example, pack
 from tests.train.tiny_runs import MICRO, lively_model, plan_for
 
 PARTS = ("state", "clock", "smear", "recall")
 
 
 @torch.no_grad()
-def logits(model, columns, lengths=None):
-    attend = window_by_window(lengths or [columns.shape[1]])
-    return model(columns[0], columns[1], attend, torch.float32, state=columns[3:])
+def logits(model, inputs, lengths=None):
+    attend = window_by_window(lengths or [len(inputs.tokens)])
+    return model(inputs, attend, torch.float32)
 
 
 def only(data, part):
     plan = plan_for(data, fill=0, **{name: name == part for name in PARTS}, **MICRO)
     model = lively_model(plan)
-    return model, pack(plan.batches().at(1)[:1], states=model.states).columns[:, :80]
+    return model, pack(model.reader, plan.batches().at(1)[:1]).inputs.map(lambda tensor: tensor[:80])
 
 
 @pytest.mark.parametrize("dataset", ["data", "ensemble_data"])
 def test_no_logit_depends_on_a_later_token_or_another_window(request, dataset):
     plan = plan_for(request.getfixturevalue(dataset), **{**MICRO, "layers": 2, "fill": 0.5, "batch_size": 6})
     model, examples = lively_model(plan), plan.batches().at(1)
-    columns, bounds = pack(examples, states=model.states)
-    together = logits(model, columns, bounds.diff().tolist()).split(bounds.diff().tolist())
-    assert any(plan.run.vocabulary.cues.answer in example.music for example in examples)
+    inputs, _, bounds = pack(model.reader, examples)
+    together = logits(model, inputs, bounds.diff().tolist()).split(bounds.diff().tolist())
+    assert any(plan.run.vocabulary.ids[ANSWER_CUE] in example.music for example in examples)
     for example, whole in zip(examples, together, strict=True):
         for kept in np.random.default_rng(0).integers(1, len(example.music), 5):
-            shorter = pack([Example(example.prefix, example.music[:kept])], states=model.states).columns
+            shorter = pack(model.reader, [Example(example.prefix, example.music[:kept])]).inputs
             torch.testing.assert_close(
-                logits(model, shorter), whole[: shorter.shape[1]], atol=1e-4, rtol=1e-4
+                logits(model, shorter), whole[: len(shorter.tokens)], atol=1e-4, rtol=1e-4
             )
 
 
@@ -51,20 +53,20 @@ def test_the_fast_recipe_has_every_part_that_its_encoding_allows_and_the_papers_
 
 
 def test_the_state_is_read(data):
-    model, columns = only(data, "state")
-    for field in range(4, len(columns)):
-        changed = columns.clone()
-        changed[field, -1] += 1
-        assert not torch.allclose(logits(model, changed)[-1], logits(model, columns)[-1], atol=1e-3)
+    model, inputs = only(data, "state")
+    for field in range(inputs.fields.shape[1]):
+        changed = inputs.map(torch.clone)
+        changed.fields[-1, field] += 1
+        assert not torch.allclose(logits(model, changed)[-1], logits(model, inputs)[-1], atol=1e-3)
 
 
 def test_the_clock_hears_how_long_ago_and_not_when(data):
-    model, columns = only(data, "clock")
-    later, slower = columns.clone(), columns.clone()
-    later[3] += 1_000
-    slower[3] *= 2
-    torch.testing.assert_close(logits(model, later), logits(model, columns), atol=1e-3, rtol=1e-3)
-    assert not torch.allclose(logits(model, slower), logits(model, columns), atol=1e-2)
+    model, inputs = only(data, "clock")
+    later, slower = inputs.map(torch.clone), inputs.map(torch.clone)
+    later.columns[:, CLOCK] += 1_000
+    slower.columns[:, CLOCK] *= 2
+    torch.testing.assert_close(logits(model, later), logits(model, inputs), atol=1e-3, rtol=1e-3)
+    assert not torch.allclose(logits(model, slower), logits(model, inputs), atol=1e-2)
 
 
 def test_a_fully_smeared_key_is_the_last_tokens(data):

@@ -9,8 +9,13 @@ from stavemill.score import DRUMS, INSTRUMENTS, Key, Meter, Score, Tempo, Track
 from stavemill.tokenize import ENCODINGS, get_encoding
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.encoding import END_OF_SONG
-from stavemill.tokenize.windows import cover_song, cut_window, place_window
+from stavemill.tokenize.windows import cover_song, cut_span, cut_window, place_window
 from tests.tokenize.strategies import note_rows, scores
+
+
+def covering(encoding, song, max_tokens, overlap):
+    spans = cover_song(encoding, song.tokens, max_tokens, 64, overlap)
+    return [cut_span(encoding, song.tokens, song.signatures, span) for span in spans]
 
 
 def window_of(encoding, song, where, shift=0, max_tokens=1000):
@@ -122,7 +127,7 @@ def test_covering_windows_hold_each_note_once(name, score, room, overlap):
         score = encoding.decode(tokens)
         return Counter(zip(score.duration, score.pitch, score.sound, score.velocity, strict=True))
 
-    windows = list(cover_song(encoding, song.tokens, song.signatures, room, 64, overlap))
+    windows = covering(encoding, song, room, overlap)
     for window, n_old in windows:
         assert n_old < len(window.tokens) <= room and (overlap or not n_old)
         assert encoding.decode(window.tokens).onset.max(initial=0) < 64 * encoding.steps_per_beat
@@ -135,7 +140,7 @@ def test_overlapping_windows_score_exactly_the_songs_tokens():
     song = encoding.encode(
         Score.from_notes(1, np.arange(600) // 2, 1, 60, np.arange(600) % 2, [Track(52)] * 2)
     )
-    windows = list(cover_song(encoding, song.tokens, song.signatures, 200, overlap=0.5))
+    windows = covering(encoding, song, 200, 0.5)
     assert (
         np.concatenate([window.tokens[n_old:] for window, n_old in windows]).tolist()
         == song.tokens[1:].tolist()

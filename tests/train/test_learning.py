@@ -40,7 +40,7 @@ def test_best_holds_the_weights_with_the_lowest_validation_loss(data, tmp_path, 
     run = make_run(data, tmp_path / "run", valid_every=2, dropout=0.2)
     assert (read_progress(run.path, BEST).step, read_progress(run.path, LAST).step) == (4, 6)
     dataset = open_dataset(data)
-    windows = Windows(dataset, dataset.songs("valid"), run.vocabulary).fixed(run.settings.valid_windows)
+    windows = Windows(dataset, dataset.songs("valid"), run.layout).fixed(run.settings.valid_windows)
     losses = score_examples(run.load_model(CPU, torch.float32), torch.float32, run.encoding, windows)
     assert losses.loss == pytest.approx(min(row.get("valid_loss", np.inf) for row in run.metrics()))
     assert losses.window_nats.sum() / losses.window_notes.sum() / np.log(2) == pytest.approx(
@@ -74,7 +74,8 @@ def test_every_weight_moves_at_the_scheduled_rate(data, optimizer):
         schedule = {"steps": 100, "warmup_steps": 10, "decay_start": 50}
         plan = plan_for(data, optimizer=optimizer, **schedule, **MICRO)
         before = [weight.detach().clone() for weight in plan.model.parameters()]
-        Stepper(plan.model, plan.run.settings, CPU, ProcessGroup()).step(step, plan.batches().at(1))
+        stepper = Stepper(plan.model, plan.run.settings, CPU, ProcessGroup())
+        stepper.step(step, stepper.load(plan.batches().at(1)))
         moved = zip(plan.model.parameters(), before, strict=True)
         return torch.stack([(weight.detach() - old).norm() for weight, old in moved])
 

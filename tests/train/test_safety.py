@@ -158,11 +158,11 @@ def test_an_fp16_overflow_in_one_gradient_skips_the_whole_step(data, optimizer):
     stepper = Stepper(plan.model, plan.run.settings, CPU, ProcessGroup())
     before = [weight.detach().clone() for weight in plan.model.parameters()]
     overflow = plan.model.embedding.weight.register_hook(lambda gradient: gradient + torch.inf)
-    stepper.step(1, plan.batches().at(1))
+    stepper.step(1, stepper.load(plan.batches().at(1)))
     torch.testing.assert_close(list(plan.model.parameters()), before, rtol=0, atol=0)
     assert stepper.loss_scale.scale == 2**15
     overflow.remove()
-    stepper.step(2, plan.batches().at(2))
+    stepper.step(2, stepper.load(plan.batches().at(2)))
     assert all(
         now.isfinite().all() and not now.equal(old)
         for now, old in zip(plan.model.parameters(), before, strict=True)

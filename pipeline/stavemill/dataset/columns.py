@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from stavemill.tokenize.controls import CONTROLS
+from stavemill.tokenize.controls import RESERVED_NAMES
 
 
 class Role(Flag):
@@ -156,7 +156,7 @@ OWN_TYPES = {"text": _TEXT, "number": _REAL, "integer": _INTEGER}
 
 def own_name(header: str) -> str:
     """The name of an own column, which must not be a standard column's or control's, in any letter case."""
-    return f"listed_{header}" if header.lower() in {*COLUMNS, *LISTING_COLUMNS, *CONTROLS} else header
+    return f"listed_{header}" if header.lower() in {*COLUMNS, *LISTING_COLUMNS, *RESERVED_NAMES} else header
 
 
 def own_columns(manifest: Mapping[str, Any]) -> dict[str, Column]:

@@ -1,6 +1,7 @@
 """A split as a PyTorch dataset, for trainers other than stavemill's own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from stavemill.common import StavemillError
 from stavemill.dataset.opening import Dataset
-from stavemill.dataset.tiling import Tile, share_of, tile_song
 from stavemill.tokenize.encoding import END_OF_SONG
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.labels import SongControls, control_choices
@@ -18,10 +18,13 @@ from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.tokenize.windows import (
     TRANSPOSE,
     WINDOW_TOKENS,
+    Span,
     beats_for,
+    cover_song,
+    cut_span,
     cut_window,
-    place_window,
     transpositions,
+    window_at,
 )
 
 IGNORED_LABEL = -100
@@ -38,7 +41,15 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
     `input_ids` is a prefix that states the `controls`, then a window of whole notes and at most `max_beats`.
     In `train` an item is a song, whose window is placed and transposed at random by torch's generator, so
     `torch.manual_seed` repeats it. In `valid` and `test` the items are successive windows, which hold each
-    note once. With `max_tokens=None` an item is a whole song.
+    note once.
+
+    Args:
+        dataset: From `open_dataset`.
+        split: `train`, `valid` or `test`.
+        max_tokens: The most tokens in an item, with its prefix. With None, an item is a whole song.
+        transpose: The most semitones by which a training window moves. True allows all twelve keys.
+        max_beats: The most quarter notes in a window. By default a sixteenth of `max_tokens`, and at least 64.
+        controls: The names of the controls that the prefix states.
     """
 
     def __init__(
@@ -59,7 +70,7 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         names = controls.split(",") if isinstance(controls, str) else controls
         # From the training songs, so that every split has the same tokens.
         choices = control_choices(names, dataset.songs("train"))
-        self._vocabulary = Vocabulary(dataset.vocabulary, {}).with_controls(choices)
+        self._vocabulary = Vocabulary(dataset.vocabulary, {}).with_controls(choices, dataset.own_columns)
         self.vocabulary = tuple(self._vocabulary.tokens)
         """The dataset's tokens, then those of the controls."""
 
@@ -69,7 +80,7 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         self._places = np.column_stack((songs["shard"], songs["row"]))
         self._split = split
         self._prefix_room = self._controls.prefix_room + (_DOUBLED_PARTS if "instrument" in choices else 0)
-        self._tiles = None if max_tokens is None or split == "train" else self._tile_songs(max_tokens)
+        self._spans = None if max_tokens is None or split == "train" else self._cover_songs(max_tokens)
 
     @cached_property
     def _controls(self) -> SongControls:
@@ -77,32 +88,31 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __getstate__(self) -> dict[str, Any]:
         # Controls hold functions, which do not pickle. A loader that spawns makes them again.
-        bare = Vocabulary(self._vocabulary.tokens, self._vocabulary.choices)
+        bare = replace(self._vocabulary)
         return {name: value for name, value in vars(self).items() if name != "_controls"} | {
             "_vocabulary": bare
         }
 
     def __len__(self) -> int:
-        return len(self._places if self._tiles is None else self._tiles)
+        return len(self._places if self._spans is None else self._spans)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        song = range(len(self))[index] if self._tiles is None else int(self._tiles[index, 0])
+        song = range(len(self))[index] if self._spans is None else int(self._spans[index, 0])
         tokens, signatures = self.dataset.song_arrays(*self._places[song].tolist())
-        encoding, shift = self.dataset.tokenizer, 0
+        encoding = self.dataset.tokenizer
         if self.max_tokens is None:
-            tile = Tile(1, len(tokens) - 1)
-        elif self._tiles is not None:
-            tile = Tile(*self._tiles[index, 1:].tolist())
+            window = cut_window(encoding, tokens, signatures, 1, len(tokens) - 1, 0)
+        elif self._spans is not None:
+            window, _ = cut_span(encoding, tokens, signatures, Span(*self._spans[index, 1:].tolist()))
         else:
             where, which = torch.rand(2).tolist()
-            room = self.max_tokens - self._room_for_prefix(song)
-            tile = Tile(*place_window(encoding, tokens, where, room, self.max_beats))
-            shift = self._shifts[int(which * len(self._shifts))]
-        window = cut_window(encoding, tokens, signatures, tile.start, tile.stop, shift)
+            room, shift = (
+                self.max_tokens - self._room_for_prefix(song),
+                self._shifts[int(which * len(self._shifts))],
+            )
+            window = window_at(encoding, tokens, signatures, where, room, self.max_beats, shift)
         prefix = self._vocabulary.prefix(self._controls.of(song, window), self._room_for_prefix(song))
         music = tokens[1:] if self.max_tokens is None else window.tokens
-        if tile.n_shares > 1:
-            music = share_of(encoding, window.tokens, tile.share, tile.n_shares)
         return {
             **{name: self._descriptions[name][song].as_py() for name in self._descriptions.column_names},
             "input_ids": torch.from_numpy(np.concatenate((prefix, music), dtype=np.int64)),
@@ -113,14 +123,16 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
         room = int(self._prefix_room[song])
         return room if self.max_tokens is None else min(room, self.max_tokens // 2)
 
-    def _tile_songs(self, max_tokens: int) -> Ints:
-        """A row for each window: its song, then its `Tile`."""
-        rows = []
+    def _cover_songs(self, max_tokens: int) -> Ints:
+        """A row for each window that has notes: its song, then its `Span`."""
+        rows, encoding = [], self.dataset.tokenizer
         for song, place in enumerate(self._places.tolist()):
             tokens, _ = self.dataset.song_arrays(*place)
-            room = max_tokens - self._room_for_prefix(song)
+            spans = cover_song(encoding, tokens, max_tokens - self._room_for_prefix(song), self.max_beats)
             rows += [
-                (song, *tile) for tile in tile_song(self.dataset.tokenizer, tokens, room, self.max_beats)
+                (song, *span)
+                for span in spans
+                if encoding.ends_note[tokens[span.first_new : span.stop]].any()
             ]
         return np.array(rows, np.int64)
 

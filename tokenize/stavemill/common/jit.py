@@ -18,3 +18,8 @@ def jit(function: Function) -> Function:
         return cast(Function, numba.njit(function, cache=True, nogil=True))
     except RuntimeError:  # Neither folder can be written to, so each process compiles for itself.
         return cast(Function, numba.njit(function, nogil=True))
+
+
+def inlined(function: Function) -> Function:
+    """For a helper of a compiled loop in the same file. A real call would count references to each array."""
+    return cast(Function, numba.njit(function, inline="always"))

@@ -32,7 +32,12 @@ DEFAULT_ENCODING = "ensemble"
 
 
 def get_encoding(name: str, options: Mapping[str, Any] | None = None) -> Encoding:
-    """Today's encoding of this name, or the one whose `options` a dataset or a run has stored."""
+    """An encoding by its name.
+
+    Args:
+        name: One of `ENCODINGS`.
+        options: Those that a dataset or a run has stored. By default, what the name means today.
+    """
     if name not in ENCODINGS:
         raise StavemillError(f"There is no encoding called {name!r}. Choose from: {', '.join(ENCODINGS)}.")
     if options is None:

@@ -18,7 +18,7 @@ from stavemill.score import DRUMS, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.score.pedal import sustained
 from stavemill.score.score import DEFAULT_VELOCITY
 from stavemill.score.ticks import DEFAULT_TEMPO
-from stavemill.tokenize.encoding import Encoding, Kind, Options, Song, Tokens, named, sound_of
+from stavemill.tokenize.encoding import NO_TOKEN, Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
     METER_NAMES,
     METERS,
@@ -33,15 +33,17 @@ _DEFAULT_METER = METERS.index((4, 4))
 _MOST_RESTATED_VELOCITIES = 32
 
 _POSITION, _INSTRUMENT, _PART, _VELOCITY, _DURATION, _PITCH = range(6)
-_NO_TOKEN, _TOKEN_BITS = 0, 16
+_NOTE_FIELDS = ("position", "instrument", "place", "velocity", "duration", "note")
+"""The fields of `State` that hold those columns."""
 
 
 class Bars(NamedTuple):
-    """Music with nothing left out, so that notes can be taken from it. Bars count from 0."""
+    """Music as a table in which every note has all its tokens, so that notes can be removed. Bars count from 0."""
 
     heads: Ints
-    """The tokens that open the bars."""
+    """The tokens that open the bars: each bar line, and any meter, length and tempo after it."""
     head_bar: Ints
+    """The bar of each of those."""
     notes: Tokens
     """[notes, 6]: each note's token of each of the `note_kinds`, or 0 where it has none."""
     note_bar: Ints
@@ -86,7 +88,6 @@ class BarredEncoding(Encoding):
         }
         super().__init__(name, options, groups)
         self._first_of_column = np.array([self.first[kind] for kind in self.note_kinds])
-        self._column_of_token = self._first_of_column.searchsorted(np.arange(len(self.kinds)), "right") - 1
         self._columns_in_use = [column for column, kind in enumerate(self.note_kinds) if groups[kind]]
         self._levels = nearest(self.velocities, np.arange(128))
 
@@ -116,6 +117,7 @@ class BarredEncoding(Encoding):
         )
         part = self.parts_of(score.tracks)
         # Equal durations sit together within a chord, which saves their tokens.
+        # One number sorts by step, part, duration, pitch and velocity, and much faster than `lexsort` does.
         rows = np.argsort(
             step << 32 | (part << 20)[score.track] | duration << 13 | (score.pitch & 127) << 6 | level
         )
@@ -170,6 +172,7 @@ class BarredEncoding(Encoding):
         return sound * self.parts_per_sound + place
 
     def write(self, bars: Bars) -> Ints:
+        """The tokens of some bars, without those that repeat what is already in force."""
         notes, opens_bar = bars.notes, changes(bars.note_bar)
         written = changes(notes)
         written[opens_bar.nonzero()] = written[:, _PITCH] = True
@@ -179,7 +182,7 @@ class BarredEncoding(Encoding):
             part = self.part_of_notes(notes)
             by_part = order_by(part)
             written[:, _VELOCITY][by_part] = changes(part[by_part]) | changes(notes[:, _VELOCITY][by_part])
-        at = (written & (notes != _NO_TOKEN)).ravel().nonzero()[0]
+        at = (written & (notes != NO_TOKEN)).ravel().nonzero()[0]
 
         # A bar's head goes before its notes.
         first_notes = bars.note_bar.searchsorted(bars.head_bar)
@@ -194,34 +197,20 @@ class BarredEncoding(Encoding):
 
     def read(self, music: Ints) -> Bars:
         """The reverse of `write`, for tokens that open with a bar."""
-        column, barlines = self._column_of_token.take(music), (music == self.first[Kind.BAR]).nonzero()[0]
-        heads, ends = (column < 0).nonzero()[0], (column == _PITCH).nonzero()[0]
-        # A token goes to the row of the note that it leads to. The spare row and column take the others.
-        table = np.zeros((len(ends) + 1, len(self.note_kinds) + 1), np.int64)
-        row = np.zeros(len(music) + 1, np.int64)
-        row[ends + 1] = 1
-        table[row[:-1].cumsum(), column] = music
-        stated = table[:-1, :-1]
-        if self.parts_per_sound > 1:
-            means_first = (stated[:, _INSTRUMENT] != _NO_TOKEN) & (stated[:, _PART] == _NO_TOKEN)
-            stated[means_first, _PART] = self.first[Kind.PART]
-        notes = _latest(stated, stated != _NO_TOKEN)
-        if len(self.velocities):
-            part = self.part_of_notes(notes)
-            by_part = order_by(part)
-            levels = stated[by_part, _VELOCITY, None]
-            notes[by_part, _VELOCITY, None] = _latest(
-                levels, (levels != _NO_TOKEN) | changes(part[by_part, None])
-            )
-        head_bar, note_bar = (barlines.searchsorted(offsets, "right") - 1 for offsets in (heads, ends))
-        return Bars(music[heads], head_bar, notes, note_bar)
+        states = self.states(music)
+        bar, ends = states["bar"], self.ends_note.take(music).nonzero()[0]
+        heads = (music < self.first[Kind.POSITION]).nonzero()[0]
+        notes = np.column_stack([states[field].take(ends) for field in _NOTE_FIELDS])
+        if self.parts_per_sound > 1:  # An instrument alone means its first part.
+            np.maximum(notes[:, _PART], self.first[Kind.PART], out=notes[:, _PART])
+        return Bars(music[heads], bar.take(heads), notes, bar.take(ends))
 
     def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
         music = self._music(tokens)
         if not len(music) or music[0] != self.first[Kind.BAR]:
             music = np.append(self.first[Kind.BAR], music)
         bars, edges = self.read(music), self.cuts(music)[1]
-        bars = bars.select(bars.notes[:, [_POSITION, _INSTRUMENT, _DURATION]].min(axis=1) != _NO_TOKEN)
+        bars = bars.select(bars.notes[:, [_POSITION, _INSTRUMENT, _DURATION]].min(axis=1) != NO_TOKEN)
         values = self.numbers[bars.notes]
 
         def stated(kind: Kind) -> dict[int, int]:
@@ -259,18 +248,9 @@ class BarredEncoding(Encoding):
         return np.concatenate((offsets[is_bar], [self._end_of_music(tokens)])), lengths.cumsum()
 
     def excerpt(self, tokens: Tokens, start: int, stop: int) -> Ints:
-        first = self.first
-        head = tokens[start : min(start + 4, stop)].tolist()
-        body = 1
-        while body < len(head) and first[Kind.METER] <= head[body] < first[Kind.POSITION]:
-            body += 1
-        so_far = tokens[: start + body]
-        stated = so_far[so_far < first[Kind.POSITION]]
-        meter = stated[(stated >= first[Kind.METER]) & (stated < first[Kind.LENGTH])][-1:]
-        length = [token for token in head[:body] if first[Kind.LENGTH] <= token < first[Kind.TEMPO]]
-        opening = [head[0], *meter.tolist(), *length, *stated[stated >= first[Kind.TEMPO]][-1:].tolist()]
-        pieces = self._with_velocities(tokens[:stop], start + body)
-        return np.concatenate((opening, *pieces), dtype=np.int64)
+        from stavemill.tokenize.state import restate
+
+        return restate(self.table, tokens[:stop], int(start), _MOST_RESTATED_VELOCITIES)
 
     def without_notes(self, excerpt: Ints, n_notes: int) -> Ints:
         bars = self.read(excerpt[: self._end_of_music(excerpt)])
@@ -281,63 +261,3 @@ class BarredEncoding(Encoding):
         # A part takes at least two tokens, so a third of the room is enough for all their velocities.
         velocities = min(_MOST_RESTATED_VELOCITIES, max_tokens // 3) if len(self.velocities) else 0
         return super().room_to_restate(max_tokens) + velocities
-
-    def _with_velocities(self, tokens: Tokens, start: int) -> list[Tokens]:
-        """`tokens[start:]` in pieces, with its velocity so far before each part's first note that has none."""
-        if not len(self.velocities):
-            return [tokens[start:]]
-        first = self.first
-        at = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.DURATION])).nonzero()[0]
-        stated = tokens.take(at)
-        names, levels = (
-            (stated < first[Kind.VELOCITY]).nonzero()[0],
-            (stated >= first[Kind.VELOCITY]).nonzero()[0],
-        )
-        part, named_at = self._named_parts(stated.take(names)), at.take(names)
-        # A velocity belongs to the last part named. Of several values for one cell, NumPy keeps the last.
-        levels = levels[: levels.searchsorted(at.searchsorted(start))]
-        latest = np.zeros((DRUMS + 1) * self.parts_per_sound, tokens.dtype)
-        latest[part.take(_last_others(levels))] = stated.take(levels)
-
-        n_before = named_at.searchsorted(start)
-        after = named_at[n_before:] + 1
-        is_whole_name = tokens.take(after, mode="clip") >= first[Kind.VELOCITY]
-        first_notes = dict(
-            zip(*(each[is_whole_name][::-1].tolist() for each in (part[n_before:], after)), strict=True)
-        )
-        pieces: list[Tokens] = []
-        for offset, each in sorted((offset, each) for each, offset in first_notes.items())[
-            :_MOST_RESTATED_VELOCITIES
-        ]:
-            if tokens[offset] >= first[Kind.DURATION]:
-                pieces += [tokens[start:offset], latest[each : each + 1]]
-                start = offset
-        return [*pieces, tokens[start:]]
-
-    def _named_parts(self, names: Tokens) -> Ints:
-        """The part in force after each of a run of instrument and part tokens."""
-        numbers, places = self.numbers.take(names), (names >= self.first[Kind.PART]).nonzero()[0]
-        part = numbers * self.parts_per_sound
-        if len(places):
-            sounds = part[names < self.first[Kind.PART]]
-            part[places] = sounds.take(_last_others(places)) + numbers.take(places)
-        return part
-
-    def parts_in(self, tokens: Ints, counts: Ints) -> Ints:
-        first = self.first
-        if not counts[first[Kind.PART] : first[Kind.VELOCITY]].any():
-            return super().parts_in(tokens, counts)
-        at = ((tokens >= first[Kind.INSTRUMENT]) & (tokens < first[Kind.VELOCITY])).nonzero()[0]
-        is_whole_name = tokens.take(at + 1, mode="clip") >= first[Kind.VELOCITY]
-        return np.bincount(self._named_parts(tokens.take(at))[is_whole_name]).nonzero()[0]
-
-
-def _last_others(chosen: Ints) -> Ints:
-    """For each chosen offset in a sequence, which of the items that were not chosen came last before it."""
-    return chosen - np.arange(1, len(chosen) + 1)
-
-
-def _latest(table: Ints, is_stated: NDArray[np.bool_]) -> Ints:
-    """Each cell's token, or else the last that its column stated."""
-    stamped = np.where(is_stated, table + (np.arange(len(table))[:, None] << _TOKEN_BITS), 0)
-    return np.maximum.accumulate(stamped) & (2**_TOKEN_BITS - 1)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -79,14 +79,16 @@ def _spell_tempo(text: str) -> str:
 
 
 def _window_instruments(encoding: Encoding, window: Window) -> list[str]:
-    return encoding.instruments_of(encoding.parts_in(window.tokens, window.counts))
+    return encoding.instruments_of(encoding.parts_in(window.tokens))
 
 
 def _window_key(encoding: Encoding, window: Window) -> list[str]:
     # Music modulates without a new signature, and MIDI files often claim C major.
+    if window.key == UNKNOWN:
+        return []
     lowest = encoding.first[Kind.PITCH]
-    is_true = window.key != UNKNOWN and fits_best(window.key, window.counts[lowest : lowest + 128])
-    return [KEY_NAMES[window.key]] if is_true else []
+    counts = np.bincount(window.tokens, minlength=lowest + 128)[lowest : lowest + 128]
+    return [KEY_NAMES[window.key]] if fits_best(window.key, counts) else []
 
 
 def _window_meter(_: Encoding, window: Window) -> list[str]:
@@ -179,9 +181,19 @@ CONTROLS = {
 }
 
 
-def control_named(name: str, choices: Sequence[str] = ()) -> Control:
+RESERVED_NAMES = ("genre", "composer", "rating", "popularity", "key", "time_signature", "tempo", "instrument")
+"""A dataset renames an own column that has one of these names. The list never grows: users may have a column with
+the name of any later control, and for them the name goes on meaning that column."""
+
+
+def is_own_column(name: str, columns: Collection[str]) -> bool:
+    """Whether a control's name means one of the user's columns, for songs that have these `columns`."""
+    return name not in CONTROLS or (name in columns and name not in RESERVED_NAMES)
+
+
+def control_named(name: str, choices: Sequence[str] = (), is_own: bool = False) -> Control:
     """One of `CONTROLS`, or else the control of the user's own column, of which a run knows the `choices`."""
-    if name in CONTROLS:
+    if name in CONTROLS and not is_own:
         return CONTROLS[name]
     title, prefix = name.replace("_", " ").capitalize(), f"own:{name}:"
     spans = [re.fullmatch(f"({_NUMBER})(?: to ({_NUMBER}))?", choice) for choice in choices]

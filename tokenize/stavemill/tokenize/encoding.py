@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import IntEnum
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,10 +27,14 @@ from stavemill.tokenize.grid import (
 Tokens = NDArray[np.integer[Any]]
 
 START_OF_SONG, END_OF_SONG = 0, 1
+NO_TOKEN = 0
+"""Start-of-song is never part of the music, so its number is free to mean none."""
 NO_PART = -1
 
 
 class Kind(IntEnum):
+    """In the order in which the encodings with bars write them."""
+
     START = 0
     END = 1
     BEAT = 2
@@ -41,11 +45,25 @@ class Kind(IntEnum):
     POSITION = 7
     INSTRUMENT = 8
     KIT = 9
-    DURATION = 10
-    PITCH = 11
-    DRUM = 12
-    PART = 13
-    VELOCITY = 14
+    PART = 10
+    VELOCITY = 11
+    DURATION = 12
+    PITCH = 13
+    DRUM = 14
+    # A model adds these to an encoding's tokens.
+    CONTROL = 15
+    CUE = 16
+    ANSWER = 17
+
+
+class TokenTable(NamedTuple):
+    """What a compiled loop needs to know of a vocabulary."""
+
+    kinds: Ints
+    numbers: Ints
+    """By token: the value that it stands for, such as a pitch or a number of steps."""
+    parts_per_sound: int
+    steps_per_beat: int
 
 
 @dataclass(frozen=True)
@@ -114,6 +132,7 @@ class Encoding(ABC):
         self.vocabulary: tuple[str, ...] = tuple(token for token, _, _ in entries)
         self.kinds: Ints = np.array([kind for _, kind, _ in entries], np.int64)
         self.numbers: Ints = np.array([number for _, _, number in entries], np.int64)
+        self.table = TokenTable(self.kinds, self.numbers, self.parts_per_sound, self.steps_per_beat)
         self.ends_note = np.isin(self.kinds, self.last_of_note)
         names_sound = np.isin(self.kinds, (Kind.INSTRUMENT, Kind.KIT))
         self.instrument_tokens: Ints = np.flatnonzero(names_sound)
@@ -121,14 +140,23 @@ class Encoding(ABC):
         """For each of `instrument_tokens`, its index in `INSTRUMENTS`."""
 
     @abstractmethod
-    def encode(self, score: Score) -> Song: ...
+    def encode(self, score: Score) -> Song:
+        """A whole score as tokens, with its times rounded to the encoding's grid.
+
+        Args:
+            score: Any score. Notes that the encoding cannot hold are counted in `n_dropped_notes`.
+        """
 
     @abstractmethod
     def notes(self, tokens: ArrayLike) -> tuple[Score, Ints]:
         """What `decode` gives, and the part that each of its tracks is."""
 
     def decode(self, tokens: ArrayLike) -> Score:
-        """The notes of any tokens, at a tick a step. A prefix, and a note that lacks a token, are skipped."""
+        """The notes of some tokens, with one tick for each step.
+
+        Args:
+            tokens: Any sequence of token numbers. A prefix, and a note that lacks one of its tokens, are skipped.
+        """
         return self.notes(tokens)[0]
 
     @abstractmethod
@@ -148,16 +176,22 @@ class Encoding(ABC):
         """An excerpt less the first notes of its first bar or beat."""
 
     def after_last_note(self, music: Tokens) -> int:
-        """The offset. Every encoding has the tokens that end a note at the end of its vocabulary."""
+        """The offset just after the last whole note. The tokens that end a note come last in a vocabulary."""
         return len(music) - int((music >= self.first[self.last_of_note[0]])[::-1].argmax())
 
     def room_to_restate(self, max_tokens: int) -> int:
         """What an excerpt of `max_tokens` may add to its song's own: a meter and a tempo, and end-of-song."""
         return 3
 
-    def parts_in(self, tokens: Ints, counts: Ints) -> Ints:
-        """The parts that play in some tokens, given how often each token occurs."""
-        return self.numbers[self.instrument_tokens[counts[self.instrument_tokens] > 0]] * self.parts_per_sound
+    def states(self, tokens: Tokens) -> NDArray[Any]:
+        """What is in force after each token, as records with the fields of `State`."""
+        from stavemill.tokenize.state import states_after  # Only decoding waits for Numba to load.
+
+        return states_after(self.table, tokens)
+
+    def parts_in(self, tokens: Ints) -> Ints:
+        """The parts that play in some tokens."""
+        return np.bincount(self.states(tokens)["part"][self.ends_note.take(tokens)]).nonzero()[0]
 
     def instruments_of(self, parts: Ints) -> list[str]:
         """In the order of `INSTRUMENTS`, and once for each part where the encoding keeps parts apart."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stavemill.common import StavemillError
-from stavemill.tokenize.controls import CONTROLS, control_named, number_classes
+from stavemill.tokenize.controls import CONTROLS, control_named, is_own_column, number_classes
 from stavemill.tokenize.encoding import Encoding
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import MAX_PREFIX_TOKENS, Controls, Vocabulary
@@ -43,16 +43,17 @@ class Labels:
 
 def read_labels(name: str, songs: pa.Table, choices: Sequence[str] = ()) -> Labels:
     """The numbers of an own column fall into the classes that are a run's `choices`, or else into new ones."""
-    column = control_named(name).column
+    is_own = is_own_column(name, songs.column_names)
+    column = control_named(name, is_own=is_own).column
     if column is None or column not in songs.column_names:
         return Labels([], np.zeros(0, np.int64), np.zeros(len(songs) + 1, np.int64))
     values, song = songs[column].combine_chunks(), np.arange(len(songs))
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         values, song = pc.list_flatten(values), pc.list_parent_indices(values).to_numpy()
     is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    if is_number and name not in CONTROLS and not choices:
+    if is_number and is_own and not choices:
         choices = number_classes(values.drop_null().to_numpy())
-    label, distinct = control_named(name, choices).label, pc.unique(values).drop_null()
+    label, distinct = control_named(name, choices, is_own).label, pc.unique(values).drop_null()
     labels = [label(value) for value in distinct.to_pylist()]
     names = sorted({each for each in labels if each})
     code_of = {each: code for code, each in enumerate(names)}
@@ -70,7 +71,8 @@ def control_choices(names: Sequence[str], songs: pa.Table) -> dict[str, list[str
                 f"There is no control called {name!r}. Choose from: {', '.join(CONTROLS)}, or a column of your "
                 "own in the dataset's metadata."
             )
-        control, labels = control_named(name), read_labels(name, songs)
+        control = control_named(name, is_own=is_own_column(name, songs.column_names))
+        labels = read_labels(name, songs)
         counts = np.bincount(labels.codes, minlength=len(labels.names))
         common = np.sort(np.argsort(-counts, kind="stable")[:MAX_CHOICES])
         choices[name] = [

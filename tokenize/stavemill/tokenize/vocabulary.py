@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from stavemill.common import StavemillError
-from stavemill.tokenize.controls import CONTROLS, Control, control_named
+from stavemill.tokenize.controls import CONTROLS, Control, control_named, is_own_column
 from stavemill.tokenize.encoding import START_OF_SONG
 
 START_OF_NOTES = "start-of-notes"
 MAX_PREFIX_TOKENS = 128
-COUNTDOWN_BARS = 4
-CUES = ("start-of-answer", "gap", *(f"bars-left_{count}" for count in range(1, COUNTDOWN_BARS + 1)))
-"""Tokens that tell a model what to do with the music around them. It reads them, and never writes them."""
 
 Controls = Mapping[str, Sequence[str]]
 """Values by the name of their control, such as `{"genre": ["folk"]}`."""
-
-
-class Cues(NamedTuple):
-    answer: int
-    gap: int
-    bars_left: tuple[int, ...]
-    """For one bar left, two, and so on."""
 
 
 @dataclass(frozen=True)
@@ -33,42 +22,38 @@ class Vocabulary:
     tokens: Sequence[str]
     choices: Controls
     """The model's controls, with the values that its training data had."""
+    own: Sequence[str] = ()
+    """Those of the controls that are columns of the user's own."""
 
-    def with_controls(self, choices: Controls) -> Vocabulary:
-        """New tokens go at the end, so that fine-tuning only appends rows."""
-        names = [START_OF_NOTES] if choices else []
+    def with_controls(self, choices: Controls, columns: Collection[str] = ()) -> Vocabulary:
+        """For songs that have these `columns`. New tokens go at the end, so that fine-tuning only appends rows."""
+        own = [name for name in choices if is_own_column(name, columns)]
+        tokens = [START_OF_NOTES] if choices else []
         for name, values in choices.items():
-            control = control_named(name)
-            names += [control.opener] if control.opener else []
-            names += [f"{control.token_prefix}_{value}" for value in values]
-        return Vocabulary(list(dict.fromkeys([*self.tokens, *names])), choices)
+            control = control_named(name, is_own=name in own)
+            tokens += [control.opener] if control.opener else []
+            tokens += [f"{control.token_prefix}_{value}" for value in values]
+        return replace(self.with_tokens(tokens), choices=choices, own=own)
 
-    def with_cues(self) -> Vocabulary:
-        return Vocabulary(list(dict.fromkeys([*self.tokens, *CUES])), self.choices)
+    def with_tokens(self, tokens: Iterable[str]) -> Vocabulary:
+        return replace(self, tokens=list(dict.fromkeys([*self.tokens, *tokens])))
 
     @cached_property
     def controls(self) -> dict[str, Control]:
-        return {name: control_named(name, values) for name, values in self.choices.items()}
+        return {name: control_named(name, values, name in self.own) for name, values in self.choices.items()}
 
     @cached_property
-    def cues(self) -> Cues | None:
-        if CUES[0] not in self._ids:
-            return None
-        answer, gap, *bars_left = (self._ids[name] for name in CUES)
-        return Cues(answer, gap, tuple(bars_left))
-
-    @cached_property
-    def _ids(self) -> dict[str, int]:
+    def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
 
     @cached_property
     def _prefix_parts(self) -> dict[str, tuple[list[int], dict[str, int]]]:
         """Each control's opener and values, in the order of the prefix."""
         parts = {}
-        for name in [*(name for name in self.choices if name not in CONTROLS), *CONTROLS]:
+        for name in [*self.own, *CONTROLS]:
             if control := self.controls.get(name):
-                ids = {value: self._ids[f"{control.token_prefix}_{value}"] for value in self.choices[name]}
-                parts[name] = [self._ids[control.opener]] if control.opener else [], ids
+                ids = {value: self.ids[f"{control.token_prefix}_{value}"] for value in self.choices[name]}
+                parts[name] = [self.ids[control.opener]] if control.opener else [], ids
         return parts
 
     def token_of(self, control: str, value: str) -> int | None:
@@ -82,13 +67,7 @@ class Vocabulary:
         for name, (opener, ids) in self._prefix_parts.items():
             if known := [ids[value] for value in controls.get(name, ()) if value in ids]:
                 tokens += opener + sorted(known)
-        return [*tokens[: max_tokens - 1], self._ids[START_OF_NOTES]]
-
-    def answer_prefix(self, instruments: Sequence[str]) -> list[int]:
-        """The tokens between the given notes and the missing ones, which those instruments play."""
-        assert self.cues is not None
-        tokens = (self.token_of("instrument", name) for name in instruments)
-        return [self.cues.answer, *sorted(token for token in tokens if token is not None)]
+        return [*tokens[: max_tokens - 1], self.ids[START_OF_NOTES]]
 
     def in_order(self, name: str) -> list[str]:
         """A control's choices as a person would list them."""

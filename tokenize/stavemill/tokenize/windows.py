@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from stavemill.tokenize.encoding import END_OF_SONG, Encoding, Kind, Song, Tokens
 from stavemill.tokenize.grid import UNKNOWN, Ints
 
@@ -12,14 +10,13 @@ WINDOW_BEATS = 64
 WINDOW_TOKENS = 1024
 TRANSPOSE = 6
 """These three are the paper's, and only defaults: a run has settings for them."""
-_RESUMING_TOKENS = 6
+_NOTE_TOKENS = 6
+"""The rest of a split bar opens with its head and with a note that is stated in full."""
 
 
 class Window(NamedTuple):
     tokens: Ints
     """The music, without a prefix. It closes with end-of-song only where the song does."""
-    counts: Ints
-    """How often each token occurs."""
     key: int
     """The key signature's major tonic. This and the meter are `UNKNOWN` unless they hold throughout."""
     meter: int
@@ -64,42 +61,52 @@ def _cut_beyond(encoding: Encoding, steps: Ints, first: int, span: int) -> int:
     return min(int(steps.searchsorted(steps[first] + span)), len(steps) - 1)
 
 
+class Span(NamedTuple):
+    """A stretch of a song, as offsets into its tokens."""
+
+    start: int
+    first_new: int
+    """The music before this was in an earlier window."""
+    stop: int
+    splits_bar: bool
+    """Whether it takes up a bar that was too dense for the last window. Its earlier notes are then left out."""
+
+
 def cover_song(
-    encoding: Encoding,
-    song: Tokens,
-    signatures: Tokens,
-    max_tokens: int,
-    max_beats: int = WINDOW_BEATS,
-    overlap: float = 0.0,
-) -> Iterator[tuple[Window, int]]:
-    """Windows in which every note is new exactly once, and how many tokens of each are not new.
+    encoding: Encoding, song: Tokens, max_tokens: int, max_beats: int = WINDOW_BEATS, overlap: float = 0.0
+) -> Iterator[Span]:
+    """Sliding windows in which every note is new exactly once.
 
     Up to the share `overlap` of a window, which is at most a half, repeats the music before it.
     """
     offsets, steps = encoding.cuts(song)
     room = max_tokens - encoding.room_to_restate(max_tokens)
-    span, done = max_beats * encoding.steps_per_beat, int(offsets[0])
+    max_steps, done = max_beats * encoding.steps_per_beat, int(offsets[0])
     while done < offsets[-1]:
-        unit = int(offsets.searchsorted(done, "right")) - 1
+        bar = int(offsets.searchsorted(done, "right")) - 1
         earliest = max(
-            offsets.searchsorted(done - overlap * room), steps.searchsorted(steps[unit] - overlap * span)
+            offsets.searchsorted(done - overlap * room), steps.searchsorted(steps[bar] - overlap * max_steps)
         )
-        first = min(int(earliest), unit)
+        first = min(int(earliest), bar)
         start = int(offsets[first])
-        # A bar too dense for one window goes on in the next, which states its head and its first note in full.
-        resumes = done > offsets[unit] and first == unit
-        limit = done + room - _RESUMING_TOKENS if resumes else start + room
-        beyond = max(_cut_beyond(encoding, steps, first, span), unit + 1)
+        splits_bar = bool(done > offsets[bar] and first == bar)
+        limit = done + room - _NOTE_TOKENS if splits_bar else start + room
+        beyond = max(_cut_beyond(encoding, steps, first, max_steps), bar + 1)
         stop = int(offsets[min(beyond, int(offsets.searchsorted(limit, "right")) - 1)])
         if stop <= done:
             stop = done + encoding.after_last_note(song[done:limit])
-        window = cut_window(encoding, song, signatures, start, stop, 0)
-        if resumes:
-            tokens = encoding.without_notes(window.tokens, int(encoding.ends_note[song[start:done]].sum()))
-            yield window._replace(tokens=tokens, counts=np.bincount(tokens, minlength=len(window.counts))), 0
-        else:
-            yield window, len(encoding.excerpt(song, start, done)) if done > start else 0
+        yield Span(start, done, stop, splits_bar)
         done = stop
+
+
+def cut_span(encoding: Encoding, song: Tokens, signatures: Tokens, span: Span) -> tuple[Window, int]:
+    """A window of `cover_song`, and how many of its tokens are not new."""
+    start, first_new, stop, splits_bar = span
+    window = cut_window(encoding, song, signatures, start, stop, 0)
+    if splits_bar:
+        n_old_notes = int(encoding.ends_note[song[start:first_new]].sum())
+        return window._replace(tokens=encoding.without_notes(window.tokens, n_old_notes)), 0
+    return window, len(encoding.excerpt(song, start, first_new)) if first_new > start else 0
 
 
 def cut_window(
@@ -122,8 +129,7 @@ def cut_window(
     first, last = signatures[:, 0].searchsorted((start + 1, stop))
     _, keys, meters, tempos = signatures[first - 1 : last].T.tolist()
     key, meter = _constant(keys), _constant(meters)
-    counts = np.bincount(tokens, minlength=len(encoding.vocabulary))
-    return Window(tokens, counts, UNKNOWN if key == UNKNOWN else int(key + shift) % 12, meter, tempos)
+    return Window(tokens, UNKNOWN if key == UNKNOWN else int(key + shift) % 12, meter, tempos)
 
 
 def window_at(

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from stavemill.dataset import Dataset
+from stavemill.inputs.layout import Example
 from stavemill.model.runs import Run, RunPath
 from stavemill.score import Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 from stavemill.tokenize import Encoding
 from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS, beats_for, window_at
-from stavemill.train.batches import Example, Windows
+from stavemill.train.batches import Windows
 
 _WINDOWS_PER_SONG = 4
 
@@ -52,7 +53,7 @@ def same_windows(
     count = min(limit, _WINDOWS_PER_SONG * len(rows))
     chosen = [its.take(rows) for its in songs]
     cutters = [
-        Windows(dataset, its, run.vocabulary, span.tokens, span.beats)
+        Windows(dataset, its, run.layout, span.tokens, span.beats)
         for run, dataset, its in zip(runs, datasets, chosen, strict=True)
     ]
     by_run = [cutter.fixed(count) for cutter in cutters]

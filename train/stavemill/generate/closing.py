@@ -20,16 +20,18 @@ def best_close(rivals: Sequence[Piece], closes: Closes) -> Piece:
 
 def _brought_to_rest(piece: Piece) -> Iterator[Ints]:
     """The piece stopped at each eighth of its last bar that has a note, with what sounds then held to the end."""
-    encoding, cursor, music = piece.encoding, piece.cursor, piece.music()
+    encoding, grammar, music = piece.encoding, piece.grammar, piece.music()
     assert isinstance(encoding, BarredEncoding)
     position, duration, pitch = map(encoding.note_kinds.index, (Kind.POSITION, Kind.DURATION, Kind.PITCH))
     bars, edges = encoding.read(music[:-1]), encoding.cuts(music)[1]
     onset = edges[bars.note_bar] + encoding.numbers[bars.notes[:, position]]
     end, part = onset + encoding.numbers[bars.notes[:, duration]], encoding.part_of_notes(bars.notes)
-    is_new = onset >= cursor.course.start
+    is_new = onset >= grammar.timing.start
     can_hold = is_new & (encoding.kinds[bars.notes[:, pitch]] == Kind.PITCH)
-    longest = encoding.first[Kind.DURATION] + encoding.durations.searchsorted(cursor.end - onset, "right") - 1
-    for stop in np.intersect1d(onset, np.arange(edges[-2], cursor.end, encoding.steps_per_beat // 2)):
+    longest = (
+        encoding.first[Kind.DURATION] + encoding.durations.searchsorted(grammar.end - onset, "right") - 1
+    )
+    for stop in np.intersect1d(onset, np.arange(edges[-2], grammar.end, encoding.steps_per_beat // 2)):
         # No part may lose its only new notes.
         if np.isin(part[is_new], part[is_new & (onset <= stop)]).all():
             notes = bars.notes.copy()

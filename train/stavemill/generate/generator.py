@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.cache import Cache
 from stavemill.generate.closing import best_close
+from stavemill.generate.decoder import Decoder
 from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
@@ -24,11 +24,16 @@ _MAX_BATCH = 512
 _RIVAL_CLOSES = 12
 
 OnProgress = Callable[[float], None]
-"""Called after each token with the share that is done. To cancel, raise an exception from it."""
 
 
 class Generator:
-    """A run's best weights, loaded once for any number of requests. By default the newest run's."""
+    """A run's best weights, loaded once for any number of requests.
+
+    Args:
+        run: A run, or its folder or URL. By default the newest under `runs/`.
+        device: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`.
+        precision: `auto`, `fp32`, `bf16` or `fp16`.
+    """
 
     def __init__(self, run: RunPath | None = None, device: str = "auto", precision: str = "auto") -> None:
         run = run if isinstance(run, Run) else open_run(run)
@@ -41,12 +46,24 @@ class Generator:
         """Whether it can accompany, rewrite, and close a piece when asked."""
 
     def generate(self, request: Request, on_progress: OnProgress | None = None) -> list[Sample]:
+        """Write `request.n` samples.
+
+        Args:
+            request: What to write.
+            on_progress: Called after each token with the share that is done. An exception from it cancels.
+        """
         return self.generate_each([request.controls] * request.n, request, on_progress)
 
     def generate_each(
         self, controls: Sequence[Controls], request: Request, on_progress: OnProgress | None = None
     ) -> list[Sample]:
-        """One sample for each of `controls`, which stand in for the request's own."""
+        """Write samples with different controls, in shared batches.
+
+        Args:
+            controls: Those of each sample. They replace the request's own, and its `n`.
+            request: Everything else.
+            on_progress: As for `generate`.
+        """
         run = self.run
         seed = secrets.randbelow(2**31) if request.seed is None else request.seed
         distinct = {id(each): each for each in controls}
@@ -84,8 +101,8 @@ class Generator:
             score = task.result(piece)
             own = {
                 "index": index,
-                "controls": task.wishes.controls,
-                "typed": task.wishes.typed,
+                "controls": task.asked.controls,
+                "typed": task.asked.typed,
                 "prefix": stated[index],
                 "parts": sorted(task.players.track_of_part.values()) if request.task == "rewrite" else None,
                 "ended": piece.how_it_ended,
@@ -108,12 +125,12 @@ class Generator:
                 f"Guidance needs a model that was trained both with controls and without, and {self.run.path} "
                 "was not. Leave guidance out, or train with --recipe fast."
             )
-        if not (can_guide and (request.fills or any(task.wishes.controls for task in tasks))):
+        if not (can_guide and (request.fills or any(task.asked.controls for task in tasks))):
             return 1.0
         return DEFAULT_GUIDANCE if request.guidance is None else request.guidance
 
     def _complete(self, stated: Controls, seed: list[int]) -> Controls:
-        """For a model that has always seen all its controls, add the rest."""
+        """A model that was trained with every control stated gets the missing ones from a like training song."""
         examples = self.run.common_requests
         if not examples or stated.keys() == self.choices.keys():
             return stated
@@ -143,9 +160,9 @@ class Generator:
 
     def _write(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> None:
         """Extend every piece a window at a time, refilling the batch as pieces finish."""
-        capacity = int(np.clip(memory_bytes(self.device) / 3 / Cache.row_bytes(self.model), 2, _MAX_BATCH))
+        capacity = int(np.clip(memory_bytes(self.device) / 3 / Decoder.row_bytes(self.model), 2, _MAX_BATCH))
         capacity = min(capacity // sampling.copies, len(pieces))
-        sampler = Sampler(self.model, self.run.states, capacity, sampling)
+        sampler = Sampler(self.model, capacity, sampling)
         waiting = [piece for piece in pieces if not piece.is_finished]
 
         def on_step() -> None:

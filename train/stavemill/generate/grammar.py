@@ -1,31 +1,29 @@
-"""Where a piece stands, and which tokens may come next. A *unit* is a bar or, in the paper's encoding, a beat."""
+"""Constrained decoding: which tokens may come next. In the paper's encoding, each beat counts as a bar here."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from stavemill.generate.band import Band, Mask
+from stavemill.generate.constraints import Mask, PartConstraints
 from stavemill.score import DRUMS
 from stavemill.tokenize import Encoding, Kind
-from stavemill.tokenize.encoding import END_OF_SONG
+from stavemill.tokenize.encoding import END_OF_SONG, NO_TOKEN
 from stavemill.tokenize.grid import Ints
+from stavemill.tokenize.state import State
 
 HEAD_KINDS = (Kind.METER, Kind.LENGTH, Kind.TEMPO)
 NOTE_TOKENS = 6
 """The most that a note takes."""
 _ENTRY_BEATS = 16
-_NONE = -1
 
 
 @dataclass(frozen=True)
-class Course:
+class Timing:
     """What is settled about a piece's time, in steps, before any of it is written."""
 
     start: int
     end: int
-    meter: int = 0
-    """The length of a bar so far, or 0 if nothing came before."""
-    stated: dict[Kind, Ints] = field(default_factory=dict)
+    first_head: dict[Kind, Ints] = field(default_factory=dict)
     """The tokens from which the first bar must take its meter or its tempo."""
     changing: tuple[Kind, ...] = ()
     """What the head of any bar may state."""
@@ -37,194 +35,173 @@ class Course:
     closes: bool = False
     """Whether the last whole bar before the end is the piece's last."""
     entry: int | None = None
-    """By when every part has played, if sooner than half way or 16 beats."""
+    """The time by which every part has played, if sooner than half way or 16 beats."""
 
 
-class Cursor:
-    meter: int
-    """The steps of a full unit."""
-    unit_tokens: int
+class Grammar:
+    """Its times count from the piece's start. What is in force comes from `state`, the last of the model's window."""
 
     def __init__(
-        self, encoding: Encoding, course: Course, band: Band, window_beats: int, unit_tokens: int
+        self,
+        encoding: Encoding,
+        timing: Timing,
+        parts: PartConstraints,
+        window_beats: int,
+        max_bar_tokens: int,
     ) -> None:
-        """It stands at the start of a unit. One is closed after `unit_tokens`, so time always advances."""
-        self.encoding, self.course, self.band = encoding, course, band
-        self.window_beats, self.max_unit_tokens = window_beats, unit_tokens
-        self.kinds, self.numbers = encoding.kinds.tolist(), encoding.numbers.tolist()
+        """A bar is closed after `max_bar_tokens`, so that time always advances."""
+        self.encoding, self.timing, self.parts = encoding, timing, parts
+        self.window_beats, self.max_bar_tokens = window_beats, max_bar_tokens
         self.sound_of_token = encoding.numbers[encoding.instrument_tokens]
         bounds = [*encoding.first.values(), len(encoding.vocabulary)]
         self.tokens = dict(zip(encoding.first, map(slice, bounds, bounds[1:]), strict=True))
         self.order = (*HEAD_KINDS, *encoding.note_kinds) if encoding.keeps_bars else encoding.note_kinds
-        self.first_of_note = self.order.index(Kind.POSITION)
+        self.next_kinds = {kind: self.order[index + 1 :] for index, kind in enumerate(self.order)}
+        """By the kind of the last token: those that can follow, in their order."""
+        self.next_kinds |= dict.fromkeys((Kind.BAR, Kind.BEAT), self.order)
+        self.next_kinds |= dict.fromkeys(encoding.last_of_note, encoding.note_kinds)
+        self.next_kinds[Kind.KIT] = self.next_kinds[Kind.INSTRUMENT]
 
-        self.end, self.stated, self.has_ended = course.end, dict(course.stated), False
-        self.entry = course.start + min(
-            (course.end - course.start) // 2, _ENTRY_BEATS * encoding.steps_per_beat
+        self.unstated = dict(timing.first_head)
+        self.entry = timing.start + min(
+            (timing.end - timing.start) // 2, _ENTRY_BEATS * encoding.steps_per_beat
         )
-        if course.entry is not None:
-            self.entry = min(self.entry, course.entry)
-        self.window_start, self.n_notes, self.pitch, self.duration = 0, 0, 0, 0
-        self.has_velocity: set[int] = set()
-        self.origin = course.start
-        self._set_meter(course.meter if encoding.keeps_bars else encoding.steps_per_beat)
-        self._open_unit(course.start)
+        if timing.entry is not None:
+            self.entry = min(self.entry, timing.entry)
+        self.state, self.window_start, self.n_notes = State(), 0, 0
 
     @property
     def now(self) -> int:
-        return self.origin + max(self.position, 0)
+        return self.window_start + self.state.time
+
+    @property
+    def bar_start(self) -> int:
+        return self.window_start + self.state.bar_start
+
+    @property
+    def end(self) -> int:
+        timing, meter = self.timing, self.state.meter_steps
+        if timing.closes and 0 < meter <= timing.end - timing.start:
+            return timing.end - (timing.end - timing.start) % meter
+        return timing.end
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state.kind == Kind.END
 
     @property
     def is_finished(self) -> bool:
         return self.has_ended or self.now >= self.end
 
     @property
+    def is_between_notes(self) -> bool:
+        return self.state.kind in (Kind.BAR, Kind.BEAT, *self.encoding.last_of_note)
+
+    @property
     def bars_left(self) -> int:
         """With this one. 0 until there is a meter."""
-        return max((self.end - self.origin) // self.meter, 1) if self.meter else 0
+        meter = self.state.meter_steps
+        return max((self.end - self.bar_start) // meter, 1) if meter else 0
 
     def allowed(self) -> Mask:
-        """The tokens of each kind that can come next, up to the first kind that must."""
-        mask, note_is_done = (
-            np.zeros(len(self.kinds), np.bool_),
-            self.is_between_notes and self.position != _NONE,
-        )
-        is_crowded = self.unit_tokens + NOTE_TOKENS * self.band.n_silent >= self.max_unit_tokens
-        if self.band.is_entering or not (is_crowded and note_is_done):
-            for kind in self.order[self.next_kind :]:
+        """[the encoding's tokens]: those of each kind that can come next, up to the first kind that must."""
+        state, parts, mask = self.state, self.parts, np.zeros(len(self.encoding.vocabulary), np.bool_)
+        is_empty = state.position == NO_TOKEN
+        note_is_done = self.is_between_notes and not is_empty
+        is_crowded = state.bar_tokens + NOTE_TOKENS * parts.n_silent >= self.max_bar_tokens
+        if parts.is_entering or not (is_crowded and note_is_done):
+            kinds = self.next_kinds[Kind(state.kind)]
+            # A window that opens with this bar restates the old head, which the one that was asked for then follows.
+            for kind in (*(kind for kind in self.unstated if kind not in kinds), *kinds):
                 if self._offer(kind, mask):
                     break
-        if self.stated or self.band.is_entering or not (note_is_done or self.position == _NONE):
+        if self.unstated or parts.is_entering or not (note_is_done or is_empty):
             return mask
         if note_is_done or not (self._needs_note() and mask[self.tokens[Kind.POSITION]].any()):
             self._offer_closing(mask)
         return mask
 
     def _needs_note(self) -> bool:
-        """Whether the unit must not stay empty."""
-        opens = self.course.must_open_with_note and not self.n_notes
-        return opens or not self.encoding.keeps_bars or (self.course.closes and self.bars_left == 1)
+        """Whether the bar must not stay empty."""
+        opens = self.timing.must_open_with_note and not self.n_notes
+        return opens or not self.encoding.keeps_bars or (self.timing.closes and self.bars_left == 1)
 
     def _offer(self, kind: Kind, mask: Mask) -> bool:
-        """Allow the legal tokens of a kind, and say whether no later kind can come first."""
-        band, now, restates = self.band, self.now, not self.encoding.keeps_bars
+        """Allow the legal tokens of a kind. It returns whether one of them must come next."""
+        state, parts, timing, now = self.state, self.parts, self.timing, self.now
+        # The paper's encoding states everything for each note. The others do so only for a bar's first.
+        restates = not self.encoding.keeps_bars
         its = mask[self.tokens[kind]]
         match kind:
             case Kind.PITCH:
-                is_drum = self.part // self.encoding.parts_per_sound == DRUMS
-                mask[self.tokens[Kind.DRUM if is_drum else Kind.PITCH]] = band.pitches(self.part, now)
+                is_drum = state.part // self.encoding.parts_per_sound == DRUMS
+                mask[self.tokens[Kind.DRUM if is_drum else Kind.PITCH]] = parts.pitches(state.part, now)
                 return True
             case Kind.DURATION:
-                durations = self.encoding.durations
-                n_fitting = (
-                    durations.searchsorted(self.end - now, "right") if self.course.is_bounded else None
-                )
-                its[:n_fitting] = True
-                return (
-                    restates
-                    or not self.duration
-                    or (self.course.is_bounded and now + self.duration > self.end)
-                )
+                steps_left = self.end - now if timing.is_bounded else np.inf
+                its[:] = self.encoding.durations <= steps_left
+                return restates or not state.bar_has(kind) or state.duration_steps > steps_left
             case Kind.VELOCITY:
                 its[:] = True
-                return len(its) > 0 and self.part not in self.has_velocity
+                return len(its) > 0 and state.velocity == NO_TOKEN
             case Kind.PART:
-                first = self.part - self.part % self.encoding.parts_per_sound
-                its[:] = [band.can_play(first + place, now) for place in range(len(its))]
-                return not band.can_play(self.part, now)
+                first = state.part - state.part % self.encoding.parts_per_sound
+                its[:] = [parts.can_play(first + place, now) for place in range(len(its))]
+                return not parts.can_play(state.part, now)
             case Kind.INSTRUMENT:
-                mask[self.encoding.instrument_tokens] = band.sounds(now)[self.sound_of_token]
-                return restates or self.part == _NONE
+                mask[self.encoding.instrument_tokens] = parts.sounds(now)[self.sound_of_token]
+                return restates or not (state.bar_has(kind) or state.bar_has(Kind.KIT))
             case Kind.POSITION:
-                # The paper's encoding repeats a chord's position, and the others never do.
-                lowest = max(
-                    self.position if restates else self.position + 1, band.earliest() - self.origin, 0
-                )
-                stop = now - self.origin + 1 if band.is_entering else self.length
-                if self.course.is_bounded or (self.course.must_open_with_note and not self.n_notes):
-                    stop = min(stop, self.end - self.origin)
+                position, may_repeat = now - self.bar_start, restates or state.position == NO_TOKEN
+                lowest = max(position if may_repeat else position + 1, parts.earliest() - self.bar_start)
+                stop = position + 1 if parts.is_entering else state.bar_steps
+                if timing.is_bounded or (timing.must_open_with_note and not self.n_notes):
+                    stop = min(stop, self.end - self.bar_start)
                 its[lowest:stop] = True
-                return restates or self.position == _NONE
-        if kind in self.stated:
-            mask[self.stated[kind]] = True
+                return may_repeat
+        if kind in self.unstated:
+            mask[self.unstated[kind]] = True
             return True
-        if kind in self.course.changing:
+        if kind in timing.changing:
             its[:] = True
-        elif kind == Kind.LENGTH and self.course.may_have_pickup and self.origin == 0:
-            its[: self.meter - 1] = True
+        elif kind == Kind.LENGTH and timing.may_have_pickup and self.bar_start == 0:
+            its[: state.meter_steps - 1] = True
         return False
 
     def _offer_closing(self, mask: Mask) -> None:
+        timing, bar_end = self.timing, self.bar_start + self.state.bar_steps
         if self.encoding.keeps_bars:
             mask[self.tokens[Kind.BAR]] = True
         else:
-            beat = self.encoding.steps_per_beat
-            lowest = (max(self.origin + beat, self.band.earliest()) - self.window_start) // beat
+            lowest = (max(bar_end, self.parts.earliest()) - self.window_start) // self.encoding.steps_per_beat
             mask[self.tokens[Kind.BEAT]][min(lowest, self.window_beats - 1) : self.window_beats] = True
-        may_end = self.course.may_end_early and self.n_notes > 0 and not self.band.n_silent
-        mask[END_OF_SONG] = may_end or (self.course.is_bounded and self.origin + self.length >= self.end)
+        may_end = timing.may_end_early and self.n_notes > 0 and not self.parts.n_silent
+        mask[END_OF_SONG] = may_end or (timing.is_bounded and bar_end >= self.end)
 
-    def take(self, token: int) -> int | None:
-        """Move on by an allowed token, and return what it became. None asks for another: a part must enter first."""
-        kind, number = self.kinds[token], self.numbers[token]
-        if kind == Kind.BAR and self.course.closes and self.bars_left == 1:
+    def accept(self, token: int) -> int | None:
+        """The token to write for an allowed one. None asks for another choice, as a silent part must enter first."""
+        kind, number = self.encoding.kinds.item(token), self.encoding.numbers.item(token)
+        if kind == Kind.BAR and self.timing.closes and self.bars_left == 1:
             token, kind = END_OF_SONG, Kind.END
-        time = self._time_after(kind, number)
-        is_late = time > max(self.entry, self.now) and self.band.n_silent > 0
-        if is_late and self.band.call_in(self.now):
-            return None
-
-        self.unit_tokens += 1
-        match kind:
-            case Kind.END:
-                self.has_ended = True
-                return token
-            case Kind.BAR | Kind.BEAT:
-                self._open_unit(time)
-                return token
-            case Kind.METER:
-                self._set_meter(number)
-            case Kind.LENGTH:
-                self.length = number
-            case Kind.POSITION:
-                self.position = number
-            case Kind.INSTRUMENT | Kind.KIT:
-                kind, self.part = Kind.INSTRUMENT, number * self.encoding.parts_per_sound
-            case Kind.PART:
-                self.part += number - self.part % self.encoding.parts_per_sound
-            case Kind.VELOCITY:
-                self.has_velocity.add(self.part)
-            case Kind.DURATION:
-                self.duration = number
-            case Kind.PITCH | Kind.DRUM:
-                kind, self.pitch = Kind.PITCH, number
-        self.stated.pop(kind, None)
-        self.is_between_notes = kind == self.order[-1]
-        self.next_kind = self.first_of_note if self.is_between_notes else self.order.index(kind) + 1
-        if self.is_between_notes:
-            self.n_notes += 1
-            self.band.play(self.part, self.pitch, self.now, self.now + self.duration)
-        return token
+        is_late = self.parts.n_silent > 0 and self._time_after(kind, number) > max(self.entry, self.now)
+        return None if is_late and self.parts.call_in(self.now) else token
 
     def _time_after(self, kind: int, number: int) -> int:
         match kind:
             case Kind.POSITION:
-                return self.origin + number
+                return self.bar_start + number
             case Kind.BAR:
-                return self.origin + self.length
+                return self.bar_start + self.state.bar_steps
             case Kind.BEAT:
                 return self.window_start + number * self.encoding.steps_per_beat
             case Kind.END:
-                return self.course.end + 1
+                return self.timing.end + 1
         return self.now
 
-    def _open_unit(self, origin: int) -> None:
-        self.origin, self.length = origin, self.meter
-        self.position, self.part, self.duration = _NONE, _NONE, 0
-        self.next_kind, self.unit_tokens, self.is_between_notes = 0, 0, True
-
-    def _set_meter(self, steps: int) -> None:
-        self.meter = self.length = steps
-        if steps and self.course.closes:
-            whole_bars = (self.course.end - self.origin) // steps
-            self.end = self.origin + whole_bars * steps if whole_bars else self.course.end
+    def advance(self, state: State) -> None:
+        """Move on to the state after a newly written token."""
+        self.state = state
+        self.unstated.pop(Kind(state.kind), None)
+        if state.kind in self.encoding.last_of_note:
+            self.n_notes += 1
+            self.parts.play(state.part, state.part_pitch % 128, self.now, self.now + state.duration_steps)

@@ -65,7 +65,13 @@ def _record_json(sample: Sample) -> bytes:
 def save_samples(
     samples: Sequence[Sample], folder: str | os.PathLike[str] = "samples", format_names: Iterable[str] = ()
 ) -> list[SavedSample]:
-    """Write each sample as `sample-NNNN` with a suffix for each format, after those already in the folder."""
+    """Write each sample as `sample-NNNN`, with a suffix for each format.
+
+    Args:
+        samples: From `Generator.generate`.
+        folder: Where they go. Their numbers follow those already there.
+        format_names: Such as `midi` or `png`. By default, every format that can be written here.
+    """
     chosen = choose_formats(format_names)
     folder = samples_folder(folder)
     taken = (int(match[1]) for name in os.listdir(folder) if (match := _NUMBERED.match(name)))

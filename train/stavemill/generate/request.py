@@ -24,36 +24,44 @@ _FIELD_OF_TASK = {"continue": "prompt", "accompany": "accompany", "rewrite": "re
 
 @dataclass(frozen=True)
 class Request:
+    """What to generate.
+
+    Args:
+        controls: Values by the name of their control, such as `{"genre": ["folk"]}`.
+        n: The number of samples.
+        seed: None draws one, which the samples' records then hold.
+        beats: Quarter notes of new music. None allows 64, and lets the model end the piece sooner.
+        temperature: Lower is safer, and higher is wilder.
+        top_k: Draw from only this many of the likeliest tokens. 0 is off.
+        top_p: Draw from only the likeliest tokens whose probabilities add up to this.
+        guidance: Classifier-free guidance towards the controls or, in infilling, the given notes. 1 is off, and
+            None takes the model's default.
+        mask_instruments: Whether to forbid instruments other than those asked for.
+        prompt: Music to continue. Its parts go on, and any other instruments that are asked for join them.
+        accompany: Music to which the instruments that are asked for are added, as new parts.
+        rewrite: Music whose `bars` are written again, for `parts` or the instruments asked for, or else for all.
+        bars: The first and the last bar to accompany or rewrite, counted from `first_bar_number`. None means all.
+        parts: The indices of the tracks to rewrite.
+        ending: Whether to close the piece within `beats`.
+        aids: Whether decoding constraints enforce what was asked for. Off, the model shows its own skill.
+    """
+
     controls: Controls = field(default_factory=dict)
     n: int = 1
     seed: int | None = None
-    """None draws one, which the samples' records then hold."""
     beats: int | None = None
-    """Quarter notes of new music. None allows 64, and lets the model end the piece sooner."""
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
     guidance: float | None = None
-    """How strictly to follow the controls or, in filling, the given notes; 1 is off.
-
-    None takes the model's default.
-    """
     mask_instruments: bool = True
-    """Whether to forbid instruments other than those asked for."""
     prompt: Score | None = None
-    """Music to continue. Its parts go on, and any other instruments that are asked for join them."""
     accompany: Score | None = None
-    """Music to which the instruments that are asked for are added, as new parts."""
     rewrite: Score | None = None
-    """Music of which `bars` are written again, for `parts` or the instruments that are asked for, or else all."""
     bars: tuple[int, int] | None = None
-    """The first and the last to accompany or rewrite, counted from `first_bar_number`. None means all."""
     parts: Sequence[int] = ()
-    """Indices of tracks."""
     ending: bool = False
-    """Whether to close the piece within `beats`."""
     aids: bool = True
-    """Whether what was asked for is enforced, and parts keep to their limits. Off, the model shows its own skill."""
 
     def __post_init__(self) -> None:
         for name in _FIELD_OF_TASK.values():

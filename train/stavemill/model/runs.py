@@ -22,16 +22,19 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.format_versions import parse_versioned, versioned_json
+from stavemill.inputs.layout import Layout
+from stavemill.inputs.reader import Reader
+from stavemill.inputs.spec import RELEASED, SPEC_ENTRIES, InputSpec
 from stavemill.model.checkpoints import BEST, LAST, RunPath, read_progress, read_weights
 from stavemill.model.closes import Closes
 from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding, get_encoding
-from stavemill.tokenize.state import States
+from stavemill.tokenize.controls import RESERVED_NAMES
 from stavemill.tokenize.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUNS = Path("runs")
 RUN_FILE, VOCABULARY_FILE, METRICS_FILE = "run.json", "vocabulary.json", "metrics.jsonl"
 WORKS_FILE, SONGS_FILE = "trained-works.npy", "songs.parquet"
@@ -47,6 +50,7 @@ class Run:
     settings: Settings
     encoding: Encoding
     vocabulary: Vocabulary
+    inputs: InputSpec
     manifest_sha256: str
     n_parameters: int
     n_training_songs: int
@@ -98,13 +102,12 @@ class Run:
         return read_weights(self, self.checkpoint["file"])
 
     @cached_property
-    def states(self) -> States | None:
-        """What the model reads beside its tokens, if anything."""
-        return States(self.encoding, self.vocabulary) if self.settings.shape.reads_state else None
+    def layout(self) -> Layout:
+        return Layout(self.inputs, self.encoding, self.vocabulary)
 
     def new_model(self) -> Transformer:
         """With random weights."""
-        return Transformer(self.settings.shape, len(self.vocabulary.tokens), self.states)
+        return Transformer(self.settings.shape, Reader(self.layout))
 
     def model_with(self, weights: dict[str, torch.Tensor]) -> Transformer:
         model = self.new_model()
@@ -121,7 +124,7 @@ class Run:
 
     @cached_property
     def lineage(self) -> tuple[TrainingData, ...]:
-        """What each base learnt from, oldest first, and then this run."""
+        """The training data of each base run, oldest first, and then of this run."""
         if self.stored_lineage:
             return self.stored_lineage
         data, subset, init = self.settings.data, self.settings.subset, self.settings.init
@@ -180,6 +183,7 @@ class Run:
             "n_training_songs": self.n_training_songs,
             "asked": self.asked,
             "settings": asdict(self.settings),
+            "inputs": asdict(self.inputs),
             "lineage": [asdict(each.seen_from(self.folder)) for each in self.lineage],
             "crc32": self.checksums,
         }
@@ -195,7 +199,11 @@ class Run:
 
 
 def open_run(path: RunPath | None = None) -> Run:
-    """The run at a path or a URL, or in `runs/path`. By default, the one under `runs/` that trained last."""
+    """Open a stored run.
+
+    Args:
+        path: Its folder, its URL, or its name under `runs/`. By default, the run there that trained last.
+    """
     folder = Folder(_newest_run() if path is None else path)
     if folder.is_local and folder.kind() is None and (RUNS / folder.given).exists():
         folder = Folder(RUNS / folder.given)
@@ -243,15 +251,19 @@ def _read_run(folder: Folder) -> Run:
             f"so the weights would be misread. {_RESTORE}"
         )
     settings = BEFORE_THEY_EXISTED | record["settings"]
-    if unknown := settings.keys() - {each.name for each in fields(Settings)}:
+    unknown = settings.keys() - {each.name for each in fields(Settings)}
+    if unknown := unknown | record.get("inputs", {}).keys() - SPEC_ENTRIES:
         raise StavemillError(
             f"{folder} has the setting {min(unknown)!r}, of a newer stavemill. Upgrade to open it."
         )
+    inputs = RELEASED.narrowed(encoding, settings["state"], settings["recall"], settings["clock"])
+    own_controls = stored.get("own", [name for name in stored["choices"] if name not in RESERVED_NAMES])
     return Run(
         Path(folder.given.removeprefix("file://")).expanduser() if folder.is_local else folder.root,
         Settings(**{**settings, "controls": tuple(settings["controls"])}),
         encoding,
-        Vocabulary(stored["tokens"], stored["choices"]),
+        Vocabulary(stored["tokens"], stored["choices"], own_controls),
+        InputSpec.from_json(record["inputs"]) if "inputs" in record else inputs,
         record["manifest_sha256"],
         record["n_parameters"],
         record["n_training_songs"],

@@ -9,7 +9,7 @@ from stavemill.model.transformer import Shape
 from stavemill.tokenize.controls import CONTROLS
 
 MOST_DOUBLINGS = 8
-"""They take the shortest first window to the longest context."""
+"""Doublings needed to grow the smallest first window to the largest context."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Weights are cast to the activations' type as they are used, which gives mixed pr
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,23 +13,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stavemill.model import recall
+from stavemill.inputs.fields import CLOCK_STEPS_PER_BEAT
+from stavemill.inputs.packing import NOT_SCORED, Inputs
+from stavemill.inputs.reader import Reader
+from stavemill.inputs.spec import RecallKey
 from stavemill.tokenize.encoding import Kind
-from stavemill.tokenize.state import CLOCK_STEPS_PER_BEAT, States
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """(layer, query, key, value) -> attended values. Each tensor is [tokens, heads, head width]."""
-Earlier = Callable[[int, Tensor], Tensor]
-"""(layer, key) -> the key of the token before each. A cache gives its own; by default it is the row above."""
-Turn = tuple[Tensor, ...]
+PreviousKeys = Callable[[int, Tensor], Tensor]
+"""(layer, keys) -> the key of the token before each. A KV cache supplies it; by default it is the row above."""
+Rotation = tuple[Tensor, ...]
 """Each [tokens, 1, head width]: the cosines of the rotary angles, and their sines with the first half negated."""
 
 INIT_STD = 0.02
-NOT_SCORED = -100
 MAX_CONTEXT = 16_384
-
-_CLOCK_BEATS = (0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1024)
-"""The periods of the rotary angles that follow musical time. "A bar ago" is a whole turn of several."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,6 @@ class Shape:
     @property
     def head_width(self) -> int:
         return self.width // self.heads
-
-    @property
-    def reads_state(self) -> bool:
-        return self.state or self.clock or self.recall
 
 
 def _random(*size: int, std: float = INIT_STD) -> nn.Parameter:
@@ -90,7 +84,7 @@ class Norm(nn.Module):
 
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor, random: torch.Generator | None = None) -> Tensor:
-        """Threads that train at once each bring their own `random`."""
+        """Data-parallel threads each pass their own `random` generator, so that training is repeatable."""
         if not (self.training and self.p):
             return x
         if random is None:
@@ -109,22 +103,28 @@ class BeforeAttention(nn.Module):
         self.smear = nn.Parameter(torch.full((shape.heads,), 0.5)) if shape.smear else None
 
     def forward(
-        self, x: Tensor, turn: Turn | None, follows: Tensor, earlier: Callable[[Tensor], Tensor] | None
+        self,
+        x: Tensor,
+        rotation: Rotation | None,
+        has_previous: Tensor,
+        previous_keys: Callable[[Tensor], Tensor] | None,
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """[tokens, width] -> the queries, keys and values. `has_previous` is [tokens, 1, 1]."""
         query, key, value = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(1)
         if self.smear is not None:
-            # With some of the last token's key in its own, one layer can find what followed a note before.
-            share = (follows * self.smear[:, None]).to(x.dtype)
-            key = key.lerp(earlier(key) if earlier else key.roll(1, 0), share)
+            # Smeared keys: mixing in the previous token's key lets a single layer form an induction head.
+            share = (has_previous * self.smear[:, None]).to(x.dtype)
+            key = key.lerp(previous_keys(key) if previous_keys else key.roll(1, 0), share)
         if self.qk_norm:
             query, key = F.layer_norm(query, query.shape[-1:]), F.layer_norm(key, key.shape[-1:])
-        if turn is not None:
-            query, key = _rotate(query, turn), _rotate(key, turn)
+        if rotation is not None:
+            query, key = _rotate(query, rotation), _rotate(key, rotation)
         return query, key, value
 
 
-def _rotate(x: Tensor, turn: Turn) -> Tensor:
-    return torch.addcmul(x * turn[0], x.roll(x.shape[-1] // 2, -1), turn[1])
+def _rotate(x: Tensor, rotation: Rotation) -> Tensor:
+    cos, sin = rotation
+    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin)
 
 
 class AfterAttention(nn.Module):
@@ -143,6 +143,7 @@ class AfterAttention(nn.Module):
         self.dropout = Dropout(shape.dropout)
 
     def forward(self, x: Tensor, attended: Tensor, random: torch.Generator | None) -> Tensor:
+        """`x` is [tokens, width], and `attended` is [tokens, heads, head width]."""
         x = x + self.dropout(self.out(attended.flatten(1)), random)
         hidden = self.up(self.norm(x))
         if self.gated:
@@ -154,7 +155,7 @@ class AfterAttention(nn.Module):
 
 
 class SharedLogits(Linear):
-    """Outputs that each stand for several logits: those whose `owners` name them."""
+    """A few outputs, each of which is added to several logits. `owners` gives each logit's output, or -1."""
 
     members: Tensor
 
@@ -164,32 +165,43 @@ class SharedLogits(Linear):
         self.register_buffer("members", members.float(), persistent=False)
 
     def spread(self, outputs: Tensor) -> Tensor:
+        """[tokens, outputs] -> [tokens, logits]"""
         return outputs @ self.members.to(outputs.dtype)
 
 
+def _age_classes(keys: Sequence[RecallKey]) -> Tensor:
+    """[recalled tokens]: the class of each place in recall's lists. There is one for each list and doubling of age."""
+    ages = [
+        (index, (age - 1).bit_length()) for index, key in enumerate(keys) for age in range(key.reach, 0, -1)
+    ]
+    classes = sorted(set(ages))
+    return torch.tensor([classes.index(each) for each in ages])
+
+
 class Head(nn.Module):
-    def __init__(self, shape: Shape, vocabulary_size: int, states: States | None) -> None:
+    def __init__(self, shape: Shape, reader: Reader) -> None:
         super().__init__()
+        spec, vocabulary_size = reader.layout.spec, len(reader.layout.vocabulary.tokens)
         self.weight = _random(vocabulary_size, shape.width)
         self.norm, self.degrees = Norm(shape.width), None
-        if states and shape.state:
-            pitch = torch.arange(vocabulary_size) - states.encoding.first[Kind.PITCH]
+        if "key" in spec.fields:
+            pitch = torch.arange(vocabulary_size) - reader.layout.encoding.first[Kind.PITCH]
             self.degrees = SharedLogits(
                 shape.width, torch.where((pitch >= 0) & (pitch < 128), pitch % 12, -1)
             )
-        self.trust = SharedLogits(shape.width, recall.age_classes()) if shape.recall else None
+        self.trust = SharedLogits(shape.width, _age_classes(spec.recall)) if spec.recall else None
 
-    def forward(
-        self, x: Tensor, targets: Tensor | None, key: Tensor | None, recalled: Tensor | None
-    ) -> Tensor:
+    def forward(self, x: Tensor, targets: Tensor | None, key: Tensor, recalled: Tensor) -> Tensor:
+        """`x` is [tokens, width], `key` is [tokens] and `recalled` is [tokens, recalled tokens]."""
         x = self.norm(x)
         logits = F.linear(x, self.weight.to(x.dtype))
-        if self.degrees is not None and key is not None:
-            # What it learns of a degree holds in all twelve keys.
+        if self.degrees is not None:
+            # One output for each degree of the key, so that what is learnt in one key holds in all twelve.
             degree = (torch.arange(12, device=x.device) - key[:, None]) % 12
             logits = logits + self.degrees.spread(self.degrees(x).gather(1, degree))
         logits = logits.float()
-        if self.trust is not None and recalled is not None:
+        if self.trust is not None:
+            # A pointer head: each recalled token's logit gains a weight that the model predicts.
             trust = self.trust.spread(self.trust(x) + 1) * recalled.sign().to(x.dtype)
             logits = logits.scatter_add_(1, recalled.long(), trust.float())
         if targets is None:
@@ -198,82 +210,88 @@ class Head(nn.Module):
 
 
 class Rotary(nn.Module):
-    """Angles that turn with a token's index and, given a clock, half of them with musical time instead."""
+    """Rotary angles. They follow a token's index but, given a clock, half of them follow musical time instead."""
 
     periods: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, head_width: int, clock_beats: Sequence[float]) -> None:
         super().__init__()
-        n_timed = shape.head_width // 4 if shape.clock else 0
-        self.n_counted = shape.head_width // 2 - n_timed
-        beats = [_CLOCK_BEATS[(2 * pair + 1) * len(_CLOCK_BEATS) // (2 * n_timed)] for pair in range(n_timed)]
+        n_timed = head_width // 4 if clock_beats else 0
+        self.n_counted = head_width // 2 - n_timed
+        # A narrow head takes an even spread of the periods. "A bar ago" is a whole turn of several of them.
+        beats = [clock_beats[(2 * pair + 1) * len(clock_beats) // (2 * n_timed)] for pair in range(n_timed)]
         self.register_buffer("periods", (torch.tensor(beats) * CLOCK_STEPS_PER_BEAT).long(), persistent=False)
 
-    def forward(self, positions: Tensor, state: Tensor) -> Tensor:
+    def forward(self, positions: Tensor, clock: Tensor) -> Tensor:
+        """Both are [tokens]. It gives [tokens, 2, head width]: the two halves of a `Rotation`."""
         pairs = torch.arange(self.n_counted, device=positions.device)
         angle = positions[:, None] * 10_000.0 ** (-pairs / self.n_counted)
         if len(self.periods):
-            angle = torch.cat((angle, state[0, :, None] * (2 * math.pi / self.periods)), 1)
+            angle = torch.cat((angle, clock[:, None] * (2 * math.pi / self.periods)), 1)
         cos, sin = angle.cos(), angle.sin()
         return torch.cat((cos, cos, -sin, sin), 1).unflatten(1, (2, -1))
 
 
-class Transformer(nn.Module):
-    def __init__(self, shape: Shape, vocabulary_size: int, states: States | None = None) -> None:
-        """A shape that `reads_state` needs `states`."""
-        super().__init__()
-        self.shape, self.vocabulary_size, self.states = shape, vocabulary_size, states
-        self.is_compiled = False
-        self.embedding = Embedding(vocabulary_size, shape.width)
-        # A dozen fields are summed, and must not drown the token.
-        self.fields = (
-            Embedding(states.n_rows, shape.width, 0.4 * INIT_STD) if states and shape.state else None
+class LatestRecalled(Embedding):
+    """The sum of an embedding of the newest token in each of recall's lists."""
+
+    places: Tensor
+    first_rows: Tensor
+
+    def __init__(self, reader: Reader, width: int, std: float) -> None:
+        n_lists, n_music = len(reader.layout.spec.recall), reader.tables.n_music
+        super().__init__(n_lists * n_music, width, std)
+        self.register_buffer("places", torch.tensor(reader.tables.list_bounds[1:] - 1), persistent=False)
+        self.register_buffer("first_rows", n_music * torch.arange(n_lists), persistent=False)
+
+    def forward(self, recalled: Tensor) -> Tensor:
+        return F.embedding_bag(
+            recalled.index_select(1, self.places) + self.first_rows, self.weight, mode="sum"
         )
-        self.latest = None
-        if states and shape.recall:
-            self.recall = recall.Recall(states)
-            self.latest = Embedding(self.recall.n_rows, shape.width, 0.4 * INIT_STD)
+
+
+class Transformer(nn.Module):
+    def __init__(self, shape: Shape, reader: Reader) -> None:
+        super().__init__()
+        spec = reader.layout.spec
+        self.shape, self.reader, self.vocabulary_size = shape, reader, len(reader.layout.vocabulary.tokens)
+        self.is_compiled = False
+        self.embedding = Embedding(self.vocabulary_size, shape.width)
+        # Many fields are summed, so each starts small, or together they would drown the token.
+        self.fields = Embedding(reader.tables.n_rows, shape.width, 0.4 * INIT_STD) if spec.fields else None
+        self.latest = LatestRecalled(reader, shape.width, 0.4 * INIT_STD) if spec.recall else None
         self.positions = None if shape.rotary else Embedding(shape.context, shape.width)
-        self.rotary, self.dropout = Rotary(shape), Dropout(shape.dropout)
+        self.rotary, self.dropout = Rotary(shape.head_width, spec.clock_beats), Dropout(shape.dropout)
         self.before = nn.ModuleList(BeforeAttention(shape) for _ in range(shape.layers))
         self.after = nn.ModuleList(AfterAttention(shape) for _ in range(shape.layers))
-        self.head = Head(shape, vocabulary_size, states)
+        self.head = Head(shape, reader)
 
     def forward(
         self,
-        tokens: Tensor,
-        positions: Tensor,
+        inputs: Inputs,
         attend: Attend,
         dtype: torch.dtype,
         targets: Tensor | None = None,
-        state: Tensor | None = None,
-        earlier: Earlier | None = None,
+        previous_keys: PreviousKeys | None = None,
         random: torch.Generator | None = None,
-        recalled: Tensor | None = None,
     ) -> Tensor:
-        """Logits [tokens, vocabulary] or, given targets, each token's loss. `state` is what a `Tracker` reads.
-
-        A cache says what each token has `recalled`, which is otherwise found in the windows.
-        """
-        x, turn, key, follows = self.embedding(tokens), None, None, positions > 0
-        if self.fields is not None and self.states and state is not None:
-            x = x + F.embedding_bag(state[1:].T, self.fields.weight, mode="sum")
-            key = state[self.states.row_of("key")] - self.states.first_key
-        if self.latest is not None and state is not None:
-            recalled = self.recall(tokens, follows, state) if recalled is None else recalled
-            x = x + F.embedding_bag(self.recall.latest_rows(recalled), self.latest.weight, mode="sum")
+        """Logits [tokens, vocabulary] or, given targets [tokens], each token's loss in nats."""
+        x, rotation, positions = self.embedding(inputs.tokens), None, inputs.positions
+        if self.fields is not None:
+            x = x + F.embedding_bag(inputs.fields, self.fields.weight, mode="sum")
+        if self.latest is not None:
+            x = x + self.latest(inputs.recalled)
         if self.positions is None:
-            turn = self.rotary(positions, state).to(dtype).split(1, 1)
+            rotation = self.rotary(positions, inputs.clock).to(dtype).split(1, 1)
         else:
             x = x + self.positions(positions)
-        x = self.dropout(x.to(dtype), random)
+        x, has_previous = self.dropout(x.to(dtype), random), positions[:, None, None] > 0
         for layer, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
-            x = after(
-                x,
-                attend(layer, *before(x, turn, follows[:, None, None], earlier and partial(earlier, layer))),
-                random,
+            query, key, value = before(
+                x, rotation, has_previous, previous_keys and partial(previous_keys, layer)
             )
-        return self.head(x, targets, key, recalled)
+            x = after(x, attend(layer, query, key, value), random)
+        return self.head(x, targets, inputs.key, inputs.recalled)
 
     def compile_layers(self) -> None:
         """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""

@@ -17,12 +17,12 @@ from rich.console import Console
 
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
+from stavemill.inputs.layout import Example
 from stavemill.model.checkpoints import BEST, LAST, TrainingProgress, read_checkpoint, read_progress
 from stavemill.model.hardware import describe, pick_device
 from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
 from stavemill.model.settings import MOST_DOUBLINGS, Settings
 from stavemill.tokenize.labels import read_labels
-from stavemill.train.batches import Example
 from stavemill.train.options import read_options
 from stavemill.train.plan import Plan, open_training_data
 from stavemill.train.presets import on_this_machine
@@ -31,6 +31,7 @@ from stavemill.train.records.monitor import Callback, Monitor, monitoring
 from stavemill.train.records.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
 from stavemill.train.stepping.optimizers import learning_rate
+from stavemill.train.stepping.prefetch import LOADER_THREADS, prefetched
 from stavemill.train.stepping.process_group import ProcessGroup, join_process_group
 from stavemill.train.stepping.stepper import Stepper
 from stavemill.train.stepping.threads import count_threads, open_threads
@@ -135,7 +136,12 @@ def _train(
     stop: threading.Event,
 ) -> None:
     run, settings, group = plan.run, plan.run.settings, stepper.group
-    batches, share = plan.growing_batches(), slice(group.rank, None, group.world_size)
+    batches_of, share = plan.growing_batches(), slice(group.rank, None, group.world_size)
+    batches = prefetched(
+        lambda step: stepper.load(batches_of(step).at(step, share)),
+        range(progress.step + 1, settings.steps + 1),
+        0 if stepper.device.type == "cpu" else LOADER_THREADS,  # A CPU's cores are all training.
+    )
     saved_at = perf_counter()
     while progress.step < settings.steps:
         # Run up to the next log or validation without a host sync, so that loading overlaps the device's work.
@@ -145,7 +151,7 @@ def _train(
         totals = torch.zeros(3, device=stepper.device)
         while progress.step < last:
             progress.step += 1
-            totals += stepper.step(progress.step, batches(progress.step).at(progress.step, share))
+            totals += stepper.step(progress.step, next(batches))
             if stop.is_set() and group.world_size == 1:
                 break
         nats, scored_tokens, input_tokens = totals.tolist()

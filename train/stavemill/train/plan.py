@@ -12,11 +12,12 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import Dataset, open_dataset
+from stavemill.inputs.spec import DEFAULT, InputSpec
 from stavemill.model.lineage import TrainingData
 from stavemill.model.runs import Run, open_run
 from stavemill.model.settings import Settings, experiment_of
 from stavemill.model.transformer import Transformer
-from stavemill.tokenize.controls import CONTROLS, control_named
+from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
@@ -45,7 +46,7 @@ class Plan:
     def windows(self, songs: pa.Table, tokens: int | None = None) -> Windows:
         settings = self.run.settings
         return Windows(
-            self.dataset, songs, self.run.vocabulary, tokens or settings.context, settings.context_beats
+            self.dataset, songs, self.run.layout, tokens or settings.context, settings.context_beats
         )
 
     def batches(self, tokens: int | None = None) -> Batches:
@@ -99,11 +100,15 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
     own = TrainingData(
         "", settings.data, Folder(dataset.path).root, dataset.subset, dataset.manifest_sha256, len(songs)
     )
+    inputs = (
+        base.inputs if base else DEFAULT.narrowed(encoding, settings.state, settings.recall, settings.clock)
+    )
     run = Run(
         Path(),
         settings,
         encoding,
-        _vocabulary(settings, dataset, base),
+        _vocabulary(settings, dataset, inputs, base),
+        inputs,
         dataset.manifest_sha256,
         n_parameters=0,
         n_training_songs=len(songs),
@@ -122,7 +127,7 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
     )
 
 
-def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocabulary:
+def _vocabulary(settings: Settings, dataset: Dataset, inputs: InputSpec, base: Run | None) -> Vocabulary:
     known = [*CONTROLS, *dataset.own_columns]
     if unknown := set(settings.controls).difference(known):
         raise StavemillError(
@@ -130,7 +135,9 @@ def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocab
             "A column of your own in the dataset's metadata becomes one too."
         )
     encoding, choices = dataset.tokenizer, control_choices(settings.controls, dataset.songs("train"))
-    need_bars = [name for name in choices if control_named(name).needs_bars]
+    vocabulary = base.vocabulary if base else Vocabulary(encoding.vocabulary, {})
+    vocabulary = vocabulary.with_controls(choices, dataset.own_columns)
+    need_bars = [name for name, control in vocabulary.controls.items() if control.needs_bars]
     need_bars += [name for name in ("state", "clock", "recall", "fill") if getattr(settings, name)]
     if need_bars and not encoding.keeps_bars:
         raise StavemillError(
@@ -143,5 +150,4 @@ def _vocabulary(settings: Settings, dataset: Dataset, base: Run | None) -> Vocab
                 f"Too few training songs in {dataset.path} have a {name}. Add it to their metadata, "
                 "or leave it out of --controls."
             )
-    vocabulary = (base.vocabulary if base else Vocabulary(encoding.vocabulary, {})).with_controls(choices)
-    return vocabulary.with_cues() if settings.fill else vocabulary
+    return vocabulary.with_tokens(inputs.cues) if settings.fill else vocabulary

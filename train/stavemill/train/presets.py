@@ -22,8 +22,8 @@ SIZES = {
     "paper": {"layers": 12, "width": 768, "heads": 12},
 }
 _MOST_STEPS = {"tiny": 1_500, "small": 20_000, "paper": 200_000}
-_MOST_PASSES = 10
-"""Over the training tokens, by default. Validation loss stops falling at about this many."""
+_MOST_EPOCHS = 10
+"""The default length of a run. Validation loss stops falling at about this many."""
 _FEWEST_STEPS_TO_VALIDATE = 25
 """A validation costs about five steps, so a short run would otherwise do little else."""
 
@@ -114,7 +114,7 @@ def _default_steps(chosen: dict[str, Any], songs: pa.Table) -> int:
     def step_tokens(window: int) -> float:
         return chosen["batch_size"] * np.minimum(tokens, window).mean()
 
-    left = _MOST_PASSES * tokens.sum()
+    left = _MOST_EPOCHS * tokens.sum()
     while chosen["growth_steps"] and window < chosen["context"]:
         short_steps = min(chosen["growth_steps"], left / step_tokens(window))
         steps, left, window = steps + short_steps, left - short_steps * step_tokens(window), 2 * window
@@ -201,4 +201,5 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
 def _supported_controls(dataset: Dataset, songs: pa.Table) -> tuple[str, ...]:
     keeps_bars = dataset.tokenizer.keeps_bars
     usable = [name for name, control in CONTROLS.items() if keeps_bars or not control.needs_bars]
+    usable = [name for name in usable if name not in dataset.own_columns]
     return tuple(name for name, values in control_choices(usable, songs).items() if values)

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
 from stavemill.dataset.works import shares_work
+from stavemill.inputs.layout import Example
+from stavemill.inputs.packing import NOT_SCORED, in_groups
 from stavemill.model.runs import Run
-from stavemill.model.transformer import NOT_SCORED, Transformer
+from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding, Kind
 from stavemill.tokenize.grid import Ints
-from stavemill.train.batches import Example, in_groups
 from stavemill.train.stepping.micro_batches import MicroBatchRunner
 from stavemill.train.stepping.threads import ONE_THREAD, Threads
 
@@ -65,7 +66,7 @@ def score_examples(
 @torch.no_grad()
 def _scored_tokens(runner: MicroBatchRunner, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
     batch = runner.pack(examples)
-    targets, nats = batch.columns[2].numpy(), runner.losses(batch).cpu().numpy()
+    targets, nats = batch.targets.numpy(), runner.losses(batch).cpu().numpy()
     return targets[targets != NOT_SCORED], nats[targets != NOT_SCORED].astype(np.float64)
 
 

@@ -2,10 +2,10 @@
 
 from stavemill.common import StavemillError
 from stavemill.generate.request import Request
-from stavemill.generate.tasks.composing import Composing
-from stavemill.generate.tasks.filling import Filling
+from stavemill.generate.tasks.composing import ComposingTask
+from stavemill.generate.tasks.infilling import InfillingTask
+from stavemill.generate.tasks.parsed_controls import ParsedControls
 from stavemill.generate.tasks.task import Task
-from stavemill.generate.tasks.wishes import Wishes
 from stavemill.model.runs import Run
 from stavemill.tokenize.vocabulary import Controls
 
@@ -18,4 +18,6 @@ def task_for(run: Run, request: Request, controls: Controls) -> Task:
             f"{run.path} was not trained to {request.task if request.fills else 'close a piece when asked'}. Train or "
             "fine-tune a run with the fast recipe and `fill` above 0, on an encoding with bars."
         )
-    return (Filling if request.fills else Composing)(run, request, Wishes.of(run, request, controls))
+    return (InfillingTask if request.fills else ComposingTask)(
+        run, request, ParsedControls.of(run, request, controls)
+    )

@@ -6,12 +6,12 @@ from math import ceil
 
 import numpy as np
 
-from stavemill.generate.grammar import HEAD_KINDS, Course
-from stavemill.generate.piece import Piece, meter_in_force
+from stavemill.generate.grammar import HEAD_KINDS, Timing
+from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request
 from stavemill.generate.tasks.merging import extend_marks
+from stavemill.generate.tasks.parsed_controls import ParsedControls
 from stavemill.generate.tasks.task import Players, Task
-from stavemill.generate.tasks.wishes import Wishes
 from stavemill.model.runs import Run
 from stavemill.score import Score, Tempo
 from stavemill.score.bars import bar_meters
@@ -24,15 +24,15 @@ from stavemill.tokenize.windows import WINDOW_BEATS
 _RECENT_BEATS = 16
 
 
-class Composing(Task):
-    def __init__(self, run: Run, request: Request, wishes: Wishes) -> None:
-        super().__init__(run, request, wishes)
+class ComposingTask(Task):
+    def __init__(self, run: Run, request: Request, asked: ParsedControls) -> None:
+        super().__init__(run, request, asked)
         own = self.own
         track_of_part = self._parts_of_notes(own)
         # A part that has dropped out may stay out, unless it is asked for.
         latest = own.select(own.onset >= own.onset.max(initial=0) - _RECENT_BEATS * own.resolution)
         recent = self._parts_of_notes(own.select(np.isin(own.track, self._leading_tracks(latest))))
-        new, must_play = list(wishes.instruments), list(recent)
+        new, must_play = list(asked.instruments), list(recent)
         for part in [*recent, *(track_of_part.keys() - recent.keys())]:
             (name,) = self._instruments([part])
             if name in new:
@@ -59,11 +59,11 @@ class Composing(Task):
         return set(self.players.must_play)
 
     def piece(self, controls: Controls, random: np.random.Generator) -> Piece:
-        return Piece(self.run, controls, self.opening, self._course(), self._band(), random)
+        return Piece(self.run, controls, self.opening, self._timing(), self._constraints(), random)
 
-    def _course(self) -> Course:
+    def _timing(self) -> Timing:
         request, encoding, is_new = self.request, self.encoding, self.request.score is None
-        course = Course(
+        timing = Timing(
             self.start_step,
             self.start_step + (request.beats or WINDOW_BEATS) * encoding.steps_per_beat,
             must_open_with_note=is_new,
@@ -72,27 +72,26 @@ class Composing(Task):
             closes=request.ending,
         )
         if not isinstance(encoding, BarredEncoding):
-            return course
-        forced = self.wishes.head_tokens(encoding) if request.aids else {}
+            return timing
+        forced = self.asked.head_tokens(encoding) if request.aids else {}
         everything = {kind: np.flatnonzero(encoding.kinds == kind) for kind in (Kind.METER, Kind.TEMPO)}
         # The user's own meter and tempo go on. Counting down to an ending needs bars of one length.
         fixed = set(forced if is_new or not request.aids else HEAD_KINDS)
         if Kind.METER in fixed or request.ending:
             fixed |= {Kind.METER, Kind.LENGTH}
         return replace(
-            course,
-            meter=meter_in_force(encoding, self.opening),
-            stated=(everything if is_new else {}) | forced,
+            timing,
+            first_head=(everything if is_new else {}) | forced,
             changing=tuple(kind for kind in HEAD_KINDS if kind not in fixed),
             may_have_pickup=is_new and not request.ending,
         )
 
     def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
         start = self.start_step * new.resolution // self.encoding.steps_per_beat
-        if self.request.aids and self.wishes.key:
-            new = replace(new, keys=(self.wishes.key._replace(tick=start),))
-        if self.request.aids and self.wishes.exact_tempo:
-            new = replace(new, tempos=(Tempo(start, self.wishes.exact_tempo),))
+        if self.request.aids and self.asked.key:
+            new = replace(new, keys=(self.asked.key._replace(tick=start),))
+        if self.request.aids and self.asked.exact_tempo:
+            new = replace(new, tempos=(Tempo(start, self.asked.exact_tempo),))
         theirs, ours = (bar_meters(each, np.array([start]))[0] for each in (score, new))
         if new.meters and theirs[1:] != ours[1:] and ours.tick < start:
             # The user's meter is one that the encoding lacks.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.band import Band, StrictBand, limits_by_sound
+from stavemill.generate.constraints import BandConstraints, PartConstraints, limits_by_sound
 from stavemill.generate.piece import Piece
 from stavemill.generate.request import Request
 from stavemill.generate.tasks.merging import add_notes, on_one_grid, title_for, within
-from stavemill.generate.tasks.wishes import Wishes
+from stavemill.generate.tasks.parsed_controls import ParsedControls
 from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.bars import bar_edges
@@ -37,13 +37,13 @@ class Players:
 
 
 class Task(ABC):
-    """What all the samples of a request with the same `wishes` share."""
+    """What all the samples of a request with the same controls share."""
 
     players: Players
     start_step: int
 
-    def __init__(self, run: Run, request: Request, wishes: Wishes) -> None:
-        self.run, self.encoding, self.request, self.wishes = run, run.encoding, request, wishes
+    def __init__(self, run: Run, request: Request, asked: ParsedControls) -> None:
+        self.run, self.encoding, self.request, self.asked = run, run.encoding, request, asked
         self.own = self.kept = _NO_SCORE if request.score is None else request.score
         self.track_parts = self.encoding.parts_of(self.own.tracks)
         self.song = self.encoding.encode(self.own)
@@ -62,7 +62,7 @@ class Task(ABC):
     def controls(self) -> Controls:
         """What the model is told: what was asked for, and what the user's own music shows."""
         if self.request.score is None:
-            return self.wishes.controls
+            return self.asked.controls
         vocabulary, window = self.run.vocabulary, whole_window(self.encoding, self.song)
         shown = {
             name: control.of_window(self.encoding, window)
@@ -72,14 +72,14 @@ class Task(ABC):
         if "instrument" in shown:
             shown["instrument"] = [*self._instruments(self._heard_parts()), *self.players.new]
         known = {name: [each for each in shown[name] if each in vocabulary.choices[name]] for name in shown}
-        asked = {name: values for name, values in self.wishes.controls.items() if name != "instrument"}
-        return {name: values for name, values in known.items() if values} | asked
+        typed = {name: values for name, values in self.asked.controls.items() if name != "instrument"}
+        return {name: values for name, values in known.items() if values} | typed
 
     def result(self, piece: Piece) -> Score:
         new, parts = self.encoding.notes(piece.music())
         new = new.select(new.onset >= self.start_step)
         if self.request.aids:
-            new = within(new, self.start_step, self._last_step(new, piece.cursor.end))
+            new = within(new, self.start_step, self._last_step(new, piece.grammar.end))
         if len(self.own) and not self.encoding.options["velocity_levels"]:
             new = replace(new, velocity=np.full(len(new), int(np.median(self.own.velocity))))
         track_of_part = self.players.track_of_part
@@ -87,7 +87,7 @@ class Task(ABC):
             track: track_of_part[part] for track, part in enumerate(parts.tolist()) if part in track_of_part
         }
         score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
-        return replace(score, title=score.title or title_for(score, self.wishes.controls.get("genre", ())))
+        return replace(score, title=score.title or title_for(score, self.asked.controls.get("genre", ())))
 
     def _last_step(self, new: Score, end: int) -> int:
         """Notes ring on to the end of the last bar, and no further."""
@@ -113,12 +113,12 @@ class Task(ABC):
     def _instruments(self, parts: Iterable[int]) -> list[str]:
         return self.encoding.instruments_of(np.array(list(parts), np.int64))
 
-    def _band(self) -> Band:
+    def _constraints(self) -> PartConstraints:
         request, players, encoding = self.request, self.players, self.encoding
         if not request.aids:
-            return Band(encoding)
+            return PartConstraints(encoding)
         is_open = not request.mask_instruments or not (players.track_of_part or players.new)
-        band = StrictBand(
+        band = BandConstraints(
             encoding,
             limits_by_sound(self.run.limits),
             players.track_of_part,

@@ -6,24 +6,34 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from stavemill.inputs.layout import Example
+from stavemill.inputs.packing import Inputs, pack
 from stavemill.model.attention import in_rows, ragged, window_by_window
 from stavemill.model.cpu.allocator import raise_mmap_threshold
 from stavemill.model.hardware import choose_packing, describe, has_ragged_kernel, memory_bytes
 from stavemill.model.transformer import Transformer
-from stavemill.train.batches import Example, pack
 
 CPU_TOKENS = 4096
 """The largest micro-batch on a CPU. Larger activations miss the caches, and training slows by a third."""
 
 
 class MicroBatch(NamedTuple):
-    columns: Tensor
-    """[inputs, tokens]: a row each for the tokens, positions and targets, then the state's fields."""
+    inputs: Inputs
+    targets: Tensor
+    """[tokens]"""
     bounds: Tensor
     """[windows + 1]: the cumulative lengths."""
     row_tokens: int
     """The length to which each window is padded, or 0 if they are concatenated."""
     longest: int
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*self.inputs, self.targets, self.bounds)
+
+    def to(self, device: torch.device) -> "MicroBatch":
+        inputs = self.inputs.map(lambda tensor: tensor.to(device))
+        return self._replace(inputs=inputs, targets=self.targets.to(device), bounds=self.bounds.to(device))
 
 
 class MicroBatchRunner:
@@ -46,8 +56,9 @@ class MicroBatchRunner:
     def pack(self, examples: Sequence[Example]) -> MicroBatch:
         context, lengths = self.model.shape.context, [example.n_inputs for example in examples]
         packing = choose_packing(self.hardware, self.is_ragged, lengths, context)
-        columns, bounds = pack(examples, *packing, self.model.states)
-        return MicroBatch(columns, bounds, packing.row_tokens, max(context, *lengths))
+        return MicroBatch(
+            *pack(self.model.reader, examples, *packing), packing.row_tokens, max(context, *lengths)
+        )
 
     def to_device(self, tensor: Tensor) -> Tensor:
         if self.hardware.kind == "cuda" and tensor.is_cpu:
@@ -64,8 +75,5 @@ class MicroBatchRunner:
             attend = ragged(self.to_device(batch.bounds), batch.longest)
         else:
             attend = window_by_window(batch.bounds.diff().tolist())
-        columns = self.to_device(batch.columns)
-        inputs, positions, targets = columns[:3]
-        return (wrapped or self.model)(
-            inputs, positions, attend, self.dtype, targets, columns[3:], random=random
-        )
+        inputs, targets = batch.inputs.map(self.to_device), self.to_device(batch.targets)
+        return (wrapped or self.model)(inputs, attend, self.dtype, targets, random=random)

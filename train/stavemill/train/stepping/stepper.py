@@ -3,23 +3,34 @@
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from stavemill.inputs.layout import Example
+from stavemill.inputs.packing import in_groups
 from stavemill.model.graphs import Graphs
 from stavemill.model.hardware import pick_dtype
 from stavemill.model.settings import Settings
 from stavemill.model.transformer import Transformer
-from stavemill.train.batches import Example, in_groups
 from stavemill.train.stepping.micro_batches import MicroBatch, MicroBatchRunner
 from stavemill.train.stepping.optimizers import LossScale, learning_rate, make_optimizers, update_jobs
 from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.threads import ONE_THREAD, Threads
 
 _MAX_GRAPHS = 64
+
+
+class Batch(NamedTuple):
+    """One rank's windows of a step, packed and ready for the device."""
+
+    micro_batches: list[list[MicroBatch]]
+    """For each data-parallel thread."""
+    n_scored: int
+    n_inputs: int
 
 
 class Stepper:
@@ -57,19 +68,26 @@ class Stepper:
         self.graphs = Graphs() if uses_graphs else None
         self.graph_inputs: dict[Hashable, MicroBatch] = {}
 
-    def step(self, step: int, examples: Sequence[Example]) -> Tensor:
+    def load(self, examples: Sequence[Example]) -> Batch:
+        """The host's share of a step. Other threads may do it ahead of time."""
+        micro_batches = [
+            [self.runner.pack(windows) for windows in in_groups(share, self.max_tokens)]
+            for share in self.threads.split(examples)
+        ]
+        n_scored, n_inputs = sum(each.n_scored for each in examples), sum(each.n_inputs for each in examples)
+        return Batch(micro_batches, n_scored, n_inputs)
+
+    def step(self, step: int, batch: Batch) -> Tensor:
         """Train on this rank's windows. Returns [3], summed over all ranks: nats, scored tokens and input tokens."""
         if not self.model.training:
             self.model.train()
         self._zero_gradients()
         if self.threads.count > 1:
-            self._backward_on_threads(step, examples)
+            self._backward_on_threads(step, batch.micro_batches)
         else:
-            self._backward(step, examples)
-        counts = [sum(each.n_scored for each in examples), sum(each.n_inputs for each in examples)]
-        totals = self.group.all_reduce(
-            torch.cat((self.nats, self.runner.to_device(torch.tensor(counts).float())))
-        )
+            self._backward(step, batch.micro_batches[0])
+        counts = self.runner.to_device(torch.tensor([batch.n_scored, batch.n_inputs]).float())
+        totals = self.group.all_reduce(torch.cat((self.nats, counts)))
         self._update(step, totals[1])
         return totals
 
@@ -84,8 +102,7 @@ class Stepper:
     def _scaled(self, nats: Tensor) -> Tensor:
         return nats * ((self.loss_scale.scale if self.loss_scale else 1) / self.nominal_tokens)
 
-    def _backward(self, step: int, examples: Sequence[Example]) -> None:
-        batches = [self.runner.pack(windows) for windows in in_groups(examples, self.max_tokens)]
+    def _backward(self, step: int, batches: Sequence[MicroBatch]) -> None:
         graph = None if self.graphs is None else self._graph_for(self.graphs, batches[0])
         _seed_device(self.device, self._dropout_seed(step, self.group.rank))
         if graph is not None:
@@ -100,23 +117,21 @@ class Stepper:
         self._scaled(nats).backward()
         self.nats += nats.detach()
 
-    def _backward_on_threads(self, step: int, examples: Sequence[Example]) -> None:
+    def _backward_on_threads(self, step: int, shares: Sequence[Sequence[MicroBatch]]) -> None:
         """Each thread has its own dropout and gradients. Those are summed in order, so the result is repeatable."""
 
-        def backward(thread: int, share: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        def backward(thread: int, share: Sequence[MicroBatch]) -> tuple[Tensor, Tensor]:
             random = torch.Generator().manual_seed(self._dropout_seed(step, thread))
             total, gradients = torch.zeros(()), torch.zeros_like(self.gradients)
-            for windows in in_groups(share, self.max_tokens):
-                nats = self.runner.losses(self.runner.pack(windows), random=random).sum()
+            for batch in share:
+                nats = self.runner.losses(batch, random=random).sum()
                 total += nats.detach()
                 gradients += torch.cat(
                     [each.flatten() for each in torch.autograd.grad(self._scaled(nats), self.weights)]
                 )
             return total, gradients
 
-        for nats, gradients in self.threads.run(
-            partial(backward, *each) for each in enumerate(self.threads.split(examples))
-        ):
+        for nats, gradients in self.threads.run(partial(backward, *each) for each in enumerate(shares)):
             self.nats += nats
             self.gradients += gradients
 
@@ -130,13 +145,12 @@ class Stepper:
             if len(graphs) == _MAX_GRAPHS:
                 return None
             self._record(graphs, batch)
-        inputs = self.graph_inputs[_shape_of(batch)]
-        inputs.columns.copy_(batch.columns.pin_memory(), non_blocking=True)
-        inputs.bounds.copy_(batch.bounds.pin_memory(), non_blocking=True)
+        for static, tensor in zip(self.graph_inputs[_shape_of(batch)].tensors, batch.tensors, strict=True):
+            static.copy_(tensor.pin_memory(), non_blocking=True)
         return graphs[_shape_of(batch)]
 
     def _record(self, graphs: Graphs, batch: MicroBatch) -> None:
-        inputs = batch._replace(columns=batch.columns.to(self.device), bounds=batch.bounds.to(self.device))
+        inputs = batch.to(self.device)
         self._accumulate(inputs)
         self._zero_gradients()
         graphs.record(_shape_of(batch), partial(self._accumulate, inputs))
@@ -155,7 +169,7 @@ class Stepper:
 
 
 def _shape_of(batch: MicroBatch) -> tuple[int, int, int]:
-    return batch.columns.shape[1], len(batch.bounds), batch.row_tokens
+    return len(batch.targets), len(batch.bounds), batch.row_tokens
 
 
 def _seed_device(device: torch.device, seed: int) -> None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import torch
 
-from stavemill.train.batches import Example
+from stavemill.inputs.layout import Example
 
 _Result = TypeVar("_Result")
 
