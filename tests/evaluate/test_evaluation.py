@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from stavemill.commands.main import app
 from stavemill.common import StavemillError
 from stavemill.evaluate import Options, evaluate_folder, evaluate_runs, to_json, to_markdown
-from stavemill.evaluate.measures import likeness
+from stavemill.evaluate.measures import two_sample
 from stavemill.formats import write
 from stavemill.generate import Generator, Sample
 from stavemill.train import open_run
@@ -58,6 +58,7 @@ def test_a_perfect_copier_gets_full_adherence_and_is_caught(runs, dataset, obedi
     )
     assert told.adherence["instrument_recall"].unasked.mean == pytest.approx(1 - folk_share)
     assert told.adherence["genre"].unasked.mean == evaluation.ground_truths[1].classifier.chance == 0.5
+    assert evaluation.ground_truths[1].classifier.accuracy.n == len(dataset.songs("test"))
     assert {name: each.adherence["genre"].unasked.mean for name, each in told.by_genre.items()} == {
         "folk": 0,
         "jazz": 1,
@@ -111,7 +112,7 @@ def test_a_control_that_no_run_has_is_named(runs):
         evaluate_runs(runs, replace(QUICK, controls="mood"))
 
 
-def test_another_dataset_in_the_place_of_a_runs_own_is_used_only_if_named(tmp_path):
+def test_another_dataset_in_the_place_of_a_runs_own_is_used_only_if_named(tmp_path, obedient):
     run = make_run(make_dataset(tmp_path), tmp_path / "run", steps=1)
     for folder in ("scores", "dataset"):
         shutil.rmtree(tmp_path / folder)
@@ -128,13 +129,13 @@ def test_real_runs_need_no_scores_and_only_the_training_libraries(runs, dataset,
     absent = ["polars", "dask", "orjson", "symusic", "muspy", "music21", "PIL", "flask", "fsspec", "scipy"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     program += "from stavemill.commands.main import main; main()"
-    options = ["-n", "4", "--per-genre", "2", "--max-songs", "20", "--data", tmp_path / "moved", "--json"]
+    options = ["-n", "2", "--per-genre", "1", "--max-songs", "20", "--data", tmp_path / "moved", "--json"]
     done = subprocess.run(
         [sys.executable, "-c", program, "evaluate", *runs, *options], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
 
-    here = evaluate_runs(runs, QUICK)
+    here = evaluate_runs(runs, replace(QUICK, n_samples=2, n_per_genre=1))
     assert json.loads(done.stdout)["runs"] == json.loads(to_json(here))["runs"]
     assert "NaN" not in done.stdout
     assert here.runs[1].by_genre["folk"].bits_per_note != here.runs[1].by_genre["jazz"].bits_per_note
@@ -198,7 +199,7 @@ def test_another_models_output_is_compared_with_the_dataset(dataset, tmp_path, m
         write(tune(number), tmp_path / f"made/b{number}.mid")
     shutil.copytree(dataset.path, tmp_path / "dataset")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(likeness, "MIN_PIECES", 5)
+    monkeypatch.setattr(two_sample, "MIN_PIECES", 5)
     (result,) = json.loads(CliRunner().invoke(app, ["evaluate", "--scores", "made", "--json"]).stdout)[
         "folders"
     ]

@@ -9,8 +9,8 @@ import pytest
 from stavemill.dataset import open_dataset
 from stavemill.evaluate import Options, evaluate_runs, to_markdown
 from stavemill.evaluate.held_out import held_out_songs
-from stavemill.evaluate.learnt import learnt_by, measure_copying
 from stavemill.evaluate.losses import Span, common_span, same_windows
+from stavemill.evaluate.training_songs import measure_copying, training_songs_of
 from stavemill.generate import Generator, Sample
 from stavemill.pipeline import BuildSettings, build
 from tests.train.tiny_runs import make_dataset, make_run, tune
@@ -85,10 +85,9 @@ def test_a_figure_stands_when_the_dataset_grows(tmp_path, play):
     assert grown.n_held_out_songs > before.runs[0].n_held_out_songs
 
 
-def test_runs_of_different_encodings_get_the_same_notes(tmp_path):
+def test_runs_of_different_encodings_get_the_same_notes(paper_data, ensemble_data, data, tmp_path):
     runs = [
-        make_run(make_dataset(tmp_path / name, name), tmp_path / name / "run", steps=1)
-        for name in ("paper", "ensemble", "compact")
+        make_run(each, tmp_path / each.parent.name, steps=1) for each in (paper_data, ensemble_data, data)
     ]
     held = held_out_songs(runs)
     windows = same_windows(runs, held.datasets, held.common, Span(1024, 64), 8)
@@ -101,13 +100,11 @@ def test_runs_of_different_encodings_get_the_same_notes(tmp_path):
     assert notes(runs[0]) == notes(runs[1]) == notes(runs[2])
 
 
-def test_each_run_is_searched_for_in_its_own_encoding(tmp_path):
-    names = ("paper", "compact")
-    runs = [make_run(make_dataset(tmp_path / name, name), tmp_path / name / "run", steps=1) for name in names]
-    shutil.rmtree(tmp_path / "compact/dataset")
+def test_each_run_is_searched_for_in_its_own_encoding(paper_data, data, tmp_path):
+    runs = [make_run(each, tmp_path / each.parent.name, steps=1) for each in (paper_data, data)]
     other = make_dataset(tmp_path / "other", "compact", numbers=range(100, 120))
-    at_hand = [open_dataset(tmp_path / "paper/dataset"), open_dataset(other)]
-    copying = measure_copying([[], []], [learnt_by(run, at_hand) for run in runs], at_hand)
+    available = [open_dataset(paper_data), open_dataset(other)]
+    copying = measure_copying([[], []], [training_songs_of(run, available) for run in runs], available)
     assert [(each.n_songs_searched, each.n_songs_missing) for each in copying] == [(36, 0), (0, 36)]
 
 

@@ -10,11 +10,11 @@ from stavemill.common import parallel
 from stavemill.evaluate.conditions import askable, draw_conditions
 from stavemill.evaluate.excerpts import plain_notes
 from stavemill.evaluate.measures.adherence import check, measure_adherence
-from stavemill.evaluate.measures.classifier import train_judge
+from stavemill.evaluate.measures.classifier import train_classifier
 from stavemill.evaluate.measures.copying import PassageIndex, passage_hashes, search
 from stavemill.evaluate.measures.features import window_features
-from stavemill.evaluate.measures.likeness import excerpt_features, told_apart
 from stavemill.evaluate.measures.metrics import repeated_bars
+from stavemill.evaluate.measures.two_sample import excerpt_features, told_apart
 from stavemill.score import Meter, Score, Tempo, Track
 from tests.train.tiny_runs import tune
 
@@ -84,11 +84,19 @@ def test_a_single_note_has_features():
 
 
 def test_the_classifier_learns_genres_from_the_notes(dataset):
-    judge = train_judge(dataset, dataset.songs("train"), dataset.songs("test"), "genre")
+    judge = train_classifier(dataset, dataset.songs("train"), dataset.songs("test"), "genre")
     assert {genre: each.mean for genre, each in judge.accuracy.items()} == {"folk": 1, "jazz": 1}
     folk_on_piano = replace(tune(1000), tracks=(Track(0),))
     silence = tune(1001).select(np.zeros(len(tune(1001)), bool))
     assert judge.classifier.predict([folk_on_piano, silence, tune(1003)]) == ["folk", None, "jazz"]
+
+
+def test_the_classifiers_accuracy_is_that_on_the_held_out_songs(dataset):
+    songs = dataset.songs("test")
+    swapped = [["folk"] if genres == ["jazz"] else ["jazz"] for genres in songs["genres"].to_pylist()]
+    mislabelled = songs.drop_columns("genres").append_column("genres", [swapped])
+    tested = train_classifier(dataset, dataset.songs("train"), mislabelled, "genre")
+    assert {genre: each.mean for genre, each in tested.accuracy.items()} == {"folk": 0, "jazz": 0}
 
 
 @pytest.mark.parametrize("cores", [1, 2])
@@ -135,7 +143,7 @@ def test_each_measure_of_adherence():
 
 def test_a_run_without_a_control_is_only_a_baseline():
     conditions = [{"instrument": ("violin",), "time_signature": ("3/4",)}] * 2
-    found = measure_adherence(conditions, [tune(0), tune(2)], [tune(0), tune(1)], told=["time_signature"])
+    found = measure_adherence(conditions, [tune(0), tune(2)], [tune(0), tune(1)], given=["time_signature"])
     assert (found["time_signature"].asked.mean, found["time_signature"].unasked.mean) == (1, 0.5)
     assert (found["instrument_recall"].asked, found["instrument_recall"].unasked.mean) == (None, 0.5)
 

@@ -4,11 +4,12 @@ import threading
 
 import pytest
 
-from stavemill.generate import Generator
+from stavemill.generate import Generator, Sample
 from stavemill.studio.listening.ratings import QUALITY, Ratings
 from stavemill.studio.results import listening_results
 from tests.browser import fits, needs_browser
 from tests.studio.served import until
+from tests.train.tiny_runs import tune
 
 pytest.importorskip("flask")
 pytestmark = needs_browser
@@ -186,12 +187,12 @@ def test_a_skipped_question_and_a_failed_save_show_on_a_phones_screen(page, serv
 
 def test_a_second_volunteer_waits_while_the_samples_are_made(page, served, monkeypatch):
     served.ratings.unlink()
-    may_finish, generate_each = threading.Event(), Generator.generate_each
+    may_finish = threading.Event()
 
     def slowly(self, conditions, request, on_progress):
         on_progress(0.5)
         may_finish.wait(60)
-        return generate_each(self, conditions[:1], request, on_progress) * len(conditions)
+        return [Sample(tune(0), self.run.encoding.encode(tune(0)).tokens, {})] * len(conditions)
 
     monkeypatch.setattr(Generator, "generate_each", slowly)
     first = served.server.app.test_client()

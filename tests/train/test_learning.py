@@ -1,6 +1,7 @@
 """What training does to the weights, seen from outside."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from stavemill.train.batches import Windows
 from stavemill.train.scoring import score_examples
 from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
+from stavemill.train.stepping.threads import open_threads
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 
@@ -108,3 +110,17 @@ def test_a_run_that_lacks_a_setting_opens_with_the_value_that_it_was_trained_und
     path.write_text(json.dumps(record | {"settings": record["settings"] | {"future_knob": 1}}))
     with pytest.raises(StavemillError, match=r"future_knob.*Upgrade"):
         open_run(path.parent)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_dropout_differs_between_steps_ranks_and_seeds_and_repeats_otherwise(data, n_threads):
+    plan = plan_for(data, dropout=0.3, learning_rate=0, context=256, **MICRO)
+    examples = plan.batches().at(1)
+
+    def loss(step, rank=0, seed=0):
+        with open_threads(n_threads) as threads:
+            settings = replace(plan.run.settings, seed=seed)
+            return Stepper(plan.model, settings, CPU, ProcessGroup(rank), threads).step(step, examples)[0]
+
+    assert loss(2) != loss(1) == loss(1) != loss(1, seed=1)
+    assert n_threads > 1 or loss(1, rank=1) != loss(1)

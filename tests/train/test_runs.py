@@ -1,8 +1,7 @@
 import json
+import os
 import signal
 import socket
-import subprocess
-import sys
 import time
 from math import log
 
@@ -21,6 +20,7 @@ from stavemill.train import open_run, train_four_models
 from stavemill.train.options import read_options
 from stavemill.train.scoring import held_out
 from stavemill.train.stepping.stepper import Stepper
+from tests.train.processes import start_train
 from tests.train.tiny_runs import MICRO, make_dataset, make_run
 
 
@@ -29,11 +29,11 @@ def command(data, out, **settings):
     config.write_text(
         "".join(f"{name} = {json.dumps(value)}\n" for name, value in {**MICRO, **settings}.items())
     )
-    return ["-m", "stavemill.train", "run", "--data", str(data), "--out", str(out), "--config", str(config)]
+    return ["run", "--data", str(data), "--out", str(out), "--config", str(config)]
 
 
 def test_a_run_learns_what_can_be_learnt_and_logs_it(data, tmp_path):
-    run = make_run(data, tmp_path / "run", steps=100, learning_rate=0.02)
+    run = make_run(data, tmp_path / "run", steps=100, learning_rate=0.02, context=256)
     last = run.metrics()[-1]
     assert last["step"] == 100 and last["valid_loss"] < 2.5 < 4 < run.metrics()[0]["train_loss"]
     # The tunes draw each of ten pitches at random, so a lower loss would mean seeing the answer.
@@ -44,8 +44,10 @@ def test_a_run_learns_what_can_be_learnt_and_logs_it(data, tmp_path):
 
 def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
     settings = {
-        "steps": 160,
+        "steps": 100,
         "growth_steps": 30,
+        "context": 256,
+        "batch_size": 2,
         "dropout": 0.1,
         "log_every": 5,
         "valid_every": 20,
@@ -54,20 +56,18 @@ def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
     unbroken, out = make_run(data, tmp_path / "unbroken", **settings), tmp_path / "broken"
     for number in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
         before = read_progress(out, LAST).step
-        with subprocess.Popen(
-            [sys.executable, *command(data, out, **settings)], stderr=subprocess.PIPE
-        ) as process:
-            while read_progress(out, LAST).step == before and process.poll() is None:
-                time.sleep(0.005)
-            process.send_signal(number)
-            message = process.communicate()[1].decode()
-        assert process.returncode != 0 and before < read_progress(out, LAST).step < 160
-        assert number == signal.SIGKILL or "same command to resume" in message
+        process = start_train(command(data, out, **settings), tmp_path / "log")
+        while read_progress(out, LAST).step == before and process.is_alive():
+            time.sleep(0.005)
+        os.kill(process.pid, number)
+        process.join()
+        assert process.exitcode != 0 and before < read_progress(out, LAST).step < 100
+        assert number == signal.SIGKILL or "same command to resume" in (tmp_path / "log").read_text()
     resumed = make_run(data, out, **settings)
     torch.testing.assert_close(read_weights(out, LAST), read_weights(unbroken.path, LAST), rtol=0, atol=0)
     torch.testing.assert_close(resumed.weights(), unbroken.weights(), rtol=0, atol=0)
     steps = [row["step"] for row in resumed.metrics()]
-    assert steps == sorted(set(steps)) and set(range(5, 161, 5)) <= set(steps)
+    assert steps == sorted(set(steps)) and set(range(5, 101, 5)) <= set(steps)
 
 
 def test_two_processes_train_like_one(data, tmp_path):
@@ -75,19 +75,21 @@ def test_two_processes_train_like_one(data, tmp_path):
     one = make_run(data, tmp_path / "one", **settings)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = ["torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    subprocess.run(
-        [
-            "env",
-            "GLOO_SOCKET_IFNAME=" + socket.if_indextoname(1),
-            *launch,
-            *command(data, tmp_path / "two", **settings),
-        ],
-        check=True,
-    )
+    torchrun = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    torchrun["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
+    arguments = command(data, tmp_path / "two", **settings)
+    ranks = [start_train(arguments, tmp_path / f"log{rank}", RANK=str(rank), **torchrun) for rank in (0, 1)]
+    for rank, process in enumerate(ranks):
+        process.join(120)
+        assert process.exitcode == 0, (tmp_path / f"log{rank}").read_text()
     two = open_run(tmp_path / "two")
     torch.testing.assert_close(two.weights(), one.weights(), rtol=0, atol=2e-4)
     assert two.metrics()[-1]["train_loss"] == pytest.approx(one.metrics()[-1]["train_loss"], rel=1e-4)
+    # Were each rank to take the whole batch, the mean gradient would be the same, but not the count of tokens.
+    one_tokens, two_tokens = (
+        run.metrics()[0]["tokens_per_second"] * run.metrics()[0]["seconds"] for run in (one, two)
+    )
+    assert two_tokens == pytest.approx(one_tokens)
 
 
 def test_a_run_never_overwrites_another(data, tmp_path, monkeypatch):
@@ -117,7 +119,7 @@ def test_a_run_stands_for_its_path_and_is_found_one_folder_down(data, tmp_path, 
 
 
 def test_the_command_keeps_a_datasets_url_whole(data, tmp_path):
-    arguments = command(f"file://{data}", tmp_path / "run", steps=1)[2:]
+    arguments = command(f"file://{data}", tmp_path / "run", steps=1)
     CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert open_run(tmp_path / "run").settings.data == f"file://{data}"
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 
 import fsspec
 import pytest
@@ -88,8 +89,8 @@ def test_trackers_get_every_row_and_tensorboard_the_settings(data, tmp_path):
 
 
 def test_more_steps_train_a_finished_run_further(data, tmp_path):
-    first = make_run(data, tmp_path / "run", steps=10).metrics()
-    run = make_run(data, tmp_path / "run", steps=50)
+    train_to = partial(make_run, data, tmp_path / "run", context=256)
+    first, run = train_to(steps=10).metrics(), train_to(steps=50)
     rows = run.metrics()
     assert rows[:10] == first and [row["step"] for row in rows] == list(range(1, 51))
     peak = run.settings.learning_rate
@@ -97,10 +98,10 @@ def test_more_steps_train_a_finished_run_further(data, tmp_path):
     assert (
         rows[10]["train_loss"] < first[0]["train_loss"] and rows[-1]["valid_loss"] < first[-1]["valid_loss"]
     )
-    assert make_run(data, run.path, steps=50).metrics() == rows
+    assert train_to(steps=50).metrics() == rows
     for other in ({"steps": 20}, {"steps": 60, "seed": 1}):
         with pytest.raises(StavemillError, match="cannot be resumed"):
-            make_run(data, run.path, **other)
+            train_to(**other)
 
 
 def test_a_run_opens_from_a_url(data, tmp_path):

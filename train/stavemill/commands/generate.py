@@ -60,7 +60,7 @@ def _controls(
 
 
 class WithControlOptions(TyperCommand):
-    """Has an option for each control. They are made late, as `train --help` should not wait for NumPy."""
+    """Has an option for each control. They are made on first use, so that other commands do not import the controls."""
 
     @cached_property
     def _control_options(self) -> list[Any]:

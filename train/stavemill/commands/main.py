@@ -118,7 +118,7 @@ for commands in (generate_app, evaluate_app, studio_app):
 
 
 def main() -> None:
-    # Importing torch makes a million objects. Searching them for cycles, then and at exit, takes a second.
+    # Importing torch makes a million objects. Garbage-collecting them, then and at exit, is a third of start-up.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     run_app(app)

@@ -45,7 +45,7 @@ def studio(
     if results or form:
         _print_results(ratings or DEFAULT_PATH, runs or [], form)
         return
-    for module in ("flask", "waitress", "verovio"):
+    for module in ("flask", "pydantic", "waitress", "verovio"):
         require_extra(module, "studio")
     from stavemill.studio.server import serve
 

@@ -19,7 +19,10 @@ Choices = Mapping[str, Sequence[str]]
 def draw_conditions(
     dataset: Dataset, songs: pa.Table, count: int, rng: np.random.Generator, choices: Choices
 ) -> list[Condition]:
-    """What a window of each of `count` songs says, and their labels. No song repeats until all are used."""
+    """The controls of `count` songs: their labels, and the values read off a random window of each.
+
+    No song repeats until all are used.
+    """
     drawn = songs.take(np.resize(rng.permutation(len(songs)), count))
     readers = {name: control.of_window for name, control in CONTROLS.items() if control.of_window}
     labels = {

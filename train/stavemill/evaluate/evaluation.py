@@ -10,15 +10,20 @@ from stavemill.common import StavemillError
 from stavemill.evaluate.estimates import balanced
 from stavemill.evaluate.excerpts import draw, rows_by_label
 from stavemill.evaluate.held_out import HeldOut, held_out_songs
-from stavemill.evaluate.learnt import datasets_at_hand, learnt_by, learnt_from, measure_copying
 from stavemill.evaluate.losses import SameWindows, common_span, same_windows
 from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS
-from stavemill.evaluate.measures.classifier import Judge, train_judge
-from stavemill.evaluate.measures.likeness import told_apart
-from stavemill.evaluate.one_run import Yardstick, measure_run
-from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, real_traces
+from stavemill.evaluate.measures.classifier import TestedClassifier, train_classifier
+from stavemill.evaluate.measures.two_sample import told_apart
+from stavemill.evaluate.one_run import Reference, measure_run
+from stavemill.evaluate.pieces import Descriptor, describe_songs, mean_quality, metrics_of
 from stavemill.evaluate.results import ClassifierResult, Evaluation, GroundTruth, Options
 from stavemill.evaluate.sampling import asked_choices, sampling_request
+from stavemill.evaluate.training_songs import (
+    available_datasets,
+    measure_copying,
+    training_songs_in,
+    training_songs_of,
+)
 from stavemill.model.hardware import pick_device
 from stavemill.model.runs import Run, RunPaths, open_runs
 from stavemill.model.settings import control_names
@@ -32,22 +37,28 @@ def evaluate_runs(
     options: Options | None = None,
     progress: Callable[[str], None] = lambda step: None,
 ) -> Evaluation:
-    """Measure some runs, by default the newest, beside the held-out songs of their datasets."""
+    """Measure runs against the held-out songs of their datasets.
+
+    Args:
+        runs: Run folders or URLs. By default the newest under `runs/`.
+        options: The split, the number of samples and so on. By default `Options()`.
+        progress: Called with a line of text as each stage begins.
+    """
     options = _checked(options or Options())
     opened = open_runs(runs)
     _check_controls(options, opened)
     held = held_out_songs(opened, options.split, options.data, options.subset)
     progress(f"Measuring the {options.split} split")
-    judges = _train_judges(opened, held, options)
+    classifiers = _train_classifiers(opened, held, options)
     windows, windows_by_genre = _cut_windows(opened, held, options)
 
-    # The first run on each dataset stands for it.
+    # Each dataset has one ground truth, which is computed for the first run that uses it.
     places = [(os.path.realpath(dataset.path), dataset.subset) for dataset in held.datasets]
     firsts = sorted({places.index(place) for place in places})
-    real = [real_traces(held.datasets[first], held.own[first]) for first in firsts]
+    real = [describe_songs(held.datasets[first], held.own[first]) for first in firsts]
     truths = [
-        _ground_truth(held, first, its, judges[first].get("genre"), options)
-        for first, its in zip(firsts, real, strict=True)
+        _ground_truth(held, first, songs, classifiers[first].get("genre"), options)
+        for first, songs in zip(firsts, real, strict=True)
     ]
 
     results, samples = [], []
@@ -55,26 +66,26 @@ def evaluate_runs(
         progress(f"Sampling from {run.name}")
         dataset, truth = held.datasets[index], firsts.index(places.index(places[index]))
         songs = held.common[index] if len(held.common[index]) else held.own[index]
-        beside = real[truth] if songs.equals(held.own[firsts[truth]]) else real_traces(dataset, songs)
-        yardstick = Yardstick(dataset, truth, songs, beside, judges[index], windows, windows_by_genre)
-        result, traces = measure_run(run, yardstick, options)
+        compared = real[truth] if songs.equals(held.own[firsts[truth]]) else describe_songs(dataset, songs)
+        reference = Reference(dataset, truth, songs, compared, classifiers[index], windows, windows_by_genre)
+        result, descriptors = measure_run(run, reference, options)
         has_namesake = sum(other.name == run.name for other in opened) > 1
         results.append(replace(result, name=result.path) if has_namesake else result)
-        samples.append(traces)
+        samples.append(descriptors)
 
     if options.copying:
         progress("Looking for the samples in the training songs")
-        at_hand = datasets_at_hand(opened, held.datasets)
-        learnt = [learnt_by(run, at_hand) for run in opened]
-        learnt += [learnt_from(held.datasets[first], held.training[first]) for first in firsts]
-        copying = iter(measure_copying([*samples, *real], learnt, at_hand))
+        available = available_datasets(opened, held.datasets)
+        training = [training_songs_of(run, available) for run in opened]
+        training += [training_songs_in(held.datasets[first], held.training[first]) for first in firsts]
+        copying = iter(measure_copying([*samples, *real], training, available))
         results = [replace(result, copying=next(copying)) for result in results]
         truths = [replace(truth, copying=next(copying)) for truth in truths]
     return Evaluation(options, results, truths)
 
 
 def _checked(options: Options) -> Options:
-    """The options in their plain spelling. A bad one is refused before any work is done."""
+    """Normalise the options, and refuse a bad one before any work is done."""
     controls = None if options.controls is None else control_names(options.controls)
     options = replace(options.checked(), controls=controls)
     if unmeasured := UNMEASURED_CONTROLS.intersection(controls or ()):
@@ -94,26 +105,28 @@ def _check_controls(options: Options, runs: Sequence[Run]) -> None:
         raise StavemillError(f"No run here has a control called {min(unknown)!r}. Choose from: {choices}.")
 
 
-def _train_judges(runs: Sequence[Run], held: HeldOut, options: Options) -> list[dict[str, Judge]]:
-    """For each run, a judge of genre and of each own column asked for, where there are enough songs."""
-    trained: dict[object, Judge | None] = {}
-    judges = []
+def _train_classifiers(
+    runs: Sequence[Run], held: HeldOut, options: Options
+) -> list[dict[str, TestedClassifier]]:
+    """For each run, a classifier of genre and of each own column asked for, where there are enough songs."""
+    trained: dict[object, TestedClassifier | None] = {}
+    classifiers = []
     for run, dataset, training, own in zip(runs, held.datasets, held.training, held.own, strict=True):
         asked = asked_choices(run.vocabulary.choices, options)
         wanted = {
             "genre": (),
             **{name: tuple(values) for name, values in asked.items() if name not in CONTROLS},
         }
-        its = {}
+        by_control = {}
         for control, choices in wanted.items():
-            # Every subset holds all the songs that have a genre, so a folder's subsets share their judges.
+            # Every subset holds all the songs that have a genre, so a folder's subsets share their classifiers.
             key = os.path.realpath(dataset.path), control, choices
             if key not in trained:
-                trained[key] = train_judge(dataset, training, own, control, choices)
-            if judge := trained[key]:
-                its[control] = judge
-        judges.append(its)
-    return judges
+                trained[key] = train_classifier(dataset, training, own, control, choices)
+            if tested := trained[key]:
+                by_control[control] = tested
+        classifiers.append(by_control)
+    return classifiers
 
 
 def _cut_windows(
@@ -123,7 +136,7 @@ def _cut_windows(
     span = common_span(runs, options.context)
     by_genre = {}
     for genre, rows in rows_by_label(held.common[0], "genre").items():
-        songs = [its.take(rows) for its in held.common]
+        songs = [table.take(rows) for table in held.common]
         windows = same_windows(runs, held.datasets, songs, span, min(options.max_songs, _WINDOWS_PER_GENRE))
         if windows.n_songs:
             by_genre[genre] = windows
@@ -131,16 +144,16 @@ def _cut_windows(
 
 
 def _ground_truth(
-    held: HeldOut, index: int, real: Sequence[Traces], judge: Judge | None, options: Options
+    held: HeldOut, index: int, real: Sequence[Descriptor], tested: TestedClassifier | None, options: Options
 ) -> GroundTruth:
     dataset = held.datasets[index]
     songs = draw(held.own[index], options.max_songs, np.random.default_rng(0))
     quality = mean_quality([metrics_of(score) for score in dataset.decoded(songs)])
-    training = real_traces(dataset, held.training[index])
+    training = describe_songs(dataset, held.training[index])
     apart = told_apart([each.features for each in training], [each.features for each in real])
     classifier = None
-    if judge:
+    if tested:
         classifier = ClassifierResult(
-            balanced([*judge.accuracy.values()]), 1 / len(judge.accuracy), judge.accuracy
+            balanced([*tested.accuracy.values()]), 1 / len(tested.accuracy), tested.accuracy
         )
     return GroundTruth(str(dataset.path), dataset.subset, dataset.encoding, quality, classifier, apart)

@@ -10,10 +10,10 @@ from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import Dataset, open_dataset
-from stavemill.evaluate.learnt import learnt_from, measure_copying
-from stavemill.evaluate.measures.likeness import told_apart
-from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, real_traces, traces_of
+from stavemill.evaluate.measures.two_sample import told_apart
+from stavemill.evaluate.pieces import Descriptor, describe_piece, describe_songs, mean_quality, metrics_of
 from stavemill.evaluate.results import FolderResult, Options
+from stavemill.evaluate.training_songs import measure_copying, training_songs_in
 from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers
 from stavemill.generate.output import RECORD_SUFFIX
@@ -25,14 +25,16 @@ _LATE_SUFFIXES = {".mid": 1, ".midi": 1, ".json": 2}
 @dataclass
 class _Measured:
     metrics: list[list[float]] = field(default_factory=list)
-    traces: list[Traces] = field(default_factory=list)
+    descriptors: list[Descriptor] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
 def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = None) -> FolderResult:
     """Measure every score under a folder. One saved under one name in several formats counts once.
 
-    With `options.data`, the scores are also compared with that dataset's training and held-out songs.
+    Args:
+        folder: The folder to search, with its subfolders.
+        options: With `data`, the scores are also compared with that dataset's training songs and its `split`.
     """
     folder, options = Path(folder), (options or Options()).checked()
     if not folder.is_dir():
@@ -41,7 +43,7 @@ def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = No
     every = _Measured()
     for measured in map_on_cores(partial(_measure, folder, dataset), _formats_of_each_score(folder)):
         every.metrics += measured.metrics
-        every.traces += measured.traces
+        every.descriptors += measured.descriptors
         every.unreadable |= measured.unreadable
     if not every.metrics:
         suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
@@ -51,12 +53,12 @@ def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = No
     result = FolderResult(str(folder), mean_quality(every.metrics), every.unreadable)
     if dataset is None:
         return result
-    real = real_traces(dataset, dataset.songs(options.split))
-    apart = told_apart([each.features for each in every.traces], [each.features for each in real])
+    real = describe_songs(dataset, dataset.songs(options.split))
+    apart = told_apart([each.features for each in every.descriptors], [each.features for each in real])
     result = replace(result, data=str(dataset.path), told_apart=apart)
     if options.copying:
-        learnt = learnt_from(dataset, dataset.songs("train"))
-        result = replace(result, copying=measure_copying([every.traces], [learnt], [dataset])[0])
+        training = training_songs_in(dataset, dataset.songs("train"))
+        result = replace(result, copying=measure_copying([every.descriptors], [training], [dataset])[0])
     return result
 
 
@@ -88,7 +90,7 @@ def _measure(folder: Path, dataset: Dataset | None, paths: list[Path]) -> _Measu
             if dataset is not None:
                 # On the dataset's grid, or finer timing alone would give the scores away.
                 encoding = dataset.tokenizer
-                measured.traces.append(traces_of(encoding.decode(encoding.encode(score).tokens)))
+                measured.descriptors.append(describe_piece(encoding.decode(encoding.encode(score).tokens)))
         if measured.metrics:
             break
     return measured

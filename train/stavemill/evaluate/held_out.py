@@ -27,7 +27,7 @@ class HeldOut:
 
 
 def with_ids(songs: pa.Table, ids: pa.Array | pa.ChunkedArray | None) -> pa.Table:
-    """None stands for all."""
+    """The songs that have one of `ids`, or all of them if it is None."""
     return songs if ids is None else songs.filter(pc.is_in(songs["id"], value_set=ids))
 
 
@@ -59,7 +59,7 @@ def _dataset_of(run: Run, data: str | os.PathLike[str] | None, subset: str | Non
     own = run.lineage[-1]
     if data:
         return open_dataset(data, subset or own.subset)
-    # The path as it was typed, where that still leads there, keeps the user's home out of printed tables.
+    # Prefer the path as it was typed, if it still works, so that tables do not show the user's home folder.
     location = own.data if os.path.realpath(own.data) == os.path.realpath(own.location) else own.location
     try:
         dataset = open_dataset(location, own.subset)

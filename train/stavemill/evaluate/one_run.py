@@ -10,36 +10,39 @@ import pyarrow as pa
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import estimate, ratio_margin
 from stavemill.evaluate.losses import SameWindows
-from stavemill.evaluate.measures.classifier import Judge
-from stavemill.evaluate.measures.likeness import told_apart
-from stavemill.evaluate.pieces import Traces, mean_quality, metrics_of, traces_of
+from stavemill.evaluate.measures.classifier import TestedClassifier
+from stavemill.evaluate.measures.two_sample import told_apart
+from stavemill.evaluate.pieces import Descriptor, describe_piece, mean_quality, metrics_of
 from stavemill.evaluate.results import GenreResult, Options, RunResult
-from stavemill.evaluate.sampling import adherence_by_value, balanced_adherence, read_off_adherence, sample
+from stavemill.evaluate.sampling import adherence_by_value, balanced_adherence, rule_based_adherence, sample
 from stavemill.generate import Generator
 from stavemill.model.runs import Run
 from stavemill.train.scoring import Losses, score_examples
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """What one run is measured against. All but the first two follow from the table's common songs."""
+class Reference:
+    """What one run is measured against."""
 
     dataset: Dataset
     ground_truth: int
+    """An index into `Evaluation.ground_truths`."""
     songs: pa.Table
-    real: list[Traces]
-    judges: Mapping[str, Judge]
+    """The songs that all runs held out or, if there are none, that this run did."""
+    real: list[Descriptor]
+    classifiers: Mapping[str, TestedClassifier]
     windows: SameWindows
     windows_by_genre: Mapping[str, SameWindows]
 
 
-def measure_run(run: Run, yardstick: Yardstick, options: Options) -> tuple[RunResult, list[Traces]]:
-    """A run's result, without copying, and the traces of the samples behind its row of Table 2."""
+def measure_run(run: Run, reference: Reference, options: Options) -> tuple[RunResult, list[Descriptor]]:
+    """A run's result, without copying, and the descriptors of the samples in its row of Table 2."""
     generator = Generator(run, options.device)
-    samples = sample(generator, yardstick.dataset, yardstick.songs, yardstick.judges, options)
-    adherence = read_off_adherence(samples, samples.at_random)
+    samples = sample(generator, reference.dataset, reference.songs, reference.classifiers, options)
+    adherence = rule_based_adherence(samples, samples.at_random)
     by_value = {
-        control: adherence_by_value(samples, control, judge) for control, judge in yardstick.judges.items()
+        control: adherence_by_value(samples, control, tested)
+        for control, tested in reference.classifiers.items()
     }
     for control, values in by_value.items():
         adherence[control] = balanced_adherence([each[control] for each in values.values()])
@@ -48,12 +51,12 @@ def measure_run(run: Run, yardstick: Yardstick, options: Options) -> tuple[RunRe
         return score_examples(generator.model, generator.dtype, run.encoding, windows.by_run[run.path])
 
     by_genre = {}
-    for genre, windows in yardstick.windows_by_genre.items():
-        its, heard = score(windows), by_value.get("genre", {}).get(genre, {})
-        by_genre[genre] = GenreResult(windows.n_songs, its.loss, its.bits_per_note, heard)
+    for genre, windows in reference.windows_by_genre.items():
+        genre_losses, heard = score(windows), by_value.get("genre", {}).get(genre, {})
+        by_genre[genre] = GenreResult(windows.n_songs, genre_losses.loss, genre_losses.bits_per_note, heard)
 
-    losses = score(yardstick.windows) if yardstick.windows.n_songs else None
-    traces = [traces_of(score) for score in samples.at_random.scores]
+    losses = score(reference.windows) if reference.windows.n_songs else None
+    descriptors = [describe_piece(score) for score in samples.at_random.scores]
     result = RunResult(
         name=run.name,
         path=str(run.path),
@@ -61,23 +64,25 @@ def measure_run(run: Run, yardstick: Yardstick, options: Options) -> tuple[RunRe
         encoding=run.encoding.name,
         n_parameters=run.n_parameters,
         n_training_songs=run.n_training_songs,
-        ground_truth=yardstick.ground_truth,
+        ground_truth=reference.ground_truth,
         quality=mean_quality([metrics_of(score) for score in samples.at_random.scores]),
-        n_held_out_songs=yardstick.windows.n_songs,
+        n_held_out_songs=reference.windows.n_songs,
         n_held_out_notes=int(losses.window_notes.sum()) if losses else 0,
         loss=losses.loss if losses else None,
         bits_per_note=losses.bits_per_note if losses else None,
-        bits_per_note_margin=_margin_over_songs(losses, yardstick.windows) if losses else None,
+        bits_per_note_margin=_margin_over_songs(losses, reference.windows) if losses else None,
         adherence=adherence,
         by_genre=by_genre,
         balanced_bits_per_note=estimate(genre.bits_per_note for genre in by_genre.values()).mean,
-        told_apart=told_apart([each.features for each in traces], [each.features for each in yardstick.real]),
+        told_apart=told_apart(
+            [each.features for each in descriptors], [each.features for each in reference.real]
+        ),
     )
-    return result, traces
+    return result, descriptors
 
 
 def _margin_over_songs(losses: Losses, windows: SameWindows) -> float | None:
-    """A song's windows are alike, so it is songs that count as independent draws."""
+    """The interval is over songs, because the windows of one song are correlated."""
     bits = np.bincount(windows.song_of_window, losses.window_nats) / math.log(2)
     notes = np.bincount(windows.song_of_window, losses.window_notes)
     return ratio_margin(bits[notes > 0], notes[notes > 0])

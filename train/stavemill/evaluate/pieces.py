@@ -1,4 +1,4 @@
-"""The little that is kept of each measured piece, be it a sample, a real song or a file."""
+"""Reducing a sample, a real song or a file to its metrics and descriptor, so that scores need not be kept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from stavemill.evaluate.estimates import estimate
 from stavemill.evaluate.excerpts import draw, opening
 from stavemill.evaluate.measures import metrics
 from stavemill.evaluate.measures.copying import passage_hashes
-from stavemill.evaluate.measures.likeness import Features, excerpt_features
+from stavemill.evaluate.measures.two_sample import Features, excerpt_features
 from stavemill.evaluate.results import Quality
 from stavemill.score import Score
 
 COMPARED_SONGS = 200
-"""How many real songs stand against samples in `told_apart`, and give the ground truth's copying."""
+"""The most real songs that `told_apart` compares with samples. They also give the ground truth's copying."""
 
 # In the order of `Quality`.
 _METRICS = (
@@ -30,21 +30,21 @@ _METRICS = (
 
 
 @dataclass(frozen=True)
-class Traces:
-    """What comparing a piece with a dataset takes."""
+class Descriptor:
+    """A piece's n-gram hashes, for finding copies, and its features, for the two-sample test."""
 
     passages: NDArray[np.uint64]
     features: Features
 
 
-def traces_of(score: Score) -> Traces:
-    return Traces(passage_hashes(score), excerpt_features(score))
+def describe_piece(score: Score) -> Descriptor:
+    return Descriptor(passage_hashes(score), excerpt_features(score))
 
 
-def real_traces(dataset: Dataset, songs: pa.Table) -> list[Traces]:
-    """Those of some songs. Copying is measured on their openings, which are as long as samples."""
+def describe_songs(dataset: Dataset, songs: pa.Table) -> list[Descriptor]:
+    """Describe a seeded sample of songs. Copying is measured on their openings, which are as long as samples."""
     scores = dataset.decoded(draw(songs, COMPARED_SONGS, np.random.default_rng(0)))
-    return [Traces(passage_hashes(opening(score)), excerpt_features(score)) for score in scores]
+    return [Descriptor(passage_hashes(opening(score)), excerpt_features(score)) for score in scores]
 
 
 def metrics_of(score: Score) -> list[float]:

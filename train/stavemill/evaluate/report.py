@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from stavemill.common.tables import Table, latex, markdown
 from stavemill.evaluate.estimates import Estimate, format_estimate
-from stavemill.evaluate.measures.likeness import MIN_PIECES
+from stavemill.evaluate.measures.two_sample import MIN_PIECES
 from stavemill.evaluate.results import Adherence, Copying, Evaluation, GroundTruth, Quality, RunResult
 from stavemill.tokenize.controls import CONTROLS, control_named
 

@@ -12,13 +12,17 @@ _SHORTEST_CONTEXT = 256
 @dataclass(frozen=True)
 class Options:
     split: str = "test"
+    """The held-out split to compare with: valid or test."""
     n_samples: int = 50
+    """Samples for each run's row."""
     n_per_genre: int = 16
     """Further samples for each genre and each value of an own column, from runs with that control."""
     guidance: float | None = None
     """None leaves it to the sampler."""
     temperature: float = 1.0
+    """The sampling temperature."""
     seed: int = 0
+    """Draws the conditions and the samples."""
     controls: str | tuple[str, ...] | None = None
     """Ask for only these. None asks for every control of the run whose adherence can be measured."""
     data: Path | str | None = None
@@ -27,12 +31,14 @@ class Options:
     max_songs: int = 2000
     """How many held-out songs, at most, give the ground truth and the loss."""
     copying: bool = True
+    """Whether to search the training songs for copies of the samples."""
     context: int | None = None
     """The tokens of a window for the loss. None takes the paper's 1,024."""
     device: str = "auto"
+    """auto, cpu, mps, cuda or cuda:N."""
 
     def checked(self) -> "Options":
-        """With the split in its plain spelling. A number out of range is refused."""
+        """The options with `split` in lower case. A value out of range is refused."""
         if self.split.lower() not in ("valid", "test"):
             raise StavemillError(
                 f"Music is compared with held-out songs: --split is valid or test, not {self.split}."
@@ -62,7 +68,7 @@ class Adherence:
     unasked: Estimate
     """The same conditions, judged on samples that were generated with no condition."""
     real: Estimate | None = None
-    """The same judge on held-out songs, where it can be wrong about them."""
+    """The classifier's accuracy on real held-out songs, for a control that needs a classifier."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class Copying:
     """For each piece, the id of the training song with the most passages in common."""
     n_songs_searched: int
     n_songs_missing: int
-    """Training songs that no dataset at hand holds. With any, the shares are lower bounds."""
+    """Training songs that are in no available dataset. With any, the shares are lower bounds."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Asking one run for what held-out songs have, and measuring how well its samples follow."""
+"""Sampling from a run under the conditions of held-out songs, and measuring its adherence to them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,28 +11,30 @@ from stavemill.evaluate.conditions import Choices, Condition, askable, draw_cond
 from stavemill.evaluate.estimates import Estimate, balanced, estimate
 from stavemill.evaluate.excerpts import opening, rows_by_label
 from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS, measure_adherence
-from stavemill.evaluate.measures.classifier import Judge
+from stavemill.evaluate.measures.classifier import TestedClassifier
 from stavemill.evaluate.results import Adherence, Options
 from stavemill.generate import Generator, Request
 from stavemill.score import Score
 
 Label = tuple[str, str]
-"""A control that a classifier judges, and one of its values."""
+"""A control that a classifier classifiers, and one of its values."""
 
 
 @dataclass(frozen=True)
-class Answers:
+class Generated:
     conditions: list[Condition]
     scores: list[Score]
 
 
 @dataclass(frozen=True)
 class Samples:
-    told: tuple[str, ...]
-    at_random: Answers
-    """To the conditions of songs drawn at random. These make Table 2."""
-    by_label: dict[Label, Answers]
+    controls: tuple[str, ...]
+    """The controls that the run was given."""
+    at_random: Generated
+    """Generated under the conditions of songs drawn at random. Table 2 measures these."""
+    by_label: dict[Label, Generated]
     unasked: list[Score]
+    """Generated with no condition."""
 
 
 def sampling_request(options: Options) -> Request:
@@ -49,7 +51,11 @@ def asked_choices(known: Choices, options: Options) -> Choices:
 
 
 def sample(
-    generator: Generator, dataset: Dataset, songs: pa.Table, judges: Mapping[str, Judge], options: Options
+    generator: Generator,
+    dataset: Dataset,
+    songs: pa.Table,
+    classifiers: Mapping[str, TestedClassifier],
+    options: Options,
 ) -> Samples:
     choices = asked_choices(generator.run.vocabulary.choices, options)
 
@@ -58,46 +64,48 @@ def sample(
         return draw_conditions(dataset, songs, count, np.random.default_rng(options.seed), choices)
 
     at_random, by_label = conditions_of(songs, options.n_samples), {}
-    for control in (control for control in judges if control in choices):
+    for control in (control for control in classifiers if control in choices):
         for value, rows in rows_by_label(songs, control, choices[control]).items():
-            if value in choices[control] and value in judges[control].accuracy:
+            if value in choices[control] and value in classifiers[control].accuracy:
                 drawn = conditions_of(songs.take(rows), options.n_per_genre)
                 by_label[control, value] = [condition | {control: (value,)} for condition in drawn]
 
     requests = [askable(each, choices) for group in (at_random, *by_label.values()) for each in group]
-    # An unconditional run must be able to stand beside guided ones.
+    # A run with no controls ignores guidance, so that one command can compare it with guided runs.
     request = sampling_request(options if choices else replace(options, guidance=None))
     scores = (opening(each.score) for each in generator.generate_each(requests, request))
     first, *others = [
-        Answers(group, [next(scores) for _ in group]) for group in (at_random, *by_label.values())
+        Generated(group, [next(scores) for _ in group]) for group in (at_random, *by_label.values())
     ]
     unasked = first.scores
     if choices:
-        # Apart from the others, they need no second pass for guidance.
+        # A batch of their own spares them the second forward pass of guidance.
         unasked = [opening(each.score) for each in generator.generate_each([{}] * options.n_samples, request)]
     return Samples(tuple(choices), first, dict(zip(by_label, others, strict=True)), unasked)
 
 
-def read_off_adherence(samples: Samples, answers: Answers) -> dict[str, Adherence]:
-    return measure_adherence(answers.conditions, answers.scores, samples.unasked, samples.told)
+def rule_based_adherence(samples: Samples, generated: Generated) -> dict[str, Adherence]:
+    return measure_adherence(generated.conditions, generated.scores, samples.unasked, samples.controls)
 
 
-def adherence_by_value(samples: Samples, control: str, judge: Judge) -> dict[str, dict[str, Adherence]]:
-    drift = judge.classifier.predict(samples.unasked)
+def adherence_by_value(
+    samples: Samples, control: str, tested: TestedClassifier
+) -> dict[str, dict[str, Adherence]]:
+    unasked_values = tested.classifier.predict(samples.unasked)
     by_value = {}
-    for value, accuracy in judge.accuracy.items():
-        answers = samples.by_label.get((control, value), Answers([], []))
-        hits = [heard == value for heard in judge.classifier.predict(answers.scores)]
+    for value, accuracy in tested.accuracy.items():
+        generated = samples.by_label.get((control, value), Generated([], []))
+        hits = [predicted == value for predicted in tested.classifier.predict(generated.scores)]
         judged = Adherence(
-            estimate(hits) if hits else None, estimate(each == value for each in drift), accuracy
+            estimate(hits) if hits else None, estimate(each == value for each in unasked_values), accuracy
         )
-        by_value[value] = {control: judged, **read_off_adherence(samples, answers)}
+        by_value[value] = {control: judged, **rule_based_adherence(samples, generated)}
     return by_value
 
 
 def balanced_adherence(by_value: list[Adherence]) -> Adherence:
     asked = [each for each in by_value if each.asked] or by_value
-    # Each unasked sample is heard as one value, so over all the values their mean is the chance level.
+    # Each unconditional sample is classified as one value, so their mean over all values is the chance level.
     return Adherence(
         asked=balanced([each.asked for each in asked if each.asked]) if asked[0].asked else None,
         unasked=Estimate(balanced([each.unasked for each in asked]).mean, None, asked[0].unasked.n),

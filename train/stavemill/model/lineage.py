@@ -1,4 +1,4 @@
-"""What a run and its bases learnt from, so that held-out songs stay held out and copies can be traced."""
+"""The datasets that a run and its bases trained on, so that held-out songs stay held out and copies can be traced."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class TrainingData:
     n_songs: int
 
     def seen_from(self, run_folder: Folder) -> TrainingData:
-        """As it is stored. A relative path names nobody's home, and holds when the whole project moves."""
+        """With `location` relative to the run, for storing: that hides the user's home, and survives a move."""
         location = self.location
         if location and Folder(location).is_local:
             with suppress(ValueError):  # On Windows, it may be on another drive.

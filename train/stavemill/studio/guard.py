@@ -8,12 +8,15 @@ import secrets
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request
+from pydantic import BaseModel, ValidationError
 
 from stavemill.common import StavemillError, make_folder
+
+_Body = TypeVar("_Body", bound=BaseModel)
 
 MAX_JSON_BYTES = 16_384
 _HEADERS = {
@@ -48,16 +51,19 @@ def researcher_path(key: str) -> str:
 
 
 def volunteers_path(key: str) -> str:
-    """It follows from the key, and does not give it away."""
+    """A hash of the key, so that volunteers cannot work out the researcher's address."""
     return f"/listen/{hashlib.sha256(key.encode()).hexdigest()[:12]}/" if key else "/listen/"
 
 
-def json_body() -> dict[str, Any]:
+def json_body(schema: type[_Body]) -> _Body:
+    # Requiring this type makes a browser ask before it sends another site's request.
+    if not request.is_json:
+        abort(415, "Send JSON, with the type application/json.")
     try:
-        body = request.get_json()
-    except RecursionError:
-        body = None
-    return body if isinstance(body, dict) else abort(400, "Send a JSON object.")
+        return schema.model_validate_json(request.get_data())
+    except ValidationError as error:
+        first = error.errors()[0]
+        abort(400, f"{' '.join(map(str, first['loc'])) or 'The request'}: {first['msg']}.")
 
 
 def _is_address(name: str) -> bool:
@@ -76,7 +82,7 @@ def guard(app: Flask, host: str) -> None:
 
     @app.before_request
     def refuse_strangers() -> None:
-        # Another site can point its own name at this computer, but it cannot take on an address.
+        # Against DNS rebinding: another site can point its own name at this computer. An IP address is safe.
         name = urlsplit(request.host_url).hostname or ""
         if name not in names and not _is_address(name):
             abort(
@@ -88,7 +94,7 @@ def guard(app: Flask, host: str) -> None:
             request.headers.get("Sec-Fetch-Site", "none"),
         )
         is_foreign = origin != own_origin or site not in ("same-origin", "none")
-        # A link from elsewhere may open a page, which by itself changes nothing.
+        # Against cross-site requests. A link from elsewhere may open a page, which by itself changes nothing.
         is_link = request.path.endswith("/") and request.headers.get("Sec-Fetch-Mode") == "navigate"
         if is_foreign and not is_link:
             abort(403, "The studio refuses requests from other sites.")

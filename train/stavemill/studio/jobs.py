@@ -9,7 +9,7 @@ from stavemill.common import StavemillError
 from stavemill.generate.generator import OnProgress
 
 POLL_SECONDS = 0.5
-"""How long a page's question waits for a job to end."""
+"""How long a poll waits for the job to end before it answers."""
 
 
 class _Cancelled(Exception):

@@ -6,7 +6,7 @@ from typing import Any
 
 from stavemill.generate import Generator
 from stavemill.model.runs import Run, RunPaths, open_runs
-from stavemill.studio.bands import playable_bands
+from stavemill.studio.lineups import playable_lineups
 from stavemill.tokenize.controls import CONTROLS
 
 
@@ -34,12 +34,12 @@ class Model:
             for name, control in self.run.vocabulary.controls.items()
             if choices[name]
         }
-        bands = playable_bands(choices.get("instrument", ()), self.run.encoding.parts_per_sound > 1)
+        lineups = playable_lineups(choices.get("instrument", ()), self.run.encoding.parts_per_sound > 1)
         return {
             "id": self.id,
             "name": self.run.name,
             "controls": controls,
-            "bands": {band.name: band.instruments for band in bands},
+            "bands": {lineup.name: lineup.instruments for lineup in lineups},
             "can_fill": self.generator.can_fill,
         }
 

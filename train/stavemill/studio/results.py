@@ -26,7 +26,12 @@ class Opinions:
 
 
 def listening_results(path: _Path = DEFAULT_PATH, runs: Sequence[_Path] = ()) -> list[Opinions]:
-    """What listeners said of each run that has a rating, or of only `runs`, and of the real music."""
+    """The mean opinion scores of each rated run, and of the real music.
+
+    Args:
+        path: The listening test's SQLite file.
+        runs: Report only these runs, by folder or by name. By default all that have a rating.
+    """
     if not Path(path).is_file():
         raise StavemillError(
             f"There are no ratings in {path}. Run `train studio` and take the listening test."

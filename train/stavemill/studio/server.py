@@ -51,8 +51,15 @@ def create_app(
 ) -> Flask:
     """The studio for some runs, by default the newest, as a WSGI application.
 
-    With a `key`, both pages' addresses are secrets. Without one they are `/` and `/listen/`, and it is for
-    whatever serves the application to decide who may reach them.
+    Args:
+        runs: Run folders or URLs.
+        ratings: The listening test's SQLite file.
+        host: The address that the application is served on. Requests that name another host are refused.
+        out: The folder in which pieces are kept.
+        data: The dataset of the listening test's real music. By default the runs' own.
+        device: auto, cpu, mps, cuda or cuda:N.
+        key: Makes both pages' addresses secret. Without one they are `/` and `/listen/`, and whatever serves the
+            application must decide who may reach them.
     """
     models, store, jobs = load_models(runs, device), Ratings(Path(ratings)), Jobs()
     test = ListeningRoutes(models, store, jobs, None if data is None else os.fspath(data))
@@ -105,7 +112,17 @@ def serve(
     data: _Path | None = None,
     device: str = "auto",
 ) -> None:
-    """Print both addresses and serve until interrupted. Port 0 takes a free one."""
+    """Print both addresses and serve until interrupted.
+
+    Args:
+        runs: Run folders or URLs. By default the newest under `runs/`.
+        ratings: The listening test's SQLite file. The addresses' secret key is kept beside it.
+        host: The address to listen on. 0.0.0.0 lets volunteers on other devices reach the test.
+        port: The port to listen on. 0 takes a free one.
+        out: The folder in which pieces are kept.
+        data: The dataset of the listening test's real music. By default the runs' own.
+        device: auto, cpu, mps, cuda or cuda:N.
+    """
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -75,7 +75,7 @@ def read_options(config: Path | None, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def _checked(name: str, value: Any) -> tuple[str, Any]:
-    name = _spelt(name)
+    name = _normalise_name(name)
     if name not in _TYPES:
         close = get_close_matches(name, _TYPES) or _TYPES
         raise StavemillError(f"There is no setting called {name!r}. Did you mean: {', '.join(close)}?")
@@ -109,14 +109,14 @@ def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise StavemillError(f"--set takes NAME=VALUE, such as batch_size=4, not {assignment!r}.")
         value: object = text.strip("\"'")
-        if _TYPES.get(_spelt(name)) in (int, float, bool):
+        if _TYPES.get(_normalise_name(name)) in (int, float, bool):
             with suppress(ValueError):
                 value = float(text)
                 value = int(text)
-            value = _TRUTHS.get(text.lower(), value) if _TYPES[_spelt(name)] is bool else value
+            value = _TRUTHS.get(text.lower(), value) if _TYPES[_normalise_name(name)] is bool else value
         options.update([_checked(name, value)])
     return options
 
 
-def _spelt(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return name.lower().replace("-", "_")

@@ -33,18 +33,21 @@ def _check_all(pairs: Iterable[tuple[Condition, Score]]) -> dict[str, Estimate]:
 
 
 def measure_adherence(
-    conditions: Sequence[Condition], answers: Sequence[Score], unasked: Sequence[Score], told: Collection[str]
+    conditions: Sequence[Condition],
+    samples: Sequence[Score],
+    unasked: Sequence[Score],
+    given: Collection[str],
 ) -> dict[str, Adherence]:
-    """Check the answer to each condition, and beside it one of the samples made with no condition.
+    """Check each condition against its own sample and, as a baseline, against an unconditional one.
 
-    `told` names the controls that the run was given. Instruments get a baseline even without it, so that an
-    unconditional run can stand beside the others.
+    `given` names the controls that the run was given. Instruments get a baseline even without it, so that an
+    unconditional run can be compared with the others.
     """
 
     def only(controls: Collection[str]) -> list[Condition]:
         return [{name: values for name, values in each.items() if name in controls} for each in conditions]
 
-    asked = _check_all(zip(only(told), answers, strict=False))
+    asked = _check_all(zip(only(given), samples, strict=False))
     baselines = (unasked[index % len(unasked)] for index in range(len(conditions)))
-    by_chance = _check_all(zip(only({*told, "instrument"}), baselines, strict=True))
+    by_chance = _check_all(zip(only({*given, "instrument"}), baselines, strict=True))
     return {measure: Adherence(asked.get(measure), value) for measure, value in by_chance.items()}

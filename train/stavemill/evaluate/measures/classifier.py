@@ -23,7 +23,7 @@ _MAX_HELD_OUT_SONGS_PER_VALUE = 100
 _WINDOWS_PER_VALUE = 1200
 _MAX_WINDOWS_PER_SONG = 8
 _HELD_OUT_WINDOWS_PER_SONG = 4
-# Small and brief: a wider network, or longer training, learns the rare genres by heart.
+# Small and brief: a wider network, or longer training, overfits the rare genres.
 _HIDDEN_WIDTH = 64
 _FEATURE_DROPOUT = 0.5
 _STEPS = 300
@@ -89,16 +89,16 @@ def fit_classifier(windows: dict[str, list[NDArray[np.float32]]]) -> Classifier:
 
 
 @dataclass(frozen=True)
-class Judge:
+class TestedClassifier:
     classifier: Classifier
     accuracy: dict[str, Estimate]
-    """For each value, the share of real held-out windows that get it. Intervals are over songs."""
+    """For each value, its recall on real held-out windows. Intervals are over songs."""
 
 
-def train_judge(
+def train_classifier(
     dataset: Dataset, training: pa.Table, held_out: pa.Table, control: str, choices: Sequence[str] = ()
-) -> Judge | None:
-    """A judge of the commonest values that have enough training songs and a held-out one; None if under two."""
+) -> TestedClassifier | None:
+    """Classify the commonest values that have enough training songs and a held-out one. None with under two."""
     held_out_rows = rows_by_label(held_out, control, choices)
     enough = [
         (value, rows)
@@ -108,7 +108,7 @@ def train_judge(
     rows_of = dict(sorted(enough, key=lambda each: -len(each[1]))[:MAX_VALUES])
     if len(rows_of) < 2:
         return None
-    # A fixed seed: every evaluation on a dataset has the same judge.
+    # A fixed seed: every evaluation on a dataset has the same classifier.
     rng = np.random.default_rng(0)
     windows = {}
     for value in sorted(rows_of):
@@ -130,4 +130,4 @@ def train_judge(
         )
         return estimate(each.count(value) / len(each) for each in heard)
 
-    return Judge(classifier, {value: accuracy(value) for value in classifier.values})
+    return TestedClassifier(classifier, {value: accuracy(value) for value in classifier.values})

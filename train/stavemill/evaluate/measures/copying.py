@@ -20,7 +20,7 @@ from stavemill.score import Score
 from stavemill.tokenize import Encoding
 
 PASSAGE_ONSETS = 16
-"""A passage is this many onsets in a row, each with its whole chord. A power of two."""
+"""A passage is an n-gram of this many onsets, each with its whole chord. It must be a power of two."""
 
 _FILTER_BITS = 22
 _INTERVAL_HASH = np.random.default_rng(0).integers(0, 2**64, 128, np.uint64)
@@ -71,23 +71,23 @@ class PassageIndex:
         self.order = np.argsort(every)
         self.hashes = every[self.order]
         self.piece_of_passage = np.repeat(np.arange(len(hashes)), self.sizes)
-        # Most of a song's passages are in no piece, and one look-up here tells so.
-        self.maybe = np.zeros(1 << _FILTER_BITS, np.bool_)
-        self.maybe[self._slot(every)] = True
+        # A Bloom filter with one hash. It rejects most of a song's passages before the binary search.
+        self.bloom = np.zeros(1 << _FILTER_BITS, np.bool_)
+        self.bloom[self._slot(every)] = True
 
     @staticmethod
     def _slot(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         return (hashes >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
     def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
-        """Which of the pieces' passages, numbered through all the pieces, are among a song's."""
-        likely = np.unique(hashes[self.maybe[self._slot(hashes)]])
+        """Indices, into all the pieces' passages, of those that occur among a song's `hashes`."""
+        likely = np.unique(hashes[self.bloom[self._slot(hashes)]])
         first = np.searchsorted(self.hashes, likely)
         counts = np.searchsorted(self.hashes, likely, side="right") - first
         return self.order[np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
 
     def tally(self, matches: Iterable[Match]) -> list[Copied]:
-        """Sum up each song's id and what `find` gave for it."""
+        """How much of each piece the matches cover, and which song matches it most."""
         found = np.zeros(len(self.hashes), np.bool_)
         most = np.zeros(len(self.sizes), np.int64)
         source = np.full(len(self.sizes), None, object)

@@ -26,7 +26,11 @@ def round_to_steps(ticks: NDArray[np.int64], resolution: int) -> NDArray[np.int6
 
 
 def pitch_class_entropy(score: Score) -> float:
-    """The entropy in bits of the pitch class histogram, without drums."""
+    """The entropy in bits of the pitch class histogram, without drums.
+
+    Args:
+        score: The music, which is measured whole.
+    """
     counts = pitch_counts(score).dot(_CLASS_OF_PITCH).tolist()
     total = sum(counts)
     if not total:
@@ -35,14 +39,22 @@ def pitch_class_entropy(score: Score) -> float:
 
 
 def scale_consistency(score: Score) -> float:
-    """The share of notes, from 0 to 1, in the major or minor scale that fits best, without drums."""
+    """The share of notes, from 0 to 1, in the major or minor scale that fits best, without drums.
+
+    Args:
+        score: The music, which is measured whole.
+    """
     counts = pitch_counts(score)
     total = counts.sum()
     return float(scale_fits(counts).max() / total) if total else math.nan
 
 
 def groove_consistency(score: Score) -> float:
-    """The share of steps, from 0 to 1, at which neighbouring 48-step bars agree on whether a note starts."""
+    """The share of steps, from 0 to 1, at which neighbouring 48-step bars agree on whether a note starts.
+
+    Args:
+        score: The music, which is measured whole.
+    """
     n_bars = round(score.end_tick * (STEPS_PER_BEAT / score.resolution)) // STEPS_PER_BAR + 1
     if n_bars < 2:
         return math.nan
@@ -57,6 +69,9 @@ def bar_groove_consistency(score: Score) -> float:
 
     Only neighbours of equal length are compared, which leaves out pickups and changes of meter. A score
     with neither bar lines nor a meter has no value.
+
+    Args:
+        score: The music, which is measured whole.
     """
     barlines = score.barlines
     if not len(barlines) and score.meters:
@@ -79,7 +94,11 @@ def bar_groove_consistency(score: Score) -> float:
 
 
 def repeated_bars(score: Score) -> float:
-    """The share of sounding bars that have exactly the onsets, pitches and sounds of an earlier one."""
+    """The share of sounding bars that have exactly the onsets, pitches and sounds of an earlier one.
+
+    Args:
+        score: The music, which is measured whole.
+    """
     onsets = round_to_steps(score.onset, score.resolution)
     starts = round_to_steps(bar_edges(score), score.resolution)
     bar = np.searchsorted(starts, onsets, side="right") - 1

@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from flask import Blueprint, Response, abort
+from pydantic import BaseModel, Field
 
 from stavemill.common import StavemillError
 from stavemill.generate.generator import OnProgress
@@ -29,6 +30,20 @@ from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import control_named
 
 _Json = dict[str, Any]
+
+
+class _Remembered(BaseModel):
+    listeners: list[str] = []
+
+
+class _FromListener(BaseModel):
+    listener: str = ""
+
+
+class _Rating(BaseModel, strict=True):
+    piece: str
+    marks: dict[str, Annotated[int, Field(ge=1, le=5)]]
+    replaces: dict[str, int] | None = None
 
 
 class ListeningRoutes:
@@ -108,7 +123,7 @@ class ListeningRoutes:
 
     def unfinished(self) -> _Json:
         """Which of the listeners that a browser remembers have rated something, and not everything."""
-        keys = json_body().get("listeners")
+        keys = json_body(_Remembered).listeners
         samples = self.ratings.samples()
         found = [
             {
@@ -118,12 +133,12 @@ class ListeningRoutes:
                 "rated_at": each.rated_at,
             }
             for key, each in self.ratings.listeners().items()
-            if isinstance(keys, list) and key in keys and each.marks and not each.is_finished(samples)
+            if key in keys and each.marks and not each.is_finished(samples)
         ]
         return {"unfinished": found}
 
     def _listener(self) -> Listener:
-        listener = self.ratings.listeners().get(str(json_body().get("listener")))
+        listener = self.ratings.listeners().get(json_body(_FromListener).listener)
         return listener or abort(404, "The studio does not know this listener. Reload the page.")
 
     def _score(self, sample: StoredSample) -> Score:
@@ -154,20 +169,16 @@ class ListeningRoutes:
         return {**about, "pieces": pieces}
 
     def rate(self) -> _Json:
-        given, listener = json_body(), self._listener()
+        given, listener = json_body(_Rating), self._listener()
         current = current_round(listener, self.ratings.samples())
-        marks, sample = given.get("marks"), given.get("piece")
-        if not isinstance(marks, dict) or any(
-            type(mark) is not int or not 1 <= mark <= 5 for mark in marks.values()
-        ):
-            abort(400, "A mark is a whole number from 1 to 5.")
+        marks, sample = given.marks, given.piece
         if listener.has_seen_conditions and marks.keys() == set(QUALITY):
             abort(409, "You went on to the last part in another tab, so those answers are final.")
         if marks.keys() != set(current.criteria):
             abort(400, f"Give a mark for each of: {', '.join(current.criteria)}.")
         if sample not in [each.id for each in current.samples]:
             abort(404, "This part of the listening test has no such piece. Reload the page.")
-        self.ratings.rate(listener.id, str(sample), marks, given.get("replaces"))
+        self.ratings.rate(listener.id, sample, marks, given.replaces)
         return self.round()
 
     def show_conditions(self) -> _Json:

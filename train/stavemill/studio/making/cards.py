@@ -8,7 +8,7 @@ import numpy as np
 from stavemill.score import Track
 from stavemill.score.bars import bar_edges
 from stavemill.score.scales import pitch_counts
-from stavemill.studio.making.pieces import Piece
+from stavemill.studio.making.pieces import StoredPiece
 from stavemill.studio.models import Model
 from stavemill.studio.playback import seconds_of
 from stavemill.tokenize.controls import control_named
@@ -18,12 +18,12 @@ _MOST_NAMED = 8
 _ENDINGS = {"end-of-song": "ends by itself", "length": "stops at the length"}
 
 
-def part_tracks(piece: Piece) -> list[Track]:
+def part_tracks(piece: StoredPiece) -> list[Track]:
     """The first track of each part."""
     return [piece.score.tracks[index] for index in np.unique(piece.part_of_track, return_index=True)[1]]
 
 
-def part_names(piece: Piece) -> list[str]:
+def part_names(piece: StoredPiece) -> list[str]:
     """Each part's own name, or its instrument's. Those that share one are numbered."""
     given = [track.name.strip() or track.instrument for track in part_tracks(piece)]
     names = [name.replace("-", " ").capitalize() if name.islower() else name for name in given]
@@ -41,7 +41,7 @@ def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _came_out(piece: Piece) -> list[str]:
+def _came_out(piece: StoredPiece) -> list[str]:
     score = piece.score
     names = part_names(piece)
     playing = [names[part] for part in np.unique(piece.part_of_track[score.track])]
@@ -65,11 +65,11 @@ def _came_out(piece: Piece) -> list[str]:
     return [*facts, _ENDINGS.get(piece.record.get("ended", ""), "")]
 
 
-def _rewritten_parts(piece: Piece) -> list[int]:
+def _rewritten_parts(piece: StoredPiece) -> list[int]:
     return np.unique(piece.part_of_track[piece.record.get("parts") or []]).tolist()
 
 
-def _asked_for(piece: Piece) -> list[str]:
+def _asked_for(piece: StoredPiece) -> list[str]:
     record = piece.record
     source = f"piece {record['parent']}" if record.get("parent") else "a score"
     first, last = record.get("bars") or (None, None)
@@ -81,19 +81,19 @@ def _asked_for(piece: Piece) -> list[str]:
         "accompany": f"add a part to {bars}{source}",
         "rewrite": f"rewrite {parts} in {bars}{source}",
     }
-    wishes = [
+    controls = [
         _listed(values).replace("-", " ")
         if name == "instrument"
         else f"{control_named(name).title.lower()}: {_listed(values)}"
         for name, values in record.get("controls", {}).items()
     ]
-    facts = [tasks[record["task"]], *wishes] if record.get("task") in tasks else wishes or ["anything"]
+    facts = [tasks[record["task"]], *controls] if record.get("task") in tasks else controls or ["anything"]
     if record.get("beats"):
         facts.append(_counted(record["beats"], "beat"))
     return [*facts, "with an ending"] if record.get("ending") else facts
 
 
-def _order_again(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any] | None:
+def _order_again(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any] | None:
     """The same order with a new seed, if its run and the piece that it worked on are at hand."""
     record = piece.record
     by_name = {model.run.name: model for model in models.values()}
@@ -110,7 +110,7 @@ def _order_again(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any] | 
     }
 
 
-def card(piece: Piece, models: Mapping[str, Model]) -> dict[str, Any]:
+def card(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any]:
     record = piece.record
     if "run" in record:
         made_by = [record["run"], f"seed {record.get('seed')}", f"temperature {record.get('temperature')}"]

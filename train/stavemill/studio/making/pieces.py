@@ -21,12 +21,12 @@ from stavemill.studio.playback import as_heard
 
 DEFAULT_FOLDER = Path("pieces")
 _SCORE_SUFFIXES = (".json", ".musicxml", ".mid")
-"""The most exact first."""
+"""In order of preference: the format that loses least comes first."""
 _RECORD_NAME = re.compile(rf"sample-(\d+){re.escape(RECORD_SUFFIX)}")
 
 
 @dataclass(frozen=True)
-class Piece:
+class StoredPiece:
     number: int
     score: Score
     record: dict[str, Any]
@@ -41,10 +41,10 @@ class Piece:
 
 
 @lru_cache(maxsize=24)
-def _read(number: int, record: Path, score: Path, *written_at: int) -> Piece:
+def _read(number: int, record: Path, score: Path, *written_at: int) -> StoredPiece:
     """`written_at` only keys the cache."""
     remedy = "Restore it from a copy, or open the piece's own file as a score."
-    return Piece(
+    return StoredPiece(
         number, read(score), parse_versioned(record.read_bytes(), FORMAT_VERSION, record, "record", remedy)
     )
 
@@ -63,7 +63,7 @@ class Pieces:
         whole = (n for n in recorded if any(f"sample-{n:04d}{suffix}" in names for suffix in _SCORE_SUFFIXES))
         return sorted(whole, reverse=True)
 
-    def open(self, number: int) -> Piece:
+    def open(self, number: int) -> StoredPiece:
         record = self.path(number, RECORD_SUFFIX)
         scores = (self.path(number, suffix) for suffix in _SCORE_SUFFIXES)
         score = next(filter(Path.is_file, scores), None)

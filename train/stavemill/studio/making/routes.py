@@ -19,7 +19,7 @@ from stavemill.score.ticks import to_seconds
 from stavemill.studio.guard import json_body
 from stavemill.studio.jobs import POLL_SECONDS, Job, Jobs
 from stavemill.studio.making.cards import card, part_names, part_tracks
-from stavemill.studio.making.orders import read_order
+from stavemill.studio.making.orders import Order, to_request
 from stavemill.studio.making.passages import sheet_music, sounding_in
 from stavemill.studio.making.pieces import Pieces
 from stavemill.studio.models import Model
@@ -76,12 +76,12 @@ class MakingRoutes:
         }
 
     def compose(self) -> _Json:
-        order = json_body()
-        model = self.models.get(str(order.get("model", next(iter(self.models)))))
+        order = json_body(Order)
+        model = self.models.get(order.model or next(iter(self.models)))
         if model is None:
             abort(404, "The studio no longer has that model. Reload the page.")
-        parent = self.pieces.open(order["piece"]) if type(order.get("piece")) is int else None
-        wanted = read_order(order, parent)
+        parent = None if order.piece is None else self.pieces.open(order.piece)
+        wanted = to_request(order, parent)
         samples_folder(self.pieces.folder)  # One that cannot be made should show before the composing.
 
         def work(on_progress: OnProgress) -> int:
@@ -89,7 +89,7 @@ class MakingRoutes:
             record = {**sample.record, "weights": model.id}
             if parent:
                 opened_file = parent.record.get("opened_file")
-                record |= {"parent": parent.number, "bars": order.get("bars"), "opened_file": opened_file}
+                record |= {"parent": parent.number, "bars": order.bars, "opened_file": opened_file}
             return self.pieces.add(sample.score, record)
 
         self.job = self.jobs.start(work) or abort(

@@ -62,7 +62,7 @@ def claim_run(
 
 
 def _candidates(options: dict[str, Any], dataset: Dataset, out: Path | None) -> Iterator[Run]:
-    """The run in `out`. Without one, those under a default name that are of this dataset or were left unfinished."""
+    """Runs that the command might resume: the one in `out` or, with no `out`, matching ones under `runs/`."""
     if out is not None:
         yield from [open_run(out)] if (out / RUN_FILE).exists() else []
         return
@@ -75,7 +75,7 @@ def _candidates(options: dict[str, Any], dataset: Dataset, out: Path | None) -> 
 
 
 def _was_asked(run: Run, options: dict[str, Any], out: Path | None) -> bool:
-    """Whether these options started the run, whatever the defaults were then and wherever its base is now."""
+    """Whether these same options started the run. Changed defaults or a moved base do not matter."""
     asked, before = experiment_of(options), run.asked
     if before is None:  # Format version 1 kept only the resolved settings, so its folder must be named.
         if out is None:
@@ -102,7 +102,7 @@ def _free_folder(run: Run) -> Path:
 
 
 def _holds_other_files(folder: Path) -> bool:
-    """What a start that was killed left behind is ours to replace. Trained weights never are."""
+    """Whether the folder has a user's files or trained weights. Leftovers of a killed start do not count."""
     outputs = Outputs(folder)
     has_foreign_files = not all(outputs.is_ours(file.name) for file in folder.glob("[!.]*"))
     return has_foreign_files or read_progress(folder, LAST).step > 0

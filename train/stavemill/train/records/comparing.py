@@ -20,7 +20,7 @@ _ALWAYS_COMPARED = ("data", "encoding", "subset", "size", "recipe")
 class RunSummary:
     path: str
     differences: dict[str, Any] = field(default_factory=dict)
-    """What a user set for any of the runs, if it is not the same for all. Other settings follow from these."""
+    """The settings that a user gave for any run and that differ between the runs."""
     step: int = 0
     steps: int = 0
     n_parameters: int = 0
@@ -35,7 +35,11 @@ class RunSummary:
 
 
 def compare_runs(paths: RunPaths = ()) -> list[RunSummary]:
-    """Each path is a run or a folder of runs, by default `runs/`. Those of one validation come best first."""
+    """Summarise runs. Among those that were validated on the same notes, the best comes first.
+
+    Args:
+        paths: Runs, or folders of runs. By default `runs/`.
+    """
     named = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     found: list[RunPath] = [each for path in named for each in _runs_in(path)] if named else [*run_folders()]
     if not found:
@@ -84,7 +88,7 @@ def _differences(runs: list[Run]) -> list[dict[str, Any]]:
 
 
 def _validation(run: Run) -> tuple[object, ...]:
-    """All that decides its validation windows. Bases that learnt from other data take some songs away."""
+    """Everything that decides a run's validation windows. A base that trained on other data removes some songs."""
     manifests = frozenset(each.manifest_sha256 for each in run.stored_lineage) - {run.manifest_sha256}
     settings = run.settings
     windows = settings.context, settings.context_beats, settings.valid_windows

@@ -21,7 +21,7 @@ NEW_FOLDER = "Choose an empty or new folder with --out."
 
 
 def create_run(plan: NewPlan, folder: Path) -> None:
-    """With a checkpoint of step 0, so that from here on the run needs nothing of its base."""
+    """Write the run's files. They include a checkpoint of step 0, so the run no longer needs its base."""
     run = replace(plan.run, path=folder)
     files = {
         VOCABULARY_FILE: run.vocabulary_record(),

@@ -1,4 +1,4 @@
-"""Finding the songs that runs learnt from, in whatever datasets are at hand, and searching them for copies."""
+"""Finding the songs that runs trained on, in whichever datasets are available, and searching them for copies."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from stavemill.dataset import Dataset, open_dataset
 from stavemill.dataset.layout import SPLITS
 from stavemill.evaluate.estimates import estimate
 from stavemill.evaluate.measures.copying import Match, PassageIndex, search
-from stavemill.evaluate.pieces import Traces
+from stavemill.evaluate.pieces import Descriptor
 from stavemill.evaluate.results import Copying
 from stavemill.tokenize import Encoding
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class TrainingSongs:
     """The songs that a group of pieces could have been copied from."""
 
     encoding: Encoding
@@ -33,8 +33,8 @@ class Learnt:
     """Further songs, whose ids a run of format version 1 did not record."""
 
 
-def datasets_at_hand(runs: Sequence["Run"], measured_on: Sequence[Dataset]) -> list[Dataset]:
-    """Those that the runs are measured on, then whatever lies where they and their bases found their data."""
+def available_datasets(runs: Sequence["Run"], measured_on: Sequence[Dataset]) -> list[Dataset]:
+    """The datasets of the evaluation, then those now at the paths where the runs and their bases were trained."""
     datasets = list(measured_on)
     for data in (data for run in runs for data in run.lineage if data.location):
         with suppress(StavemillError, OSError):
@@ -42,9 +42,9 @@ def datasets_at_hand(runs: Sequence["Run"], measured_on: Sequence[Dataset]) -> l
     return list({(os.fspath(each.path), each.manifest_sha256): each for each in datasets}.values())
 
 
-def learnt_by(run: "Run", at_hand: Sequence[Dataset]) -> Learnt:
+def training_songs_of(run: "Run", available: Sequence[Dataset]) -> TrainingSongs:
     """The training songs of a run and of every run that it was fine-tuned from."""
-    unchanged = {dataset.manifest_sha256: dataset for dataset in at_hand}
+    unchanged = {dataset.manifest_sha256: dataset for dataset in available}
     ids: list[pa.Array] = []
     n_unknown = 0
     for generation, data in enumerate(run.lineage):
@@ -54,11 +54,11 @@ def learnt_by(run: "Run", at_hand: Sequence[Dataset]) -> Learnt:
             ids += unchanged[data.manifest_sha256].songs("train")["id"].chunks
         else:
             n_unknown += data.n_songs
-    return Learnt(run.encoding, _distinct(ids), n_unknown)
+    return TrainingSongs(run.encoding, _distinct(ids), n_unknown)
 
 
-def learnt_from(dataset: Dataset, songs: pa.Table) -> Learnt:
-    return Learnt(dataset.tokenizer, songs["id"].combine_chunks())
+def training_songs_in(dataset: Dataset, songs: pa.Table) -> TrainingSongs:
+    return TrainingSongs(dataset.tokenizer, songs["id"].combine_chunks())
 
 
 def _distinct(ids: Sequence[pa.Array]) -> pa.Array:
@@ -66,28 +66,29 @@ def _distinct(ids: Sequence[pa.Array]) -> pa.Array:
 
 
 def measure_copying(
-    groups: Sequence[Sequence[Traces]], learnt: Sequence[Learnt], at_hand: Sequence[Dataset]
+    groups: Sequence[Sequence[Descriptor]], training: Sequence[TrainingSongs], available: Sequence[Dataset]
 ) -> list[Copying]:
-    """For each group of pieces, how much of them is in its own songs. A song is read once for each encoding."""
+    """How much of each group of pieces is copied from that group's training songs."""
     results: dict[int, Copying] = {}
-    for encoding in {each.encoding for each in learnt}:
-        members = [index for index, each in enumerate(learnt) if each.encoding is encoding]
-        # Another encoding rounds a song otherwise, and a copy of it would be missed.
-        datasets = [dataset for dataset in at_hand if dataset.tokenizer is encoding]
+    for encoding in {each.encoding for each in training}:
+        members = [index for index, each in enumerate(training) if each.encoding is encoding]
+        # Another encoding quantises a song differently, so a copy of it would be missed.
+        datasets = [dataset for dataset in available if dataset.tokenizer is encoding]
         found = _search_once(
-            [groups[index] for index in members], [learnt[index] for index in members], datasets
+            [groups[index] for index in members], [training[index] for index in members], datasets
         )
         results.update(zip(members, found, strict=True))
     return [results[index] for index in range(len(groups))]
 
 
 def _search_once(
-    groups: Sequence[Sequence[Traces]], learnt: Sequence[Learnt], at_hand: Sequence[Dataset]
+    groups: Sequence[Sequence[Descriptor]], training: Sequence[TrainingSongs], available: Sequence[Dataset]
 ) -> list[Copying]:
+    """Read each training song once, however many groups trained on it."""
     index = PassageIndex([piece.passages for group in groups for piece in group])
-    missing = _distinct([each.ids for each in learnt])
+    missing = _distinct([each.ids for each in training])
     matches: list[Match] = []
-    for dataset in at_hand:
+    for dataset in available:
         songs = pa.concat_tables(dataset.songs(split) for split in SPLITS)
         songs = songs.filter(pc.is_in(songs["id"], missing))
         if len(songs):
@@ -96,12 +97,12 @@ def _search_once(
 
     results, first = [], 0
     matched = pa.array([song_id for song_id, _ in matches], pa.string())
-    for group, its in zip(groups, learnt, strict=True):
-        is_its = pc.is_in(matched, its.ids).to_pylist()
-        copied = index.tally(match for match, counts in zip(matches, is_its, strict=True) if counts)
+    for group, trained_on in zip(groups, training, strict=True):
+        in_training = pc.is_in(matched, trained_on.ids).to_pylist()
+        copied = index.tally(match for match, counts in zip(matches, in_training, strict=True) if counts)
         copied, first = copied[first : first + len(group)], first + len(group)
-        n_absent = len(its.ids.filter(pc.is_in(its.ids, missing)))
-        n_searched = len(its.ids) - n_absent
+        n_absent = len(trained_on.ids.filter(pc.is_in(trained_on.ids, missing)))
+        n_searched = len(trained_on.ids) - n_absent
         shares = [each.share if n_searched else math.nan for each in copied]
         results.append(
             Copying(
@@ -109,7 +110,7 @@ def _search_once(
                 shares=[None if math.isnan(share) else share for share in shares],
                 sources=[each.source for each in copied],
                 n_songs_searched=n_searched,
-                n_songs_missing=n_absent + its.n_unknown,
+                n_songs_missing=n_absent + trained_on.n_unknown,
             )
         )
     return results

@@ -1,4 +1,4 @@
-"""How often a small classifier tells one set of pieces from another. At a half, it cannot."""
+""" "Told apart": a classifier two-sample test of generated against real pieces. An accuracy of 0.5 is chance."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ Features = list[NDArray[np.float32]]
 
 
 def excerpt_features(score: Score) -> Features:
-    """Excerpts are all as long, so that a piece's length does not give it away."""
+    """Features of up to four evenly spread excerpts. All have one length, so a piece's own length is no clue."""
     notes = plain_notes(score)
     if not notes.size:
         return []
