@@ -148,7 +148,7 @@ def test_a_mark_is_a_whole_number_from_1_to_5(client, ratings, mark):
     for wrong in (marks | {"overall": mark}, {"overall": 3}, marks | {"adherence": 3}, mark):
         assert volunteer.ask("marks", piece=piece, marks=wrong).status_code == 400
     assert volunteer.ask("marks", piece=str(mark), marks=marks).status_code == 404
-    assert volunteer.ask("marks", listener=[mark], piece=piece, marks=marks).status_code == 404
+    assert volunteer.ask("marks", listener=str(mark), piece=piece, marks=marks).status_code == 404
     assert listening_results(ratings) == []
 
 

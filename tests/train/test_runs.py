@@ -80,7 +80,7 @@ def test_two_processes_train_like_one(data, tmp_path):
     arguments = command(data, tmp_path / "two", **settings)
     ranks = [start_train(arguments, tmp_path / f"log{rank}", RANK=str(rank), **torchrun) for rank in (0, 1)]
     for rank, process in enumerate(ranks):
-        process.join(120)
+        process.join(60)
         assert process.exitcode == 0, (tmp_path / f"log{rank}").read_text()
     two = open_run(tmp_path / "two")
     torch.testing.assert_close(two.weights(), one.weights(), rtol=0, atol=2e-4)

@@ -121,6 +121,7 @@ def _restore(
     count = count_threads(torch.get_num_threads(), settings.width, settings.batch_size) if is_plain_cpu else 1
     threads = stack.enter_context(open_threads(count))
     stepper = Stepper(run.model_with(checkpoint.section("model")), settings, device, group, threads)
+    stack.callback(stepper.close)
     restore_optimizers(checkpoint, stepper)
     # The best weights can be newer than the last checkpoint, and only better ones may replace them.
     best_loss = read_progress(run, BEST).best_loss

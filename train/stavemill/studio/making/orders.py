@@ -36,7 +36,9 @@ def to_request(order: Order, piece: StoredPiece | None) -> Request:
     settings = order.model_dump(include={"temperature", "seed"}, exclude_none=True)
     settings["controls"] = {name: tuple(values) for name, values in order.controls.items() if values}
     if piece is None or order.task == "continue":
-        prompt = piece and (cut_bars(piece.score, *order.bars) if order.bars else piece.score)
+        prompt = piece.score if piece else None
+        if prompt is not None and order.bars:
+            prompt = cut_bars(prompt, *order.bars)
         return Request(**settings, beats=order.beats, ending=bool(order.ending), prompt=prompt)
     if order.task == "accompany":
         return Request(**settings, bars=order.bars, accompany=piece.score)

@@ -91,6 +91,10 @@ class Stepper:
         self._update(step, totals[1])
         return totals
 
+    def close(self) -> None:
+        """Call before the process group ends. As its last owner, DDP would destroy it under the GIL, and deadlock."""
+        self.ddp = None
+
     def _zero_gradients(self) -> None:
         self.gradients.zero_()
         self.nats.zero_()
