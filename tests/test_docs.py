@@ -1,10 +1,13 @@
 """The manual against the product. `sh` and `python` blocks are run; other commands are looked up."""
 
+import inspect
 import pickle
+import pkgutil
 import re
 import shlex
 import shutil
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -23,6 +26,10 @@ from tests.shell import run_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC = (
+    "score", "tokenize", "formats", "dataset", "pipeline", "train", "generate", "evaluate",
+    "scraper.pdmx", "scraper.openscore", "scraper.saved_pages", "scraper.crawl",
+)  # fmt: skip
 PROGRAMS = {
     "pipeline": get_command(pipeline_app),
     "scraper": get_command(scraper_app),
@@ -150,3 +157,55 @@ def test_the_links_resolve(page):
         urlsplit(token.attrs[name]) for token in tokens(page) for name in {"href", "src"} & {*token.attrs}
     ]
     assert [link.geturl() for link in links if not link.scheme and not resolves(link)] == []
+
+
+def shown_callables(page):
+    """The functions, classes and methods of stavemill that a page imports or calls."""
+    imported = {}
+    code = [block.content for block in blocks(page, "python")]
+    for statement in re.findall(r"^from stavemill\S* import (?:\([^)]*\)|.*)", "".join(code), re.MULTILINE):
+        exec(statement, imported)
+    yield from (value for value in imported.values() if callable(value))
+    text = "\n".join([*code, *(token.content for token in tokens(page) if token.type == "code_inline")])
+    for name in re.findall(r"\bstavemill(?:\.\w+){2,}", text):
+        yield pkgutil.resolve_name(name)
+    modules = [import_module(f"stavemill.{name}") for name in PUBLIC]
+    public = {
+        name: getattr(module, name)
+        for module in modules
+        for name in getattr(module, "__all__", [name for name in vars(module) if name.startswith("gather_")])
+    }
+    classes = [value for value in public.values() if inspect.isclass(value)]
+    for name in {*re.findall(r"(\w+)\(", text), *re.findall(r"^\w+$", text, re.MULTILINE)}:
+        yield public.get(name)
+        if f"{name}(" in text and name not in imported:
+            yield from (getattr(owner, name, None) for owner in classes)
+
+
+def undescribed_arguments(function):
+    """Those with no line under `Args:` or `Attributes:`, and for a field no docstring below it either."""
+    owners = function.__mro__ if inspect.isclass(function) else [function]
+    ours = [owner for owner in owners if owner.__module__.startswith("stavemill")]
+    source = "\n".join(map(inspect.getsource, ours))
+    docstrings = "\n".join(re.findall(r'(?:Args|Attributes):\n.*?"""', source, re.DOTALL)[: len(ours)])
+    return [
+        name
+        for name in inspect.signature(function).parameters
+        if name != "self"
+        and not re.search(rf"^ +(\*{{0,2}}\w+, )*\*{{0,2}}{name}(, \w+)*: ", docstrings, re.MULTILINE)
+        and not (inspect.isclass(function) and re.search(rf'^    {name}: .*\n    """', source, re.MULTILINE))
+    ]
+
+
+def test_what_the_docs_show_describes_its_arguments():
+    shown = {
+        each
+        for page in PAGES
+        for each in shown_callables(page)
+        if callable(each) and getattr(each, "__module__", "").startswith("stavemill")
+    }
+    assert {"read", "Score.from_notes", "Dataset.songs", "BuildSettings"} <= {
+        each.__qualname__ for each in shown
+    }
+    missing = {f"{each.__module__}.{each.__qualname__}": undescribed_arguments(each) for each in shown}
+    assert {name: arguments for name, arguments in sorted(missing.items()) if arguments} == {}

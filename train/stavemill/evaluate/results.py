@@ -26,8 +26,9 @@ class Options:
     controls: str | tuple[str, ...] | None = None
     """Ask for only these. None asks for every control of the run whose adherence can be measured."""
     data: Path | str | None = None
+    """The dataset's folder or URL. None takes the one that each run was trained on."""
     subset: str | None = None
-    """None, for both, takes what each run was trained on."""
+    """None takes the subset that each run was trained on."""
     max_songs: int = 2000
     """How many held-out songs, at most, give the ground truth and the loss."""
     copying: bool = True

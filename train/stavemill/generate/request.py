@@ -104,6 +104,7 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Sample:
     score: Score
+    """The music, with any that was given."""
     tokens: Ints
     """The whole piece without a prefix, as `Encoding.decode` takes it."""
     record: dict[str, Any]
