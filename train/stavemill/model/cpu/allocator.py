@@ -1,11 +1,14 @@
-"""Making glibc reuse the memory of activations."""
+"""Keeping freed activations in the process, where the C library is glibc."""
 
-import torch
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def raise_mmap_threshold() -> None:
-    """glibc maps fresh pages for each large allocation, and the page faults take a quarter of a training step.
-
-    Freeing a block of up to 32 MiB makes it serve all smaller ones from the heap (see M_MMAP_THRESHOLD in mallopt(3)).
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
+def keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the system, and faulting them in again is a quarter of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from stavemill.inputs.layout import Example
 from stavemill.inputs.packing import Inputs, pack
 from stavemill.model.attention import in_rows, ragged, window_by_window
-from stavemill.model.cpu.allocator import raise_mmap_threshold
+from stavemill.model.cpu.allocator import keep_freed_memory
 from stavemill.model.hardware import choose_packing, describe, has_ragged_kernel, memory_bytes
 from stavemill.model.transformer import Transformer
 
@@ -41,7 +41,7 @@ class MicroBatchRunner:
         self.model, self.dtype, self.device = model, dtype, model.embedding.weight.device
         self.hardware = describe(self.device)
         self.is_ragged = has_ragged_kernel(self.hardware, dtype, model.shape.head_width)
-        raise_mmap_threshold()
+        keep_freed_memory()
 
     def tokens_that_fit(self) -> int:
         """A cautious micro-batch size. Each weight takes five floats, and activations get the remaining memory."""
