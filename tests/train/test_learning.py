@@ -120,7 +120,8 @@ def test_dropout_differs_between_steps_ranks_and_seeds_and_repeats_otherwise(dat
     def loss(step, rank=0, seed=0):
         with open_threads(n_threads) as threads:
             settings = replace(plan.run.settings, seed=seed)
-            return Stepper(plan.model, settings, CPU, ProcessGroup(rank), threads).step(step, examples)[0]
+            stepper = Stepper(plan.model, settings, CPU, ProcessGroup(rank), threads)
+            return stepper.step(step, stepper.load(examples))[0]
 
     assert loss(2) != loss(1) == loss(1) != loss(1, seed=1)
     assert n_threads > 1 or loss(1, rank=1) != loss(1)

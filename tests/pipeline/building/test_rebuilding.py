@@ -79,7 +79,7 @@ def test_refusals(published, scores, tmp_path, out, built):
 
     edited = manifest.with_name("edited.json")
     edited.write_text(json.dumps(json.loads(manifest.read_text()) | {"settings": {"seed": "7"}}))
-    with pytest.raises(StavemillError, match=r"'settings\.encoding' is missing or wrong"):
+    with pytest.raises(StavemillError, match=r"damaged: manifest\.settings must contain \['encoding'"):
         quick_build(scores, out, manifest=edited)
 
     (listing,) = manifest.parent.glob("subsets/*")
