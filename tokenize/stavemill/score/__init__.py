@@ -1,6 +1,7 @@
-"""Notes as arrays, and the names of instruments and genres."""
+"""Notes as arrays, chord symbols, and the names of instruments and genres."""
 
 from stavemill.score.bars import regular_barlines
+from stavemill.score.chords import Chord, ChordSymbol, parse_chord
 from stavemill.score.genres import GENRES, canonical_genre
 from stavemill.score.instruments import DRUMS, INSTRUMENTS, PAPER_INSTRUMENTS
 from stavemill.score.score import Key, Meter, Pedal, Score, Tempo, Track
@@ -10,6 +11,8 @@ __all__ = [
     "GENRES",
     "INSTRUMENTS",
     "PAPER_INSTRUMENTS",
+    "Chord",
+    "ChordSymbol",
     "Key",
     "Meter",
     "Pedal",
@@ -17,5 +20,6 @@ __all__ = [
     "Tempo",
     "Track",
     "canonical_genre",
+    "parse_chord",
     "regular_barlines",
 ]

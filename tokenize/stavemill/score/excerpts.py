@@ -7,16 +7,17 @@ from typing import TypeVar
 import numpy as np
 
 from stavemill.score.bars import bar_edges
+from stavemill.score.chords import ChordSymbol
 from stavemill.score.pedal import join_pedals
 from stavemill.score.score import Key, Meter, Pedal, Score, Tempo
 
-Change = TypeVar("Change", Meter, Key, Tempo)
+Change = TypeVar("Change", Meter, Key, Tempo, ChordSymbol)
 
 
 def excerpt(score: Score, start_tick: int, end_tick: int) -> Score:
     """The notes that begin in the passage, cut at its end, with its first tick as 0.
 
-    It has all the score's tracks, and opens with the meter, key and tempo that are in force there.
+    It has all the score's tracks, and opens with the meter, key, tempo and chord that are in force there.
 
     Args:
         score: The score to cut from.
@@ -39,6 +40,7 @@ def excerpt(score: Score, start_tick: int, end_tick: int) -> Score:
         meters=within(score.meters),
         keys=within(score.keys),
         tempos=within(score.tempos),
+        chords=within(score.chords),
         pedals=join_pedals(
             Pedal(track, max(down - start_tick, 0), min(up, end_tick) - start_tick)
             for track, down, up in score.pedals

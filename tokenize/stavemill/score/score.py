@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stavemill.score.chords import ChordSymbol
 from stavemill.score.instruments import DRUMS, INSTRUMENT_OF_SOUND, INSTRUMENTS
 
 if TYPE_CHECKING:
@@ -102,6 +103,8 @@ class Score:
     """By track, then in time, never overlapping. Notes keep their own lengths: see `pedal.sustained`."""
     is_performance: bool = False
     """Whether the notes do not follow the beat, as in a recording. Bars, meters and tempos then only count time."""
+    chords: tuple[ChordSymbol, ...] = ()
+    """The file's chord symbols, as they are played and at sounding pitch. They give no notes."""
 
     @classmethod
     def from_notes(

@@ -52,6 +52,7 @@ def at_resolution(score: Score, resolution: int) -> Score:
         meters=tuple(meter._replace(tick=move(meter.tick)) for meter in score.meters),
         keys=tuple(key._replace(tick=move(key.tick)) for key in score.keys),
         tempos=tuple(tempo._replace(tick=move(tempo.tick)) for tempo in score.tempos),
+        chords=tuple(symbol._replace(tick=move(symbol.tick)) for symbol in score.chords),
         pedals=join_pedals(Pedal(track, move(down), move(up)) for track, down, up in score.pedals),
     )
 
