@@ -119,6 +119,7 @@ def _by_sound(score: Score) -> Score:
         [Track(0, True) if sound == DRUMS else Track(sound) for sound in sounds.tolist()],
         score.velocity[order],
         tempos=score.tempos,
+        is_performance=True,  # Its MIDI then ends with the last note, and not with a bar.
     )
     return merged.select(merged.duration > 0)
 

@@ -152,3 +152,17 @@ def test_mutated_files_give_that_error_or_a_score_that_reads_back():
             outcomes.add("read")
             assert notes_of(read_midi(to_midi(score))) == notes_of(score)
     assert {"read", "malformed_midi", "not_a_score"} <= outcomes
+
+
+@pytest.mark.parametrize(
+    ("first", "words", "title"),
+    [
+        (b"Soft Karaoke", [b"@LENGL", b"@TMorning Air ", b"@TAnn Able", b"\\La"], "Morning Air"),
+        (b"track 1", [b"@TMorning Air"], "Morning Air"),
+        (b"Soft karaoke", [b"@LENGL", b"La"], None),
+        (b"Evening Air", [b"@T", b"@TAnn Able"], "Evening Air"),
+    ],
+)
+def test_a_karaoke_file_has_its_title_among_the_words(first, words, title):
+    lyrics = text(3, b"Words") + "".join(text(1, each) for each in words)
+    assert read_midi(midi_file(text(3, first) + text(1, b"@KMIDI KARAOKE FILE"), lyrics, NOTE)).title == title

@@ -2,12 +2,13 @@ import io
 from dataclasses import replace
 
 import mido
+import numpy as np
 import pretty_midi
 import pytest
 from hypothesis import given
 
 from stavemill.formats import read_midi, read_muspy_json, to_midi, to_muspy_json
-from stavemill.score import Pedal, Score, Track
+from stavemill.score import Meter, Pedal, Score, Track
 from stavemill.score.ticks import at_resolution
 from tests.formats.made_scores import full_score, melody, notes_of, scores
 
@@ -120,3 +121,23 @@ def test_a_score_without_notes():
 
 def test_a_note_of_velocity_0_is_still_struck():
     assert read_midi(to_midi(melody(1, [1], velocity=0))).velocity.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("last_onset", "length", "details", "end"),
+    [
+        (288, 24, {}, 384),
+        (384, 24, {}, 768),
+        (96, 24, {"meters": (Meter(0, 3, 4),)}, 288),
+        (288, 24, {"barlines": np.array([0, 384])}, 768),
+        (288, 100, {"barlines": np.array([0, 384])}, 388),
+        (192, 96, {"barlines": np.array([0, 96])}, 384),
+        (384, 24, {"barlines": np.array([0, 96])}, 480),
+        (288, 24, {"is_performance": True}, 312),
+    ],
+    ids=["a bar", "two", "3/4", "a silent bar", "let go late", "a pickup", "no room for it", "a performance"],
+)
+def test_each_track_lasts_to_the_end_of_the_last_bar(last_onset, length, details, end):
+    score = Score.from_notes(96, [0, last_onset], [24, length], 60, [0, 1], [Track(), Track(33)], **details)
+    tracks = mido.MidiFile(file=io.BytesIO(to_midi(score))).tracks
+    assert [sum(message.time for message in track) for track in tracks] == [end] * 3

@@ -1,4 +1,4 @@
 """Reading and writing Standard MIDI Files.
 
-Reading goes through `chunks`, `events`, `synthesiser` and `notes`, and `reader` makes the score.
+Reading goes through `chunks`, `events`, `synthesiser`, `notes` and `controllers`, and `reader` makes the score.
 """

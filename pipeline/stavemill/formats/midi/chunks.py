@@ -7,11 +7,13 @@ from stavemill.formats.errors import ScoreError
 
 NOTE_OFF, NOTE_ON, CONTROL, PROGRAM_CHANGE, PITCH_BEND = 0x80, 0x90, 0xB0, 0xC0, 0xE0
 SYSEX, ESCAPE, META = 0xF0, 0xF7, 0xFF
-COPYRIGHT, TRACK_NAME, DEVICE_NAME, PORT, END_OF_TRACK = 0x02, 0x03, 0x09, 0x21, 0x2F
+TEXT, COPYRIGHT, TRACK_NAME, DEVICE_NAME, PORT, END_OF_TRACK = 0x01, 0x02, 0x03, 0x09, 0x21, 0x2F
 TEMPO, METER, KEY, SEQUENCER_DATA = 0x51, 0x58, 0x59, 0x7F
 SAME_PART = b"\x7dsame part"
 """Sequencer data, under the id that is free for all: this track holds more notes of the one before."""
-SUSTAIN = 64
+KARAOKE_TITLE = b"@T"
+"""It opens the text events that give a karaoke file's title, and then its artist and other credits."""
+VOLUME, EXPRESSION, SUSTAIN = 7, 11, 64
 DRUM_CHANNEL = 9
 TRACK_END = bytes([META, END_OF_TRACK, 0])
 # MacBinary puts a short header of its own first. That of RIFF (.rmi) may be of any length.

@@ -134,7 +134,7 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
                         warnings.add("unplayed_midi_data")
                     break
                 body, at = _body(track, at + 1)
-                if kind in _KEPT_METAS:
+                if kind in _KEPT_METAS or (kind == chunks.TEXT and body.startswith(chunks.KARAOKE_TITLE)):
                     pieces.append(delta + bytes((META, kind, 0)))
                     bodies.append(body)
                 else:

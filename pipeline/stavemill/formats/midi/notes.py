@@ -20,7 +20,7 @@ _KEY_BITS = 19
 """A key is a pitch on one of the 16 channels of 256 ports."""
 _INDEX_BITS = 25
 """An event takes at least two bytes of a file that has at most 2**26."""
-_TICK_BITS = 33
+TICK_BITS = 33
 
 
 class Notes(NamedTuple):
@@ -137,9 +137,9 @@ def _are_shifted(group: Ints, onset: Ints, end: Ints, resolution: int) -> NDArra
 
 def _next_tick(group: Ints, tick: Ints, in_group: Ints, after: Ints) -> Ints:
     """For each of `in_group`, the first of that group's ticks that is later than `after`, or `NEVER`."""
-    packed = np.append(np.sort(group << _TICK_BITS | tick), NEVER)
-    found = packed.take(packed.searchsorted(in_group << _TICK_BITS | after, "right"))
-    return np.where(found >> _TICK_BITS == in_group, found & (2**_TICK_BITS - 1), NEVER)
+    packed = np.append(np.sort(group << TICK_BITS | tick), NEVER)
+    found = packed.take(packed.searchsorted(in_group << TICK_BITS | after, "right"))
+    return np.where(found >> TICK_BITS == in_group, found & (2**TICK_BITS - 1), NEVER)
 
 
 def _settings_of(
@@ -148,8 +148,8 @@ def _settings_of(
     """Each note's sound and tuning. All changes at its tick count, unless its own track makes one of them."""
     table = np.array(sorted(settings, key=itemgetter(0)), np.int64).reshape(-1, 6)
     of_channel, tick, by_track, at_index, sound, semitones = table.T.copy()
-    moment = (of_channel << _TICK_BITS) + tick
-    own_moment = channel << _TICK_BITS | onset
+    moment = (of_channel << TICK_BITS) + tick
+    own_moment = channel << TICK_BITS | onset
     in_force = moment.searchsorted(own_moment, "right") - 1
     tied = np.flatnonzero(moment.take(in_force) == own_moment)
     if len(tied):

@@ -9,7 +9,8 @@ from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_bar_count, check_limit
 from stavemill.formats.midi import chunks
 from stavemill.formats.midi.beat import follows_beat
-from stavemill.formats.midi.events import MAX_TICK, Ints, MetaEvent, read_events
+from stavemill.formats.midi.controllers import held_bends, muted_notes
+from stavemill.formats.midi.events import MAX_TICK, Events, Ints, MetaEvent, read_events
 from stavemill.formats.midi.notes import NEVER, Notes, play_notes
 from stavemill.formats.midi.signatures import read_signatures, without_pickup
 from stavemill.formats.midi.synthesiser import History, follow
@@ -21,6 +22,7 @@ MAX_MIDI_BYTES = 64 * 2**20
 """Twice what `MAX_NOTES` take."""
 _SMPTE_BIT = 0x8000
 _DEFAULT_METERS, _DEFAULT_TEMPOS = [Meter(0, 4, 4)], [Tempo(0, DEFAULT_TEMPO)]
+_KARAOKE_TRACK_NAMES = ("soft karaoke", "words")
 _LONGEST_TAIL_QUARTERS = 16
 """How long a note that never ends may outlast the others. Some tracks end days after their music."""
 
@@ -45,7 +47,7 @@ def _score(data: bytes) -> Score:
     events = read_events(midi.tracks, warnings)
     history = follow(events, warnings)
     notes = play_notes(events, history, resolution, warnings)
-    notes = _mended(notes, events.track_ends, resolution, warnings)
+    notes = _sounding(_mended(notes, events.track_ends, resolution, warnings), events, history, warnings)
     end_tick = int(notes.end.max(initial=0))
     if end_tick >= MAX_TICK:
         raise chunks.damaged("its notes lie at absurd times")
@@ -62,11 +64,12 @@ def _score(data: bytes) -> Score:
     if is_performance:
         meters, tempos = own_meters, own_tempos
     check_bar_count(meters, end_tick * scale, resolution)
-    names, copyright = _texts(events.metas)
+    names, karaoke_title, copyright = _texts(events.metas)
     notes = _rejoined(notes, events.metas)
     tracks, track, on_channel = _parts(notes, names, by_channel=len(midi.tracks) == 1)
     # The first track's name is that of the piece, unless it is one instrument among several.
-    names_piece = midi.format == 0 or 0 not in notes.track
+    names_piece = midi.format == 0 or not events.is_strike[: events.track.searchsorted(1)].any()
+    own_title = names.get(0, "") if names_piece else ""
     file_end = min(int(events.track_ends.max(initial=0)), end_tick + _LONGEST_TAIL_QUARTERS * resolution)
     return Score.from_notes(
         resolution,
@@ -80,7 +83,7 @@ def _score(data: bytes) -> Score:
         meters=tuple(without_pickup(meters, resolution)),
         keys=tuple(key._replace(tick=key.tick * scale) for key in keys),
         tempos=tuple(tempos),
-        title=(names.get(0) or None) if names_piece else None,
+        title=karaoke_title or (None if own_title.lower() in _KARAOKE_TRACK_NAMES else own_title or None),
         copyright=copyright or None,
         warnings=tuple(sorted(warnings)),
         pedals=_pedals(history, on_channel, file_end, scale),
@@ -102,7 +105,7 @@ def _time_base(division: int, warnings: set[str]) -> tuple[int, int]:
 
 
 def _mended(notes: Notes, track_ends: Ints, resolution: int, warnings: set[str]) -> Notes:
-    """The notes, each with an end after its onset and a pitch that MIDI has."""
+    """The notes, each with an end after its onset."""
     if NEVER in notes.end:
         warnings.add("unended_note")
         latest = np.where(notes.end == NEVER, notes.onset, notes.end).max()
@@ -113,23 +116,39 @@ def _mended(notes: Notes, track_ends: Ints, resolution: int, warnings: set[str])
         # Sequencers write drum hits like this, and they do sound.
         warnings.add("zero_length_note")
         notes = notes._replace(end=np.maximum(notes.end, notes.onset + 1))
-    in_range = (notes.pitch >= 0) & (notes.pitch <= 127)
-    if not in_range.all():
-        warnings.add("pitch_out_of_range")
-        notes = Notes(*(column[in_range] for column in notes))
     return notes
 
 
-def _texts(metas: list[MetaEvent]) -> tuple[dict[int, str], str]:
-    """The first name of each track that has one, and the first track's copyright."""
+def _sounding(notes: Notes, events: Events, history: History, warnings: set[str]) -> Notes:
+    """The notes that are heard, at the pitch that is heard."""
+    bends = held_bends(notes, events, history)
+    if bends.any():
+        warnings.add("held_bend")
+        notes = notes._replace(pitch=notes.pitch + bends)
+    is_kept = (notes.pitch >= 0) & (notes.pitch <= 127)
+    if not is_kept.all():
+        warnings.add("pitch_out_of_range")
+    is_muted = muted_notes(notes, events, history)
+    # A file in which nothing at all would be heard was saved for its notes.
+    if is_muted.any() and not is_muted.all():
+        warnings.add("muted_notes")
+        is_kept &= ~is_muted
+    return notes if is_kept.all() else Notes(*(column[is_kept] for column in notes))
+
+
+def _texts(metas: list[MetaEvent]) -> tuple[dict[int, str], str, str]:
+    """The first name of each track that has one, the karaoke title, and the first track's copyright."""
     bodies: dict[tuple[int, int], bytes] = {}
     for track, _, kind, body in metas:
         if kind in (chunks.TRACK_NAME, chunks.COPYRIGHT):
             bodies.setdefault((kind, track), body.replace(b"\0", b"").replace(b"\n", b" "))
+        elif kind == chunks.TEXT:
+            title = body.removeprefix(chunks.KARAOKE_TITLE)
+            bodies.setdefault((kind, 0), title.replace(b"\0", b"").replace(b"\n", b" "))
     lines = decode_text(b"\n".join(bodies.values())).split("\n")
     found = {place: line.strip() for place, line in zip(bodies, lines, strict=False)}
     names = {track: text for (kind, track), text in found.items() if kind == chunks.TRACK_NAME}
-    return names, found.get((chunks.COPYRIGHT, 0), "")
+    return names, found.get((chunks.TEXT, 0), ""), found.get((chunks.COPYRIGHT, 0), "")
 
 
 def _rejoined(notes: Notes, metas: list[MetaEvent]) -> Notes:

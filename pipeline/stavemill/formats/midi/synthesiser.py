@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 import numpy as np
 
 from stavemill.formats.limits import check_limit
-from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, PROGRAM_CHANGE, SUSTAIN, SYSEX
-from stavemill.formats.midi.events import MAX_OTHER_EVENTS, MAX_TICK, Events, Ints
+from stavemill.formats.midi.chunks import CONTROL, DRUM_CHANNEL, PITCH_BEND, PROGRAM_CHANGE, SUSTAIN, SYSEX
+from stavemill.formats.midi.events import MAX_OTHER_EVENTS, MAX_PORTS, MAX_TICK, Events, Ints
 from stavemill.score import DRUMS
 
 _BANK, _DATA_ENTRY, _INCREMENT, _DECREMENT = 0, 6, 96, 97
@@ -17,7 +18,8 @@ _ENDS_NOTES = (_ALL_SOUND_OFF, *range(123, 128))
 """All Notes Off is 123, and each change of mode after it implies it."""
 _IS_FOLLOWED = np.isin(np.arange(128), (_BANK, SUSTAIN, _RESET_CONTROLLERS, *_ENDS_NOTES))
 _IS_OF_PARAMETER = np.isin(np.arange(128), (_DATA_ENTRY, *range(_INCREMENT, _RPN_HIGH + 1)))
-_COARSE_TUNING, _NO_PARAMETER = (0, 2), (127, 127)
+_BEND_RANGE, _COARSE_TUNING, _NO_PARAMETER = (0, 0), (0, 2), (127, 127)
+WHEEL_CENTRE = 8192
 _IN_TUNE = 64
 _GM2_BANKS = {120: True, 121: False}
 _BANK_IS_DRUMS: dict[str | None, dict[int, bool]] = {
@@ -38,12 +40,37 @@ _RESET = re.compile(
 _MASTER_TUNING = re.compile(
     rb"(?:\x7f.\x04\x04.|\x41.\x42\x12\x40\x00\x05|\x43[\x10-\x1f]\x4c\x00\x00\x06)([\0-\x7f])", re.DOTALL
 )
-_GS_PART = re.compile(rb"\x41.\x42\x12\x40([\x10-\x1f])(.)([\0-\x7f]+)[\0-\x7f]", re.DOTALL)
+_MASTER_VOLUME = re.compile(
+    rb"(?:\x7f.\x04\x01.|\x41.\x42\x12\x40\x00\x04|\x43[\x10-\x1f]\x4c\x00\x00\x04)([\0-\x7f])", re.DOTALL
+)
+_GS_PART = re.compile(rb"\x41.\x42\x12\x40([\x10-\x2f])(.)([\0-\x7f]+)[\0-\x7f]", re.DOTALL)
 _XG_PART = re.compile(rb"\x43[\x10-\x1f]\x4c\x08([\x00-\x0f])(.)([\0-\x7f]+)", re.DOTALL)
 _GS_PART_CHANNELS = (DRUM_CHANNEL, *range(9), *range(10, 16))
-_GS_SETTINGS = {0x00: "bank", 0x01: "program", 0x15: "drums", 0x16: "key shift"}
-_XG_SETTINGS = {0x01: "bank", 0x03: "program", 0x07: "drums", 0x08: "key shift"}
+_GS_SETTINGS = {
+    1: {0x00: "bank", 0x01: "program", 0x15: "drums", 0x16: "key shift", 0x19: "volume"},
+    2: {0x10: "bend range"},
+}
+"""By the high half of the address's middle byte, whose low half names the part."""
+_XG_SETTINGS = {
+    0x01: "bank", 0x03: "program", 0x07: "drums", 0x08: "key shift", 0x0B: "volume", 0x23: "bend range",
+}  # fmt: skip
 
+
+class Control(IntEnum):
+    VOLUME = auto()
+    EXPRESSION = auto()
+    MASTER_VOLUME = auto()
+    WHEEL = auto()
+    BEND_RANGE = auto()
+
+
+_AFTER_RESET_CONTROLLERS = {Control.EXPRESSION: 127, Control.WHEEL: WHEEL_CENTRE}
+_AFTER_RESET = {
+    Control.VOLUME: 100,
+    Control.MASTER_VOLUME: 127,
+    Control.BEND_RANGE: 2,
+    **_AFTER_RESET_CONTROLLERS,
+}
 
 Setting = tuple[int, int, int, int, int, int]
 """A channel; the tick, track and index of an event; and the sound and semitones of tuning that hold from it on."""
@@ -58,6 +85,10 @@ class History:
     """The channel and tick of each event that ends all of a channel's notes."""
     presses: list[tuple[int, int, int | None]] = field(default_factory=list)
     """The channel of each press of the sustain pedal, and the ticks at which it goes down and, if ever, up."""
+    controls: dict[Control, list[tuple[int, int, int, int]]] = field(
+        default_factory=lambda: {control: [] for control in Control}
+    )
+    """The channel, tick, event index and value of each setting, but for plain volume, expression and wheel events."""
 
 
 @dataclass(slots=True)
@@ -108,9 +139,13 @@ def _messages(events: Events) -> Ints:
     """The indices of the events that may matter, by tick and then by track."""
     controls = np.flatnonzero(events.kind == CONTROL)
     controller = events.first.take(controls)
-    # Many files set other parameters by the hundred, and few set this one.
-    tunes = _COARSE_TUNING[1] in events.second.take(controls[controller == _RPN_LOW])
-    followed = controls[(_IS_FOLLOWED | _IS_OF_PARAMETER if tunes else _IS_FOLLOWED).take(controller)]
+    # Many files set parameters by the hundred. They matter only on a channel that is tuned or bent.
+    is_tuning = (controller == _RPN_LOW) & (events.second.take(controls) == _COARSE_TUNING[1])
+    is_tuned = np.zeros(16 * MAX_PORTS, np.bool_)
+    is_tuned[events.channel.take(controls[is_tuning])] = True
+    is_tuned[events.channel[(events.kind == PITCH_BEND) & (events.second != WHEEL_CENTRE >> 7)]] = True
+    is_needed_parameter = _IS_OF_PARAMETER.take(controller) & is_tuned.take(events.channel.take(controls))
+    followed = controls[_IS_FOLLOWED.take(controller) | is_needed_parameter]
     programs = np.flatnonzero(events.kind == PROGRAM_CHANGE)
     indices = np.concatenate([followed, programs, np.fromiter(events.sysex, np.int64)])
     return indices[np.lexsort((indices, events.tick[indices]))]
@@ -127,6 +162,7 @@ class _Port:
         self.channels = {number: _Channel(is_drum=number % 16 == DRUM_CHANNEL) for number in numbers}
         for number in numbers:
             self.record(number)
+            self.set_controls(number, _AFTER_RESET)
 
     def reset(self, standard: str | None) -> None:
         self.standard, self.master_tuning = standard, 0
@@ -139,6 +175,11 @@ class _Port:
                 self.warnings.add("reset_after_programs")
                 channel.program, channel.program_track = before.program, before.program_track
             self.record(number)
+            self.set_controls(number, _AFTER_RESET)
+
+    def set_controls(self, number: int, values: dict[Control, int]) -> None:
+        for control, value in values.items():
+            self.history.controls[control].append((number, self.tick, self.index, value))
 
     def silence(self, number: int) -> None:
         if self.tick > self.first_onset:
@@ -170,6 +211,7 @@ class _Port:
             self.silence(number)
         elif controller == _RESET_CONTROLLERS:
             channel.parameter = _NO_PARAMETER
+            self.set_controls(number, _AFTER_RESET_CONTROLLERS)
             self.lift_pedal(number)
         elif controller in (_NRPN_LOW, _NRPN_HIGH):
             channel.is_registered = False
@@ -181,6 +223,8 @@ class _Port:
             steps = {_INCREMENT: channel.tuning + 1, _DECREMENT: channel.tuning - 1}
             channel.tuning = steps.get(controller, value - _IN_TUNE)
             self.record(number)
+        elif channel.is_registered and channel.parameter == _BEND_RANGE and controller == _DATA_ENTRY:
+            self.set_controls(number, {Control.BEND_RANGE: value})
 
     def set(self, number: int, name: str, value: int) -> None:
         channel = self.channels[number]
@@ -190,6 +234,10 @@ class _Port:
             channel.is_drum, channel.bank = value > 0, None
         elif name == "key shift":
             channel.key_shift = value - _IN_TUNE
+        elif name == "volume":
+            self.set_controls(number, {Control.VOLUME: value})
+        elif name == "bend range":
+            self.set_controls(number, {Control.BEND_RANGE: value - _IN_TUNE})
         else:
             channel.program = value
             channel.program_track = self.track
@@ -199,15 +247,20 @@ class _Port:
 
     def exclusive(self, data: bytes) -> None:
         # One short message may change every channel.
-        check_limit(len(self.history.settings), MAX_OTHER_EVENTS, "changes of sound")
+        n_changes = len(self.history.settings) + len(self.history.controls[Control.MASTER_VOLUME])
+        check_limit(n_changes, MAX_OTHER_EVENTS, "changes of sound")
         if found := _RESET.match(data):
             self.reset(found.lastgroup)
         elif found := _MASTER_TUNING.match(data):
             self.master_tuning = found[1][0] - _IN_TUNE
             for number in self.channels:
                 self.record(number)
+        elif found := _MASTER_VOLUME.match(data):
+            for number in self.channels:
+                self.set_controls(number, {Control.MASTER_VOLUME: found[1][0]})
         elif found := _GS_PART.match(data):
-            self.set_part(_GS_PART_CHANNELS[found[1][0] & 15], _GS_SETTINGS, found[2][0], found[3])
+            block, part = divmod(found[1][0], 16)
+            self.set_part(_GS_PART_CHANNELS[part], _GS_SETTINGS[block], found[2][0], found[3])
         elif found := _XG_PART.match(data):
             self.set_part(found[1][0], _XG_SETTINGS, found[2][0], found[3])
 

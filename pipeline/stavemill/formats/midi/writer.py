@@ -26,7 +26,6 @@ _MAX_DELTA = 2**28 - 1
 _ROUNDED_RESOLUTION = 2**5 * 3**3 * 5 * 7
 _MELODIC_CHANNELS = [channel for channel in range(16) if channel != chunks.DRUM_CHANNEL]
 _MOST_LAYERS = 16
-_END = b"\0" + chunks.TRACK_END
 
 
 class _Lane(NamedTuple):
@@ -66,7 +65,8 @@ def to_midi(score: Score) -> bytes:
         ]
         uses[lane.track, channel] += 1
     has_ports = any(channel.port for channel in channels.values())
-    tracks = [_conductor_track(score)]
+    end_tick = _file_end(score)
+    tracks = [_conductor_track(score, end_tick)]
     last_index = None
     for (index, _, port), notes_by_channel in sorted(groups.items()):
         track = score.tracks[index]
@@ -78,12 +78,27 @@ def to_midi(score: Score) -> bytes:
             opening += _meta(0, chunks.PORT, bytes([port]))
         for number in notes_by_channel:
             opening += bytes([0, chunks.PROGRAM_CHANGE | number, track.program])
-        tracks.append(opening + _track_events(score, notes_by_channel, presses[index]) + _END)
+        tracks.append(opening + _track_events(score, notes_by_channel, presses[index], end_tick))
     return chunks.join_file(chunks.MidiFile(1, score.resolution, tracks))
 
 
+def _file_end(score: Score) -> int:
+    """The end of the last bar, so that a loop keeps its length. A performance ends with its last note."""
+    if score.is_performance or not len(score):
+        return score.end_tick
+    edges = bar_edges(score).tolist()
+    (first_meter,) = bar_meters(score, np.zeros(1, np.int64))
+    pickup = edges[1] % full_bar_ticks(first_meter, score.resolution)
+    rings_over = score.onset[-1] < edges[-2] < score.end_tick < edges[-2] + score.resolution // 4
+    if rings_over:  # A note that is let go a little late does not add a bar.
+        return score.end_tick
+    # The last bar of a tune with a pickup leaves room for it.
+    leaves_room = edges[-2] < edges[-1] - pickup >= score.end_tick
+    return edges[-1] - pickup if leaves_room else edges[-1]
+
+
 def _resolution(score: Score) -> int:
-    ticks = (score.end_tick, int(score.barlines.max(initial=0)), *(press.up_tick for press in score.pedals))
+    ticks = (_file_end(score), int(score.barlines.max(initial=0)), *(press.up_tick for press in score.pedals))
     quarters = max(ticks) // score.resolution + 2
     limit = min(_MAX_RESOLUTION, _MAX_DELTA // quarters)
     exact = int(score.resolution) if score.resolution <= limit else exact_resolution(score)
@@ -151,7 +166,10 @@ def _assign_channels(
 
 
 def _track_events(
-    score: Score, notes_by_channel: dict[int, NDArray[np.int64]], presses: list[tuple[int, int]]
+    score: Score,
+    notes_by_channel: dict[int, NDArray[np.int64]],
+    presses: list[tuple[int, int]],
+    end_tick: int,
 ) -> bytes:
     notes = np.concatenate(list(notes_by_channel.values()))
     channel = np.repeat(list(notes_by_channel), [len(lane) for lane in notes_by_channel.values()])
@@ -180,10 +198,10 @@ def _track_events(
         rows[:, column] = (delta >> shift) & 0x7F | 0x80
         keep[:, column] = delta >> shift > 0
     rows[:, 3] = delta & 0x7F
-    return rows[keep].tobytes()
+    return rows[keep].tobytes() + _meta(max(end_tick - int(ticks.max()), 0), chunks.END_OF_TRACK, b"")
 
 
-def _conductor_track(score: Score) -> bytes:
+def _conductor_track(score: Score, end_tick: int) -> bytes:
     texts = ((chunks.TRACK_NAME, score.title), (chunks.COPYRIGHT, score.copyright))
     events = [(0, kind, text.encode(errors="replace")) for kind, text in texts if text]
     for tick, numerator, denominator in _played_meters(score):
@@ -194,13 +212,12 @@ def _conductor_track(score: Score) -> bytes:
     for tick, quarters_per_minute in score.tempos:
         microseconds = round(min(max(60e6 / quarters_per_minute, 1), 0xFFFFFF))
         events.append((tick, chunks.TEMPO, microseconds.to_bytes(3)))
-    end_tick = score.end_tick
     pieces, now = [], 0
     for tick, kind, body in sorted(events, key=lambda event: event[0]):
         if tick <= end_tick:
             pieces.append(_meta(tick - now, kind, body))
             now = tick
-    return b"".join([*pieces, _END])
+    return b"".join([*pieces, _meta(end_tick - now, chunks.END_OF_TRACK, b"")])
 
 
 def _played_meters(score: Score) -> list[Meter]:
