@@ -25,7 +25,7 @@ def unzip_score(data: bytes) -> bytes | bytearray:
         check_limit(data.count(b"PK\x01\x02"), MAX_ZIP_MEMBERS, "files in its zip container")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _inflate(data, archive.getinfo(_main_document(data, archive)))
+            return _inflate(data, archive.getinfo(main_document(data, archive)))
     # zipfile lets the errors of each layer under it through.
     except (
         zipfile.BadZipFile,
@@ -41,7 +41,7 @@ def unzip_score(data: bytes) -> bytes | bytearray:
         ) from error
 
 
-def _main_document(data: bytes, archive: zipfile.ZipFile) -> str:
+def main_document(data: bytes, archive: zipfile.ZipFile) -> str:
     names = archive.namelist()
     documents = [
         name

@@ -17,18 +17,22 @@ _OTHER_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:u
 
 def read_xml_score(data: bytes) -> Score:
     xml = unzip_score(data) if data.startswith(b"PK") else data
-    declared = _OTHER_ENCODING.match(xml)
-    if not declared:
+    if not _OTHER_ENCODING.match(xml):
         # The parser reads Unicode itself. Decoding every file first would slow reading by a fifth.
         with suppress(UnicodeDecodeError):
             return _read_document(parse_xml(xml))
-    text = decode_text(bytes(xml), also=(declared[1].decode(),) if declared else ())
     try:
-        return _read_document(parse_xml(text.encode(errors="replace"), is_utf8=True))
+        return _read_document(parse_xml(as_utf8(xml), is_utf8=True))
     except UnicodeDecodeError as error:
         raise ScoreError(
             "malformed_xml", "the XML refers to a character that does not exist. Export the score again."
         ) from error
+
+
+def as_utf8(xml: bytes | bytearray) -> bytes:
+    """The document in UTF-8, whatever its declaration still says."""
+    declared = _OTHER_ENCODING.match(xml)
+    return decode_text(bytes(xml), also=(declared[1].decode(),) if declared else ()).encode(errors="replace")
 
 
 def _read_document(document: Node) -> Score:

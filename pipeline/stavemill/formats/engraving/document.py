@@ -50,7 +50,7 @@ def to_musicxml(score: Score) -> bytes:
         *listed,
         "</part-list>\n",
     ]
-    tempos = _tempo_elements(score, bars)
+    tempos = tempo_elements(score, bars)
     measures = _measure_tags(bars)
     for part in parts:
         pieces.append(f'<part id="{part.id}">\n')
@@ -159,7 +159,7 @@ def _clef_elements(part: EngravedPart) -> str:
     return "".join(elements)
 
 
-def _tempo_elements(score: Score, bars: Bars) -> dict[int, str]:
+def tempo_elements(score: Score, bars: Bars) -> dict[int, str]:
     """The tempo changes of each bar that has any."""
     tempos = [tempo for tempo in score.tempos if tempo.tick < bars.played[-1]]
     places = bars.place(np.array([tempo.tick for tempo in tempos], np.int64))

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,16 @@ class EngravedPart:
     """The marks, notes and rests of each bar."""
 
 
+class Layout(NamedTuple):
+    """What is already settled for notes that go into an existing document. Their pitches are the written ones."""
+
+    clefs: list[Clef]
+    staff: Ints
+    """Of each note, from 0."""
+    place: Ints
+    """Each note's spelling, on the line of fifths."""
+
+
 @dataclass(frozen=True)
 class _NoteElements:
     """For each note of a track: when it is played, and the pieces of its element."""
@@ -50,10 +61,10 @@ class _NoteElements:
 def engraved_parts(score: Score, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
     """One for each player who has notes."""
     part = part_of_track(score)[score.track]
-    return [_engraved_part(score.select(part == number), bars, keys) for number in np.unique(part)]
+    return [engraved_part(score.select(part == number), bars, keys) for number in np.unique(part)]
 
 
-def _engraved_part(notes: Score, bars: Bars, keys: list[Key]) -> EngravedPart:
+def engraved_part(notes: Score, bars: Bars, keys: list[Key], layout: Layout | None = None) -> EngravedPart:
     own = {index: notes.tracks[index] for index in np.unique(notes.track).tolist()}
     part_id, track = f"P{min(own) + 1}", own[min(own)]
     # MusicXML gives each drum an instrument of its own, as it does each sound that a player changes to.
@@ -63,8 +74,7 @@ def _engraved_part(notes: Score, bars: Bars, keys: list[Key]) -> EngravedPart:
     pitch, end = notes.pitch, notes.onset + notes.duration
     start, stop, is_performed = written_times(bars, notes.onset, end)
     bar = np.searchsorted(bars.written, start, "right") - 1
-    clefs = staves.choose_clefs(track, pitch)
-    staff = staves.split_hands(bar, pitch) if len(clefs) == 2 else np.zeros_like(pitch)
+    clefs, staff, place = layout or _own_layout(track, pitch, bar, keys)
 
     voices_by_staff = []
     for number in range(len(clefs)):
@@ -85,7 +95,7 @@ def _engraved_part(notes: Score, bars: Bars, keys: list[Key]) -> EngravedPart:
         [elements[number] for number in instrument.tolist()]
         if track.is_drum or len(own) > 1
         else [""] * len(pitch),
-        *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, start, bar, staff, keys)),
+        *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, place, start, bar, staff, keys)),
     )
 
     pedals = join_pedals(pedal._replace(track=0) for pedal in notes.pedals if pedal.track in own)
@@ -97,6 +107,13 @@ def _engraved_part(notes: Score, bars: Bars, keys: list[Key]) -> EngravedPart:
     before = directions.direction_elements(marks, bars)
     contents = [before.get(n, "") + text for n, text in enumerate(_bars(voices_by_staff, written, bars))]
     return EngravedPart(part_id, track, clefs, instruments, contents)
+
+
+def _own_layout(track: Track, pitch: Ints, bar: Ints, keys: list[Key]) -> Layout:
+    clefs = staves.choose_clefs(track, pitch)
+    staff = staves.split_hands(bar, pitch) if len(clefs) == 2 else np.zeros_like(pitch)
+    fifths, is_minor = np.array([(key.fifths, key.mode == "minor") for key in keys])[bar].T
+    return Layout(clefs, staff, spelling.spell(pitch, fifths, is_minor))
 
 
 def silent_part(bars: Bars) -> EngravedPart:
@@ -118,10 +135,9 @@ def _drum_names(pitch: Ints) -> tuple[list[str], list[str], list[str]]:
 
 
 def _pitch_names(
-    pitch: Ints, start: Ints, bar: Ints, staff: Ints, keys: list[Key]
+    pitch: Ints, place: Ints, start: Ints, bar: Ints, staff: Ints, keys: list[Key]
 ) -> tuple[list[str], list[str], list[str]]:
-    fifths, is_minor = np.array([(key.fifths, key.mode == "minor") for key in keys])[bar].T
-    place = spelling.spell(pitch, fifths, is_minor)
+    fifths = np.array([key.fifths for key in keys])[bar]
     names = list(map(spelling.pitch_element, pitch.tolist(), place.tolist()))
     return names, spelling.accidentals(2 * bar + staff, start, pitch, place, fifths), [""] * len(pitch)
 

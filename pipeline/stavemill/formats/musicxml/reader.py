@@ -82,7 +82,7 @@ _bar_number = string_query("@number")
 
 def collect_musicxml(root: Node) -> WrittenScore:
     if root.name() == "score-timewise":
-        _make_partwise(root)
+        make_partwise(root)
     parts = _parts(root)
     if not parts:
         raise ScoreError("malformed_score", "the MusicXML has no <part>. Export the score again.")
@@ -131,7 +131,7 @@ def collect_musicxml(root: Node) -> WrittenScore:
     return score
 
 
-def _make_partwise(root: Node) -> None:
+def make_partwise(root: Node) -> None:
     check_limit(_n_bars(root), MAX_BARS, "bars")
     parts: dict[str, Node] = {}
     for bar in _bars(root):

@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import accumulate, zip_longest
 from math import lcm
 from operator import sub
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,24 @@ MAX_RESOLUTION = 10_000_000
 _INEXACT_RESOLUTION = 2**6 * 3**2 * 5 * 7 * 11 * 13
 
 
+class Performance(NamedTuple):
+    """A played score, and where it comes from in the written one."""
+
+    score: Score
+    order: list[int]
+    """The written bar of each played bar."""
+    bar_ticks: list[int]
+    """The length of each written bar."""
+    track_parts: list[int]
+    """The written part of each track."""
+
+
 def perform(written: WrittenScore) -> Score:
     """The score as a performer plays it, at the smallest resolution that makes every time exact."""
+    return trace_performance(written).score
+
+
+def trace_performance(written: WrittenScore) -> Performance:
     warnings = written.warnings
     lengths = _line_up(written)
     order = written.order or play_order(written, len(lengths))
@@ -71,7 +88,7 @@ def perform(written: WrittenScore) -> Score:
         if track_parts[index].pedals and not tracks[index].is_drum
         for press in timeline.presses(track_parts[index].pedals, warnings)
     ]
-    return Score.from_notes(
+    score = Score.from_notes(
         resolution,
         onset[struck],
         (end - onset)[struck],
@@ -89,6 +106,8 @@ def perform(written: WrittenScore) -> Score:
         copyright=written.copyright,
         warnings=tuple(sorted(warnings)),
     )
+    part_index = {id(part): index for index, part in enumerate(written.parts)}
+    return Performance(score, order.bars, bar_ticks, [part_index[id(track_parts[i])] for i in used.tolist()])
 
 
 def _line_up(written: WrittenScore) -> list[float]:
