@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from hypothesis import strategies as st
 
-from stavemill.score import Key, Meter, Pedal, Score, Tempo, Track, regular_barlines
+from stavemill.score import ChordSymbol, Key, Meter, Pedal, Score, Tempo, Track, parse_chord, regular_barlines
 
 METERS = [(4, 4), (3, 4), (2, 2), (6, 8), (9, 8), (5, 4), (7, 8), (3, 8), (12, 16), (1, 4)]
 TRACKS = [Track(0, False, "Piano"), Track(40, False, "Víolin & <co>"), Track(0, True, "Kit"), Track(33)]
@@ -40,6 +40,7 @@ def full_score():
         keys=(Key(0, 2, "major"), Key(48, -3, "minor")),
         tempos=(Tempo(0, 90.0), Tempo(30, 132.5)),
         pedals=(Pedal(0, 6, 24), Pedal(0, 24, 60), Pedal(1, 0, 12)),
+        chords=(ChordSymbol(12, parse_chord("Dmaj7/F#")), ChordSymbol(54, parse_chord("N.C."))),
         title='Für "Elise" <&> "notes":[] %d',
         composer="Dvořák",
         copyright="© nobody",

@@ -14,6 +14,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from stavemill.common.errors import StavemillError
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import (
     MAX_BARS,
@@ -23,8 +24,9 @@ from stavemill.formats.limits import (
     check_bar_count,
     check_limit,
 )
-from stavemill.score import Key, Meter, Pedal, Score, Tempo, Track
+from stavemill.score import ChordSymbol, Key, Meter, Pedal, Score, Tempo, Track, parse_chord
 from stavemill.score.muspy_form import (
+    CHORD_GROUP,
     NOTE_FIELDS,
     PEDAL_GROUP,
     PERFORMANCE_GROUP,
@@ -157,6 +159,7 @@ def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
         copyright=_text(metadata.get("copyright")),
         warnings=tuple(str(item["annotation"]) for item in _annotations(music, WARNING_GROUP)),
         pedals=_pedals(tracks, resolution),
+        chords=_chords(music, resolution),
         is_performance=bool(_annotations(music, PERFORMANCE_GROUP)),
     )
 
@@ -230,6 +233,14 @@ def _timed(music: _Object, field: str, resolution: int) -> list[tuple[int, _Obje
 
 def _annotations(parent: _Object, group: str) -> list[_Object]:
     return [item for item in _list(parent, "annotations") if item.get("group") == group]
+
+
+def _chords(music: _Object, resolution: int) -> tuple[ChordSymbol, ...]:
+    timed = _timed({"chords": _annotations(music, CHORD_GROUP)}, "chords", resolution)
+    try:
+        return tuple(ChordSymbol(tick, parse_chord(str(item["annotation"]))) for tick, item in timed)
+    except StavemillError as error:
+        raise ScoreError("malformed_score", str(error)) from None
 
 
 def _pedals(tracks: list[_Object], resolution: int) -> tuple[Pedal, ...]:

@@ -278,3 +278,31 @@ def test_mutated_tunes_give_a_score_or_that_error(original):
         except ScoreError as error:
             outcomes.add(error.reason)
     assert {"read", "malformed_abc", "not_a_score"} <= outcomes
+
+
+@pytest.mark.parametrize(
+    ("tune", "keys"),
+    [
+        ("K:C clef=perc\n%%MIDI channel 10\n%%percmap F 36\n%%percmap c 38\nF c|]", [36, 38]),
+        (
+            "%%percmap g closed-hi-hat x\n%%percmap ^g o-h-h\n%%percmap _a c-c\nK:C perc\n^g g _a|",
+            [46, 42, 52],
+        ),
+        ("I:percmap =F F 35 normal\nI:percmap c D,,\nK:D clef=perc\nF c|", [35, 38]),
+        ("V:1 perc\n%%percmap c 38\nV:2 perc\n%%percmap c 56\nK:C\nV:1\nc|\nV:2\nz c|", [38, 56]),
+    ],
+)
+def test_percmap_gives_written_notes_their_drums(tune, keys):
+    score = read_abc(f"X:1\n{tune}".encode())
+    assert score.pitch.tolist() == keys and score.is_drum.all()
+
+
+def test_a_books_percmap_is_for_its_percussion_voices_alone():
+    book = b"%%percmap c 38\n\nX:1\nK:C\nV:1\nc|\nV:2 clef=perc\nc|\n\nX:2\nK:C\nc|"
+    score = read_abc(split_tunes(book)[0])
+    assert (score.pitch.tolist(), score.is_drum.tolist()) == ([72, 38], [False, True])
+
+
+def test_a_percmap_of_no_drum_is_an_error():
+    with pytest.raises(ScoreError, match="line 2 is not valid ABC: '%%percmap c gong'"):
+        read_abc(b"X:1\n%%percmap c gong\nK:C perc\nc|")

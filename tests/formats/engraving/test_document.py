@@ -74,7 +74,7 @@ def test_details_read_back():
     assert again.velocity.tolist() == score.velocity.tolist()
     assert (again.title, again.composer, again.copyright) == (score.title, score.composer, score.copyright)
     assert (again.barlines / again.resolution).tolist() == [0, 1, 4]
-    for field in ("meters", "keys", "tempos"):
+    for field in ("meters", "keys", "tempos", "chords"):
         mine, theirs = (
             [(item.tick / s.resolution, *item[1:]) for item in getattr(s, field)] for s in (score, again)
         )

@@ -214,8 +214,8 @@ _SYNONYMS = [
     (re.compile(pattern), word)
     for pattern, word in (
         (r"(?i:omit|drop)", "no"),
-        (r"(?i:half[- ]?dim(inished)?)|^h", "ø"),
-        (r"(?i:dim(inished)?)|^[o0]", "°"),
+        (r"(?i:half[- ]?dim(inished)?)|^[h0]", "ø"),
+        (r"(?i:dim(inished)?)|^o", "°"),
         (r"(?i:dom(inant)?)(?=\d)", ""),
         (r"(?i:dom(inant)?)", "7"),
         (r"(?i:minor|min|mi)|^-", "m"),

@@ -30,6 +30,18 @@ _OTHER_SOUNDS: dict[str, tuple[int, ...]] = {
 }  # fmt: skip
 _SOUNDS = _PAPER_SOUNDS | _OTHER_SOUNDS
 
+_DRUM_NAMES = (
+    "Acoustic Bass Drum", "Bass Drum 1", "Side Stick", "Acoustic Snare", "Hand Clap", "Electric Snare",
+    "Low Floor Tom", "Closed Hi-Hat", "High Floor Tom", "Pedal Hi-Hat", "Low Tom", "Open Hi-Hat", "Low-Mid Tom",
+    "Hi-Mid Tom", "Crash Cymbal 1", "High Tom", "Ride Cymbal 1", "Chinese Cymbal", "Ride Bell", "Tambourine",
+    "Splash Cymbal", "Cowbell", "Crash Cymbal 2", "Vibraslap", "Ride Cymbal 2", "Hi Bongo", "Low Bongo",
+    "Mute Hi Conga", "Open Hi Conga", "Low Conga", "High Timbale", "Low Timbale", "High Agogo", "Low Agogo",
+    "Cabasa", "Maracas", "Short Whistle", "Long Whistle", "Short Guiro", "Long Guiro", "Claves", "Hi Wood Block",
+    "Low Wood Block", "Mute Cuica", "Open Cuica", "Mute Triangle", "Open Triangle",
+)  # fmt: skip
+DRUM_NAMES = dict(enumerate(_DRUM_NAMES, 35))
+"""General MIDI's name for each percussion key."""
+
 PAPER_INSTRUMENTS = tuple(_PAPER_SOUNDS)
 INSTRUMENTS = tuple(_SOUNDS)
 """The paper's 64 names, then names for the remaining programs and the drum kit."""

@@ -21,6 +21,8 @@ PERFORMANCE_GROUP = "stavemill.performance"
 """A recorded performance has one annotation in this group."""
 PEDAL_GROUP = "stavemill.pedal"
 """Each press of the sustain pedal is an annotation of its track, whose value is its length in ticks."""
+CHORD_GROUP = "stavemill.chord"
+"""Each chord symbol is an annotation of the piece, whose value is its name."""
 TONIC_FIFTHS = {
     "major": 0, "minor": 3, "lydian": -1, "ionian": 0, "mixolydian": 1, "dorian": 2, "aeolian": 3,
     "phrygian": 4, "locrian": 5,
@@ -39,6 +41,7 @@ def music_outline(score: Score) -> dict[str, Any]:
     annotations = [_annotation(0, name, WARNING_GROUP) for name in score.warnings]
     if score.is_performance:
         annotations.append(_annotation(0, True, PERFORMANCE_GROUP))
+    annotations += [_annotation(tick, chord.name, CHORD_GROUP) for tick, chord in score.chords]
     tracks: list[dict[str, Any]] = [
         {"program": int(program), "is_drum": bool(is_drum), "name": name, "notes": []}
         for program, is_drum, name in score.tracks

@@ -86,7 +86,7 @@ def _written_score(tune: Tune, voices: list[Voice], channels: dict[Voice, int]) 
     score.tempos += [Change(0, 0.0, tune.tempo)] if tune.tempo else []
     meters = max(voices, key=lambda voice: len(voice.barlines)).meters
     score.meters = _changes(meters, edges)
-    keys = next((voice for voice in voices if voice.channel != DRUM_CHANNEL), voices[0]).keys
+    keys = next((voice for voice in voices if not voice.is_drum), voices[0]).keys
     score.keys = [
         sounding_key(bar, offset, key.fifths, key.mode or "", 0, shift)
         for bar, offset, (key, shift), _ in _changes(keys, edges)
@@ -167,6 +167,7 @@ def _part(
                 for time, program, _ in changes
             ]
 
+    part.chords = [Change(*place_of(time, edges), chord) for time, chord in voice.chords]
     for time, instruction in voice.instructions:
         add_expression(score, part, *place_of(time, edges), None, instruction)
     for kind, lines in (("hairpin", part.hairpins), ("pedal", part.pedals)):

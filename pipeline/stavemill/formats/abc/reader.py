@@ -20,7 +20,7 @@ from stavemill.score.ticks import at_resolution
 
 MAX_TUNE_BYTES = 2**20
 _TUNE_START = re.compile(r"^(?=[ \t]*X:)", re.MULTILINE)
-_SHARED_LINE = re.compile(r"[CILMU]:|%%\s*(?:MIDI|propagate)")
+_SHARED_LINE = re.compile(r"[CILMU]:|%%\s*(?:MIDI|propagate|percmap)")
 _MOST_SHARED_CHARACTERS = 4096
 
 
@@ -45,7 +45,7 @@ def _tunes(data: bytes) -> list[str]:
 
 
 def read_abc(data: bytes, name: str = "") -> Score:
-    """Read one tune. Chord symbols and grace notes give no notes, and repeats are unrolled.
+    """Read one tune. Grace notes are left out, and repeats are unrolled.
 
     Args:
         data: The bytes of one tune. `split_tunes` takes a tune book apart.
@@ -84,5 +84,6 @@ def _together(first: Score, second: Score) -> Score:
         **{name: getattr(in_order, name) for name in NOTE_COLUMNS},
         tracks=first.tracks + second.tracks,
         pedals=first.pedals + tuple(pedal._replace(track=pedal.track + n_tracks) for pedal in second.pedals),
+        chords=max(first.chords, second.chords, key=len),
         warnings=tuple(sorted({*first.warnings, *second.warnings})),
     )

@@ -4,10 +4,14 @@ A value that makes no sense raises `ValueError` or `ZeroDivisionError`.
 """
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from stavemill.formats.notation.harmony import chord_named, leading_quality
 from stavemill.formats.notation.values import SEMITONES, whole_semitones
+from stavemill.score.chords import Chord
+from stavemill.score.instruments import DRUM_NAMES
 from stavemill.score.muspy_form import TONIC_FIFTHS
 
 PITCH_PATTERN = r"[A-Ga-g][,']{0,9}"
@@ -31,6 +35,8 @@ _TEMPO = re.compile(
     r"(?:(?P<beats>(?:\d{1,2}/[1-9]\d? *){1,4})=|[CL](?P<units>[1-9]?) *=)? *"
     r"(?P<rate>[1-9]\d{0,2}(?:\.\d+)?)(?: +[A-Za-z].*)?"
 )
+_ALTERNATIVE_CHORD = re.compile(r"(?<=.)(?:;|\\n|\s*\((?=[A-G])).*")
+_LIKE_A_CHORD = re.compile(r"([A-G][#b♯♭]?)((?:m?\d|m\b|/).*)")
 
 _remembered = lru_cache(maxsize=1024)
 
@@ -135,6 +141,47 @@ def _plain_key(fifths: int, mode: str) -> KeyField:
     return KeyField(
         fifths, mode, {letter: (fifths + 6 - place) // 7 for place, letter in enumerate(_BY_FIFTHS)}
     )
+
+
+@_remembered
+def chord_symbol(text: str) -> tuple[Chord | None, bool]:
+    """The chord that quoted text names, or None for words, and whether all of it was understood."""
+    text = _ALTERNATIVE_CHORD.sub("", text.strip())
+    if text.lstrip("(")[:1] in tuple("abcdefg"):  # a word, or to abc2midi a lone bass note
+        return None, True
+    if (chord := chord_named(text)) or not (found := _LIKE_A_CHORD.match(text)):
+        return chord, True
+    return replace(chord_named(found[1]) or Chord(), degrees=leading_quality(found[2])[0]), False
+
+
+def mapped_drum(value: str) -> tuple[tuple[str, int], int]:
+    """From what follows `percmap`: a note's accidental and natural pitch, and the drum key that it plays.
+
+    The drum is a number, a note, or a name whose words may be cut short, as in `c-h-h`.
+    """
+    note, drum, *more = value.split()
+    if more and more[0].isdigit():  # abc2xml has a place on the staff in between
+        drum = more[0]
+    written = _SIGNED_PITCH.fullmatch(note)
+    if drum.isdigit():
+        keys = [int(drum)]
+    elif _SIGNED_PITCH.fullmatch(drum):
+        keys = pitches_in(drum)
+    else:
+        name = re.compile(r"\w*[ -]".join(map(re.escape, drum.split("-"))), re.IGNORECASE)
+        found = [key for key, full in DRUM_NAMES.items() if name.match(full)]
+        # Fewest words first, so that `c-c` is the Chinese cymbal and not the start of "Crash Cymbal 1".
+        keys = sorted(found, key=lambda key: len(re.split("[ -]", DRUM_NAMES[key])))
+    if not written or not keys or not 0 <= keys[0] < 128:
+        raise ValueError(value)
+    return (written[1] or "", natural_pitch(written[2])), keys[0]
+
+
+@_remembered
+def is_percussion_clef(value: str) -> bool | None:
+    """None if a K: or V: field names no clef."""
+    clef = _CLEF.search(_MODIFIER.sub("", value))
+    return clef and ("perc" in clef[0].lower() or clef[0].endswith("=P"))
 
 
 def modifiers(value: str) -> dict[str, str]:

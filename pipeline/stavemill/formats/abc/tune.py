@@ -10,6 +10,7 @@ from stavemill.formats.abc.voice import LENGTH_PATTERN, NOTE_PATTERN, Voice, Voi
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_BARS, check_limit
 from stavemill.formats.notation.dynamics import dynamic_named
+from stavemill.formats.notation.harmony import UNKNOWN_CHORD
 from stavemill.formats.notation.values import first_text
 from stavemill.formats.notation.words import NO_INSTRUCTION, instruction_in
 from stavemill.formats.notation.written import Swell
@@ -31,12 +32,14 @@ _SYMBOL = re.compile(
     | (?P<tuplet>\((?:[2-9]|1\d)(?::\d{{0,2}}){{0,2}})
     | (?P<broken>>{{1,3}}|<{{1,3}})
     | (?P<tie>-) | (?P<overlay>&)
-    | "[_^<>@]?(?P<words>[^"]*)" | !(?P<decoration>[^!|\ ]*)! | \+(?P<between_pluses>[^+|\ ]*)\+
+    | "[_^<>@](?P<words>[^"]*)" | "(?P<chord_symbol>[^"]*)"
+    | !(?P<decoration>[^!|\ ]*)! | \+(?P<between_pluses>[^+|\ ]*)\+
     | (?P<letter>[H-Wh-w~])
     | \{{[^{{}}|]*\}}""",
     re.VERBOSE,
 )
 _QUOTED_ENDING = re.compile(rf'\["({_PASSES})\.?"')
+_QUOTED = re.compile(r'"([^"]*)"')
 _CHORD_TRIMMINGS = re.compile(r'![^!]*!|"[^"]*"')
 _OLD_CHORD = re.compile(rf"(?:{NOTE_PATTERN.pattern}){{2,12}}")
 _USER_SYMBOL = re.compile(r'([H-Wh-w~]) *= *[!+"]?[_^<>@]?([^!+"]*)')
@@ -113,7 +116,12 @@ class Tune:
         if name not in self.voices:
             check_limit(len(self.voices) + 1, MAX_ABC_VOICES, "ABC voices")
             header = self._header
-            fields = replace(header, shifts=header.shifts.copy(), drum_keys=header.drum_keys.copy())
+            fields = replace(
+                header,
+                shifts=header.shifts.copy(),
+                drum_keys=header.drum_keys.copy(),
+                written_drums=header.written_drums.copy(),
+            )
             voice = self.voices[name] = Voice(fields, self.warnings)
             voice.wait_until(self._entry_time)
         return self.voices[name]
@@ -152,6 +160,8 @@ class Tune:
             self._switch_voice(name, value.removeprefix(name).lstrip())
         elif tag == "I" and value[:4].upper() == "MIDI":
             self._read_midi(value[4:].strip(" =\t"))
+        elif tag == "I" and value.lstrip().startswith("percmap"):
+            self._map_drum(*symbols.mapped_drum(value.lstrip().removeprefix("percmap")))
         elif tag == "I" and _VOICE_GROUPING.match(value):
             self._gather_voices()
         elif tag in "KLMI":
@@ -169,7 +179,7 @@ class Tune:
                 fields.time = symbols.time_signature(value)
             elif tag == "K":
                 fields.key = symbols.key_signature(value, fields.key)
-                fields.shifts |= symbols.shifts(value)
+                fields.follow_clef(value)
                 fields.unit_quarters = fields.unit
             else:
                 _follow_directive(value, fields)
@@ -177,6 +187,14 @@ class Tune:
             voice.follow_fields()
         if tag == "K" and not self.in_body:
             self.in_body, self._voice = True, None
+
+    def _map_drum(self, note: tuple[str, int], key: int) -> None:
+        """A mapping is for the whole tune, but a voice keeps the one that was given under it."""
+        self._header.written_drums[note] = key
+        for voice in self.voices.values():
+            if self._voice in (None, voice) or note not in voice.fields.written_drums:
+                voice.fields.written_drums[note] = key
+                voice.follow_fields()
 
     def _read_tempo(self, value: str) -> None:
         if self.in_body and self._voice:
@@ -209,7 +227,7 @@ class Tune:
         if details:
             modifiers = symbols.modifiers(details)
             voice.name = unescaped(modifiers.get("name") or modifiers.get("nm") or "") or voice.name
-            voice.fields.shifts |= symbols.shifts(details)
+            voice.fields.follow_clef(details)
             voice.follow_fields()
 
     def _read_midi(self, text: str) -> None:
@@ -246,6 +264,15 @@ class Tune:
         elif (instruction := instruction_in(text, is_dynamic=is_decoration)) != NO_INSTRUCTION:
             self.voice.instruct(instruction)
 
+    def _read_chord_symbol(self, text: str) -> None:
+        chord, is_understood = symbols.chord_symbol(text)
+        if not is_understood:
+            self.warnings.add(UNKNOWN_CHORD)
+        if chord is None:
+            self._instruct(text)
+        else:
+            self.voice.add_chord_symbol(chord)
+
     def _read_music(self, line: str) -> None:
         for symbol in _SYMBOL.finditer(_QUOTED_ENDING.sub(r"[\1 ", line)):
             kind = symbol.lastgroup
@@ -260,7 +287,11 @@ class Tune:
                 voice.play([symbol.group(2, 3, 4, 5)], "")  # type: ignore[list-item]
             elif kind in ("bar", "passes", "ending"):
                 voice.barline(symbol["bar"] or "|", symbol["passes"] or symbol["ending"] or "")
+            elif kind == "chord_symbol":
+                self._read_chord_symbol(symbol[kind])
             elif kind == "chord_length":
+                for text in _QUOTED.findall(symbol["chord"]):
+                    self._read_chord_symbol(text)
                 if notes := NOTE_PATTERN.findall(_CHORD_TRIMMINGS.sub("", symbol["chord"])):
                     voice.play(notes, symbol[kind])
             elif kind == "rest":

@@ -6,8 +6,10 @@ from typing import Any
 
 from stavemill.formats.abc import symbols
 from stavemill.formats.limits import MAX_BARS, check_limit
+from stavemill.formats.notation.harmony import sounding_chord
 from stavemill.formats.notation.words import Instruction, pass_numbers
 from stavemill.formats.notation.written import EPSILON
+from stavemill.score.chords import Chord
 
 LENGTH_PATTERN = r"\d{0,3}(?:/\d{1,3}|/{1,6})?"
 NOTE_PATTERN = re.compile(rf"(\^\^|__|=|[_^](?:\d?/\d?)?)?({symbols.PITCH_PATTERN})({LENGTH_PATTERN})(-?)")
@@ -40,6 +42,16 @@ class VoiceFields:
     accidentals_hold: str = "pitch"
     """To the end of the bar: "not" at all, in their own "octave", or for their "pitch" in every octave."""
     drum_keys: dict[int, int] = field(default_factory=dict)
+    """From `%%MIDI drummap`, by pitch."""
+    written_drums: dict[tuple[str, int], int] = field(default_factory=dict)
+    """From `%%percmap`, by the accidental as it is written and the natural pitch."""
+    has_percussion_clef: bool = False
+
+    def follow_clef(self, value: str) -> None:
+        """Take the clef and the transpositions of a K: or V: field."""
+        self.shifts |= symbols.shifts(value)
+        if (is_percussion := symbols.is_percussion_clef(value)) is not None:
+            self.has_percussion_clef = is_percussion
 
     @property
     def unit(self) -> float:
@@ -61,6 +73,7 @@ class Voice:
         self.keys: dict[float, tuple[symbols.KeyField, int]] = {}
         """Each with the semitones by which it is shifted."""
         self.tempos: dict[float, float] = {}
+        self.chords: list[tuple[float, Chord]] = []
         self.instructions: list[tuple[float, Instruction]] = []
         self.signs: list[tuple[float, Any]] = []
         """Jumps and their landmarks, each at a time inside the bar that it belongs to."""
@@ -89,7 +102,10 @@ class Voice:
     def follow_fields(self) -> None:
         """Call this whenever the fields or the channel have changed."""
         fields = self.fields
-        self._shift = 0 if self.channel == DRUM_CHANNEL else sum(fields.shifts.values())
+        self.is_drum = self.channel == DRUM_CHANNEL or bool(
+            fields.has_percussion_clef and fields.written_drums
+        )
+        self._shift = 0 if self.is_drum else sum(fields.shifts.values())
         self.keys[self.time] = fields.key, self._shift
         if fields.time:
             self.meters[self.time] = fields.time
@@ -102,21 +118,32 @@ class Voice:
         unit *= symbols.length_factor(length)
         tied = {note.natural: note.pitch for note in self._latest if note.starts_tie}
         self._latest, self._next_factor = [], 1.0
+        channel = DRUM_CHANNEL if self.is_drum else self.channel
         for sign, name, own_length, tie in notes:
             natural = symbols.natural_pitch(name)
             pitch = natural + self._shift + self._alteration(sign, name[0].upper(), natural)
-            if self.channel == DRUM_CHANNEL:
-                pitch = self.fields.drum_keys.get(pitch, pitch)
+            if self.is_drum:
+                pitch = self._drum_key(sign or "", natural, pitch)
             # An accidental holds through a tie, even into the next bar.
             pitch = pitch if sign else tied.get(natural, pitch)
             if quarters := unit * symbols.length_factor(own_length):
                 stops_tie = tied.get(natural) == pitch
                 self._latest.append(
-                    VoiceNote(self.time, quarters, pitch, natural, self.channel, stops_tie, bool(tie))
+                    VoiceNote(self.time, quarters, pitch, natural, channel, stops_tie, bool(tie))
                 )
         self.notes += self._latest
         self._latest_quarters = unit * symbols.length_factor(notes[0][2] if notes else "")
         self.time += self._latest_quarters
+
+    def _drum_key(self, sign: str, natural: int, pitch: int) -> int:
+        drums = self.fields.written_drums
+        plain = {"": "=", "=": ""}.get(sign, sign)
+        return drums.get(
+            (sign, natural), drums.get((plain, natural), self.fields.drum_keys.get(pitch, pitch))
+        )
+
+    def add_chord_symbol(self, chord: Chord) -> None:
+        self.chords.append((self.time, sounding_chord(chord, 0, self._shift)))
 
     def _alteration(self, sign: str, letter: str, natural: int) -> int:
         hold = self.fields.accidentals_hold

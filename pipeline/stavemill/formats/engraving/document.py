@@ -9,6 +9,7 @@ import numpy as np
 from stavemill.formats.engraving.measures import EngravedPart, engraved_parts, silent_part
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
+from stavemill.formats.musicxml.harmony import harmony_content
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
 from stavemill.score.ticks import at_resolution, exact_resolution
@@ -51,6 +52,7 @@ def to_musicxml(score: Score) -> bytes:
         "</part-list>\n",
     ]
     tempos = tempo_elements(score, bars)
+    harmonies = _harmony_elements(score, bars)
     measures = _measure_tags(bars)
     for part in parts:
         pieces.append(f'<part id="{part.id}">\n')
@@ -61,6 +63,7 @@ def to_musicxml(score: Score) -> bytes:
                 measures[bar],
                 attributes.get(bar, ""),
                 tempos.pop(bar, ""),
+                harmonies.pop(bar, ""),
                 notes,
                 last,
                 "</measure>\n",
@@ -157,6 +160,19 @@ def _clef_elements(part: EngravedPart) -> str:
         shift = f"<clef-octave-change>{octave}</clef-octave-change>" if octave else ""
         elements.append(f'<clef number="{number}"><sign>{sign}</sign><line>{line}</line>{shift}</clef>')
     return "".join(elements)
+
+
+def _harmony_elements(score: Score, bars: Bars) -> dict[int, str]:
+    """The chord symbols of each bar that has any, each at the nearest twelfth of a quarter note."""
+    symbols = [symbol for symbol in score.chords if symbol.tick < bars.played[-1]]
+    in_bars, offsets = bars.place(np.array([symbol.tick for symbol in symbols], np.int64))
+    step = bars.divisions // 12
+    offsets = np.minimum(offsets + step // 2, np.diff(bars.written)[in_bars] - 1) // step * step
+    elements: dict[int, str] = {}
+    for (_, chord), bar, ticks in zip(symbols, in_bars.tolist(), offsets.tolist(), strict=True):
+        offset = f'<offset sound="yes">{ticks}</offset>' if ticks else ""
+        elements[bar] = elements.get(bar, "") + f"<harmony>{harmony_content(chord)}{offset}</harmony>\n"
+    return elements
 
 
 def tempo_elements(score: Score, bars: Bars) -> dict[int, str]:

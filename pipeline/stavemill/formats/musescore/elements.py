@@ -41,7 +41,7 @@ def quarters(fraction: str) -> float:
 def _decode_element(key: str) -> StaffElement:
     fields = split_fields(key, len(_OLD_FIELDS))
     name, value, dots, duration, n_notes, grace, *old_fields = fields
-    if name not in ("Chord", "Rest"):
+    if name not in ("Chord", "Rest", "Harmony"):
         return _KIND_OF_NAME.get(name, MARK), 0.0, 0, None, name
     addressing = None
     if len(fields) == len(_OLD_FIELDS):
@@ -53,6 +53,8 @@ def _decode_element(key: str) -> StaffElement:
             tuplet,
             number(tick, "tick") if tick else None,
         )
+    if name == "Harmony":
+        return MARK, 0.0, 0, addressing, name
     # The two chords of a tremolo each print the value of both, so a stated duration comes first.
     length = 0.0 if grace else quarters(duration) or note_value(value, bounded(dots, "number of dots", 0, 9))
     if name == "Rest" and (value == "measure" or not length):

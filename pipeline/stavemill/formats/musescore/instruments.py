@@ -1,12 +1,14 @@
 """The sounds of a MuseScore instrument, and the capo that raises them."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.formats.notation.places import times_of
+from stavemill.formats.notation.harmony import sounding_chord
+from stavemill.formats.notation.places import by_place, times_of
 from stavemill.formats.notation.programs import played_with, sound_or_piano, sung_sound
 from stavemill.formats.notation.values import sounding_key
 from stavemill.formats.notation.written import EPSILON, Change, Notes, Sound
@@ -94,6 +96,17 @@ def raise_by_capos(
         ],
         np.int32,
     )
+
+
+def chords_under_capos(chords: list[Change], capos: list[Change]) -> list[Change]:
+    """A guitarist's symbols name the shapes, which sound higher by the capo's fret."""
+    capos = sorted(capos, key=by_place)
+    frets = [0, *(capo.value.fret for capo in capos)]
+    in_force = (frets[bisect_right(capos, by_place(symbol), key=by_place)] for symbol in chords)
+    return [
+        symbol._replace(value=sounding_chord(symbol.value, 0, fret))
+        for symbol, fret in zip(chords, in_force, strict=True)
+    ]
 
 
 def keys_under_capos(keys: list[Change], capos: list[Change]) -> list[Change]:

@@ -5,13 +5,16 @@ from collections.abc import Callable
 
 from stavemill.formats.limits import MAX_BARS
 from stavemill.formats.musescore.elements import quarters
+from stavemill.formats.musescore.harmony import HARMONIES, harmony_key
 from stavemill.formats.musescore.instruments import (
     Instrument,
+    chords_under_capos,
     keys_under_capos,
     read_capo,
     read_instrument,
     text_capo,
 )
+from stavemill.formats.notation.harmony import UNKNOWN_CHORD, sounding_chord
 from stavemill.formats.notation.programs import played_with
 from stavemill.formats.notation.values import sounding_key
 from stavemill.formats.notation.words import (
@@ -49,7 +52,7 @@ from stavemill.formats.xml_tree import (
 MARK_NAMES = (
     "Dynamic", "StaffText", "KeySig", "Tempo", "SystemText", "Marker", "Jump", "startRepeat", "endRepeat",
     "InstrumentChange", "PlayTechAnnotation", "measureRepeatCount", "RepeatMeasure", "MeasureRepeat",
-    "Expression", "Capo",
+    "Expression", "Capo", "Harmony", "FretDiagram",
 )  # fmt: skip
 LINE_NAMES = ("Volta", "Ottava", "HairPin", "Pedal", "GradualTempoChange", "TextLine")
 
@@ -95,6 +98,7 @@ old_line = fields_query("name()", "subtype", "endings", "veloChange", "beginText
 _id = string_query("@id")
 _bar_repeat = string_query("normalize-space(subtype)")
 _new_instruments = nodes_query("Instrument")
+_harmonies = nodes_query("Harmony")
 
 
 def unpack_key(text: str) -> int:
@@ -119,6 +123,7 @@ class StaffMarks:
         self.is_concert, self.has_lyrics = is_concert, has_lyrics
         self.capos: list[Change] = []
         self.keys: list[Change] = []
+        self.chords: list[Change] = []
         self.unsigned_key = self.key_at(0, 0.0, 0)
         """No signature is saved for no sharps or flats, in the instrument that the staff starts with."""
         self.n_staves = n_staves
@@ -128,6 +133,11 @@ class StaffMarks:
 
     def collect(self, name: str, node: Node, bar: int, offset: float) -> None:
         match name:
+            case "Harmony":
+                self._harmony(node, bar, offset)
+            case "FretDiagram":
+                for harmony in _harmonies(node):
+                    self._harmony(harmony, bar, offset)
             case "Dynamic":
                 self._dynamic(node, bar, offset)
             case "StaffText" | "SystemText" | "PlayTechAnnotation" | "Expression":
@@ -186,6 +196,15 @@ class StaffMarks:
                 labels=None if leave in ("end", "") else (leave, resume),
                 with_repeats=with_repeats == "1",
             )
+
+    def _harmony(self, node: Node, bar: int, offset: float) -> None:
+        """Unlike notes, chord symbols are saved as they are shown."""
+        chord, is_understood = HARMONIES[harmony_key(node)]
+        if not is_understood:
+            self.score.warnings.add(UNKNOWN_CHORD)
+        if chord is not None:
+            chord = chord if self.is_concert else sounding_chord(chord, *self.instrument.interval)
+            self.chords.append(Change(bar, offset, chord))
 
     def _dynamic(self, node: Node, bar: int, offset: float) -> None:
         name, stated, is_played, has_text = _dynamic(node)
@@ -287,5 +306,7 @@ class StaffMarks:
             self.part.transpositions.append(Change(bar, offset, semitones, self.staff))
         if self.capos:
             self.keys = keys_under_capos(self.keys, self.capos)
+            self.chords = chords_under_capos(self.chords, self.capos)
+        self.part.chords += self.chords
         n_bars = len(self.part.bar_lengths)
         self.part.bar_repeats = [repeat for repeat in self.part.bar_repeats if repeat.bar < n_bars]

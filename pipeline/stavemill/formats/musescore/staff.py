@@ -155,6 +155,8 @@ def collect_staff(node: Node, shared: SharedBars, marks: StaffMarks) -> Notes:
                 scale = stretch = _collect_meter(element, bar, shared, marks, is_new_bar)
             elif shared.tags_courtesies:
                 next_meter = element
+        elif name == "Harmony" and addressing and addressing[3] is not None:
+            marks.collect(name, element, bar, shared.offset_of(addressing[3], bar))
         else:
             marks.collect(name, element, bar, position)
 

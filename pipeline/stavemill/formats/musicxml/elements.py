@@ -10,8 +10,14 @@ from stavemill.formats.notation.words import pass_numbers
 from stavemill.formats.notation.written import EPSILON, pack_note, pass_mask
 from stavemill.formats.xml_tree import SEPARATOR, Memo, bad_value, bounded, number, split_fields, string_query
 
-NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND = range(10)
-_KIND_OF_NAME = {"direction": DIRECTION, "attributes": ATTRIBUTES, "barline": BARLINE, "sound": SOUND}
+NOTE, CHORD_NOTE, DIRECTION, REST, MOVE, IGNORED, DETAILED, ATTRIBUTES, BARLINE, SOUND, HARMONY = range(11)
+_KIND_OF_NAME = {
+    "direction": DIRECTION,
+    "attributes": ATTRIBUTES,
+    "barline": BARLINE,
+    "sound": SOUND,
+    "harmony": HARMONY,
+}
 UNPITCHED, PLUCKED = 1, 2
 """The lowest bits of a packed note's `sound`. The others are `instrument_code`."""
 

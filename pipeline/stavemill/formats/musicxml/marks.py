@@ -1,4 +1,4 @@
-"""Collect what a MusicXML part says besides its notes: attributes, directions and bar lines."""
+"""Collect what a MusicXML part says besides its notes: attributes, directions, chord symbols and bar lines."""
 
 from collections import defaultdict
 from fractions import Fraction
@@ -7,12 +7,15 @@ from math import lcm
 
 from stavemill.formats.limits import MAX_BARS, MAX_STAVES
 from stavemill.formats.musicxml.directions import DIRECTIONS, direction_key, loose_number, velocity_of
+from stavemill.formats.musicxml.harmony import read_harmony
 from stavemill.formats.musicxml.sounds import program_changes
+from stavemill.formats.notation.harmony import UNKNOWN_CHORD, sounding_chord
 from stavemill.formats.notation.places import LineEnd, pair_lines
 from stavemill.formats.notation.values import sounding_key
 from stavemill.formats.notation.words import NO_INSTRUCTION, add_expression, apply_meaning, pass_numbers
 from stavemill.formats.notation.written import (
     ALL_STAVES,
+    EPSILON,
     BarRepeat,
     Change,
     Dynamic,
@@ -165,6 +168,20 @@ class PartMarks:
                 self._landings.append((bar, offset, str(instruction.order), ""))
         elif instruction.order:
             apply_meaning(self.score.signs[bar], instruction.order)
+
+    def harmony(self, node: Node, bar: int, offset: float) -> None:
+        chord, is_understood, delay = read_harmony(node)
+        if not is_understood:
+            self.score.warnings.add(UNKNOWN_CHORD)
+        if chord is None:
+            return
+        if delay:
+            offset += delay / (self.divisions or 1)
+            if abs(12 * offset - round(12 * offset)) > EPSILON:  # it also nudges the print
+                offset = round(2 * offset) / 2
+        if self.interval[1]:
+            chord = sounding_chord(chord, *self.interval)
+        self.part.chords.append(Change(bar, offset, chord))
 
     def sound(self, node: Node, bar: int, offset: float, in_direction: bool = False) -> bool:
         """Collect a <sound>, and tell whether it marks a segno, a coda or the way to one."""

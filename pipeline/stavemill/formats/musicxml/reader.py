@@ -14,6 +14,7 @@ from stavemill.formats.musicxml.elements import (
     CHORD_NOTE,
     DETAILED,
     DIRECTION,
+    HARMONY,
     MOVE,
     NOTE,
     PLUCKED,
@@ -62,10 +63,8 @@ _header = fields_query(
 _score_parts = nodes_query("part-list/score-part")
 _parts = nodes_query("part")
 _bars = nodes_query("measure")
-# Two fifths of a lead sheet's elements are chord symbols, layout and empty attributes.
-_bar_contents = node_set_query(
-    "*[self::note or not(self::harmony or self::print or self::attributes[not(*)])]"
-)
+# A fifth of a lead sheet's elements are layout and empty attributes.
+_bar_contents = node_set_query("*[self::note or not(self::print or self::attributes[not(*)])]")
 _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @number = 1])")
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
@@ -196,6 +195,8 @@ def _collect_bars(node: Node, longest: Node, marks: PartMarks) -> None:
                     first_rest_end = length
                 onset = position
                 position += length
+            elif kind == HARMONY:
+                marks.harmony(element, bar, position)
             elif kind == DIRECTION:
                 marks.direction(element, bar, position)
             elif kind == MOVE:

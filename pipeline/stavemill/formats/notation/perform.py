@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stavemill.formats.limits import MAX_BARS, MAX_NOTES, MAX_QUARTERS, check_limit
+from stavemill.formats.notation.harmony import shared_chords
 from stavemill.formats.notation.parts import sounding_notes
 from stavemill.formats.notation.tempos import spelled_tempos
 from stavemill.formats.notation.ties import join_ties
@@ -56,7 +57,8 @@ def trace_performance(written: WrittenScore) -> Performance:
     tempos = spelled_tempos(written, bar_starts)
     is_adjusted = np.count_nonzero(notes["attack"]) or np.count_nonzero(notes["release"])
     columns = ("offset", "duration", "attack", "release") if is_adjusted else ("offset", "duration")
-    marks = [change.offset for change in tempos + written.keys]
+    chords = shared_chords(written.parts)
+    marks = [change.offset for change in tempos + written.keys + chords]
     pedal_lines = [line for part in written.parts for line in part.pedals]
     marks += [line.offset for line in pedal_lines] + [line.end[1] for line in pedal_lines if line.end]
     resolution = _resolution(
@@ -101,6 +103,7 @@ def trace_performance(written: WrittenScore) -> Performance:
         keys=tuple(Key(tick, *key) for tick, key in timeline.play(written.keys)),
         tempos=tuple(Tempo(tick, tempo) for tick, tempo in timeline.play(tempos)),
         pedals=tuple(pedals),
+        chords=timeline.chord_symbols(chords) if chords else (),
         title=written.title,
         composer=written.composer,
         copyright=written.copyright,

@@ -6,6 +6,7 @@ from typing import Any
 
 from stavemill.formats.limits import MAX_BARS, check_limit
 from stavemill.formats.notation.written import Change, Line
+from stavemill.score.chords import ChordSymbol
 
 
 def first_at_each_place(changes: list[Change]) -> list[Change]:
@@ -26,26 +27,36 @@ class Timeline:
 
     def play(self, changes: list[Change]) -> list[tuple[int, Any]]:
         """Each tick at which the value changes, and the new value."""
+        kept: list[tuple[int, Any]] = []
+        for tick, value in self._by_tick(changes).items():
+            if not kept or kept[-1][1] != value:
+                kept.append((tick, value))
+        return kept
+
+    def chord_symbols(self, changes: list[Change]) -> tuple[ChordSymbol, ...]:
+        """Every symbol, each time that it is passed. A chord holds on into a second ending or a coda."""
+        played = self._by_tick(changes, holds_over_skips=True)
+        played.pop(self.barlines[-1], None)
+        return tuple(map(ChordSymbol._make, played.items()))
+
+    def _by_tick(self, changes: list[Change], holds_over_skips: bool = False) -> dict[int, Any]:
         changes = first_at_each_place(changes)
         change_bars = [change.bar for change in changes]
         played: dict[int, Any] = {}
         n_played = 0
         for start, stop in self.runs:
             low = bisect_left(change_bars, self.bars[start])
-            if low:
+            is_held = holds_over_skips and start and self.bars[start] > self.bars[start - 1]
+            if low and not is_held:
                 played[self.barlines[start]] = changes[low - 1].value
             high = bisect_right(change_bars, self.bars[stop - 1])
             n_played += high - low
-            check_limit(n_played, 10 * MAX_BARS, "changes of tempo, key, meter or pedal")
+            check_limit(n_played, 10 * MAX_BARS, "changes of tempo, key, meter, chord or pedal")
             for bar, offset, value, _ in changes[low:high]:
                 index = start + bar - self.bars[start]
                 tick = self.barlines[index] + round(max(offset, 0) * self.resolution)
                 played[min(tick, self.barlines[index + 1])] = value
-        kept: list[tuple[int, Any]] = []
-        for tick, value in played.items():
-            if not kept or kept[-1][1] != value:
-                kept.append((tick, value))
-        return kept
+        return played
 
     def presses(self, lines: list[Line], warnings: set[str]) -> list[tuple[int, int]]:
         """The ticks at which the pedal goes down and up. Each press ends the one before it."""

@@ -43,11 +43,15 @@ def whole_semitones(semitones: float) -> int:
     return int(math.copysign(math.ceil(abs(semitones) - 0.5), semitones))
 
 
+def interval_fifths(diatonic: int, chromatic: int) -> int:
+    """A transposition on the line of fifths. If its steps do not fit its semitones, the simplest that does."""
+    fifths = 7 * chromatic - 12 * diatonic
+    return fifths if abs(fifths) <= 7 else (fifths + 6) % 12 - 6
+
+
 def sounding_key(bar: int, offset: float, fifths: int, mode: str, diatonic: int, chromatic: int) -> Change:
     """A written key signature, moved by its instrument's transposition."""
-    if diatonic or chromatic:
-        shift = 7 * chromatic - 12 * diatonic
-        fifths += shift if abs(shift) <= 7 else (shift + 6) % 12 - 6
+    fifths += interval_fifths(diatonic, chromatic)
     if abs(fifths) > 7:
         fifths = (fifths + 6) % 12 - 6
     return Change(bar, offset, (fifths, mode if mode in TONIC_FIFTHS else None))

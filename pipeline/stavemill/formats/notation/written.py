@@ -196,6 +196,8 @@ class WrittenPart:
     pedals: list[Line] = field(default_factory=list)
     techniques: list[Change] = field(default_factory=list)
     """Ways of playing, as `programs.played_with` names them."""
+    chords: list[Change] = field(default_factory=list)
+    """Each value is a `Chord`, at sounding pitch."""
     bar_repeats: list[BarRepeat] = field(default_factory=list)
     tablature_staves: set[int] = field(default_factory=set)
 
