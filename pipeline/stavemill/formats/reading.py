@@ -14,6 +14,7 @@ from stavemill.formats.muspy_json import read_muspy_json
 from stavemill.formats.sniffing import likely_suffix
 from stavemill.formats.xml_scores import read_xml_score
 from stavemill.score import Score
+from stavemill.score.score import SourceFile
 
 _NOTATION_SUFFIXES = (".musicxml", ".xml", ".mxl", ".mscz", ".mscx")
 _OTHER_READERS = {
@@ -43,7 +44,7 @@ def read(path: str | os.PathLike[str]) -> Score:
         raise ScoreError("unreadable_file", f"{error.strerror}. Check the path.", name) from error
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
-    return read_bytes(data, name)
+    return read_bytes(data, name).with_source(SourceFile(name, data))
 
 
 def score_readers(path: Path) -> list[Callable[[], Score]]:

@@ -65,6 +65,11 @@ class Pedal(NamedTuple):
     up_tick: int
 
 
+class SourceFile(NamedTuple):
+    name: str
+    data: bytes
+
+
 @dataclass(frozen=True, eq=False)
 class Score:
     """Notes with repeats unrolled and ties joined, at sounding pitch.
@@ -105,6 +110,8 @@ class Score:
     """Whether the notes do not follow the beat, as in a recording. Bars, meters and tempos then only count time."""
     chords: tuple[ChordSymbol, ...] = ()
     """The file's chord symbols, as they are played and at sounding pitch. They give no notes."""
+    source: SourceFile | None = field(default=None, init=False, repr=False)
+    """The file that `read` took it from, into which an edit is spliced. A changed copy of the score has none."""
 
     @classmethod
     def from_notes(
@@ -173,6 +180,16 @@ class Score:
             keep: A boolean for each note.
         """
         return replace(self, **{name: getattr(self, name)[keep] for name in NOTE_COLUMNS})
+
+    def with_source(self, source: SourceFile | None) -> Score:
+        """The same score, as one that is read from that file or is an edit of it.
+
+        Args:
+            source: The file's name and contents.
+        """
+        score = replace(self)
+        object.__setattr__(score, "source", source)
+        return score
 
     def to_muspy(self) -> muspy.Music:
         """The score as a `muspy.Music`, at its own resolution, so that every time is exact."""

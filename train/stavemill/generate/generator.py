@@ -107,7 +107,8 @@ class Generator:
                 "parts": sorted(task.players.track_of_part.values()) if request.task == "rewrite" else None,
                 "ended": piece.how_it_ended,
             }
-            samples.append(Sample(score, run.encoding.encode(score).tokens.astype(np.int64), record | own))
+            tokens = run.encoding.encode(score).tokens.astype(np.int64)
+            samples.append(Sample(score, tokens, record | own, request.score))
         return samples
 
     def _sampling(self, request: Request, tasks: Sequence[Task]) -> Sampling:

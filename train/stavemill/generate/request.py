@@ -109,6 +109,8 @@ class Sample:
     """The whole piece without a prefix, as `Encoding.decode` takes it."""
     record: dict[str, Any]
     """How it was made."""
+    given: Score | None = None
+    """The music that was given, as it was."""
 
 
 def first_bar_number(score: Score) -> int:

@@ -18,7 +18,7 @@ _IN_TUNE_SEMITONES = 0.2
 """How far from a whole semitone a bend may be. The wheel's top falls a little short of its range."""
 
 
-class _Curve(NamedTuple):
+class Curve(NamedTuple):
     """A value of each channel over time. A moment is a channel and a tick, packed into one number."""
 
     moments: Ints
@@ -41,9 +41,9 @@ def muted_notes(notes: Notes, events: Events, history: History) -> NDArray[np.bo
     for control, indices in sent.items():
         levels = events.second.take(indices)
         if not levels.all() or any(value == 0 for *_, value in history.controls[control]):
-            curve = _curve(control, history, events, indices, levels)
+            curve = curve_of(control, history, events, indices, levels)
             is_muted |= (
-                _held(_Curve(curve.moments, curve.values == 0), notes.channel, notes.onset, notes.end) > 0
+                _held(Curve(curve.moments, curve.values == 0), notes.channel, notes.onset, notes.end) > 0
             )
     return is_muted
 
@@ -55,8 +55,8 @@ def held_bends(notes: Notes, events: Events, history: History) -> Ints:
     if not len(sent):
         return semitones
     positions = events.second.take(sent).astype(np.int64) << 7 | events.first.take(sent)
-    wheel = _curve(Control.WHEEL, history, events, sent, positions)
-    ranges = _curve(Control.BEND_RANGE, history, events, sent[:0], positions[:0])
+    wheel = curve_of(Control.WHEEL, history, events, sent, positions)
+    ranges = curve_of(Control.BEND_RANGE, history, events, sent[:0], positions[:0])
     moments = np.sort(np.concatenate((wheel.moments, ranges.moments)), kind="stable")
     bend = (wheel.at(moments) / WHEEL_CENTRE - 1) * ranges.at(moments)
     whole = np.where(np.abs(bend - np.rint(bend)) <= _IN_TUNE_SEMITONES, np.rint(bend), 0).astype(np.int64)
@@ -67,23 +67,23 @@ def held_bends(notes: Notes, events: Events, history: History) -> Ints:
     onset, end = notes.onset.take(chosen), notes.end.take(chosen)
     # Players let go of the wheel a moment before the key.
     until = end - (end - onset) // 10
-    semitones[chosen] = _held(_Curve(moments, whole), notes.channel.take(chosen), onset, until)
+    semitones[chosen] = _held(Curve(moments, whole), notes.channel.take(chosen), onset, until)
     return semitones
 
 
-def _curve(
+def curve_of(
     control: Control, history: History, events: Events, indices: Ints, values: NDArray[np.integer]
-) -> _Curve:
+) -> Curve:
     """The `values` that the events at `indices` send, merged with those that the synthesiser has recorded."""
     recorded = np.array(history.controls[control], np.int64).reshape(-1, 4).T
     sent = (events.channel.take(indices), events.tick.take(indices), indices, values)
     channel, tick, index, value = (np.concatenate(pair) for pair in zip(recorded, sent, strict=True))
     moments = channel << TICK_BITS | np.maximum(tick, 0)
     order = np.lexsort((np.where(tick < 0, -1, index), moments))
-    return _Curve(moments.take(order), value.take(order))
+    return Curve(moments.take(order), value.take(order))
 
 
-def _held(curve: _Curve, channel: Ints, start: Ints, stop: Ints) -> Ints:
+def _held(curve: Curve, channel: Ints, start: Ints, stop: Ints) -> Ints:
     """The curve's value from each `start` until its `stop`, or 0 if it changes in between."""
     is_last_at_moment = np.append(curve.moments[1:] != curve.moments[:-1], True)
     moments, values = curve.moments[is_last_at_moment], curve.values[is_last_at_moment]

@@ -32,6 +32,8 @@ class Notes(NamedTuple):
     track: Ints
     channel: Ints
     sound: Ints
+    strike: Ints
+    """The index of the event that starts it."""
 
 
 class _Strokes(NamedTuple):
@@ -88,9 +90,8 @@ def play_notes(events: Events, history: History, resolution: int, warnings: set[
 
     track = group >> _KEY_BITS
     sound, semitones = _settings_of(history.settings, channel, onset, track, start)
-    return Notes(
-        onset, end, (key & 127) + semitones, events.second.take(start).astype(np.int64), track, channel, sound
-    )
+    velocity = events.second.take(start).astype(np.int64)
+    return Notes(onset, end, (key & 127) + semitones, velocity, track, channel, sound, start)
 
 
 def _own_ends(strokes: _Strokes, tick: Ints) -> Ints:

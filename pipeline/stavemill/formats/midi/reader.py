@@ -31,12 +31,13 @@ def read_midi(data: bytes, name: str = "") -> Score:
     """Read a MIDI file. Times are kept as they are; nothing is quantised."""
     try:
         check_limit(len(data), MAX_MIDI_BYTES, "bytes of MIDI")
-        return _score(data)
+        return read_notes(data)[0]
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
 
 
-def _score(data: bytes) -> Score:
+def read_notes(data: bytes) -> tuple[Score, Notes]:
+    """The score, and the same notes in the file's order and ticks, with the score's track numbers."""
     warnings: set[str] = set()
     midi = chunks.split_file(data, warnings)
     check_limit(len(midi.tracks), MAX_PARTS + 1, "tracks")
@@ -71,7 +72,7 @@ def _score(data: bytes) -> Score:
     names_piece = midi.format == 0 or not events.is_strike[: events.track.searchsorted(1)].any()
     own_title = names.get(0, "") if names_piece else ""
     file_end = min(int(events.track_ends.max(initial=0)), end_tick + _LONGEST_TAIL_QUARTERS * resolution)
-    return Score.from_notes(
+    score = Score.from_notes(
         resolution,
         notes.onset * scale,
         (notes.end - notes.onset) * scale,
@@ -89,6 +90,7 @@ def _score(data: bytes) -> Score:
         pedals=_pedals(history, on_channel, file_end, scale),
         is_performance=is_performance,
     )
+    return score, notes._replace(track=track)
 
 
 def _time_base(division: int, warnings: set[str]) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """What a synthesiser remembers for each channel of each port, in General MIDI 1 and 2, GS and XG."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
@@ -106,11 +107,11 @@ class _Channel:
     pedal_tick: int | None = None
 
 
-def follow(events: Events, warnings: set[str]) -> History:
-    """Send a synthesiser everything but the notes, and record what it does to the channels that have some."""
+def follow(events: Events, warnings: set[str], channels: Sequence[int] = ()) -> History:
+    """Send a synthesiser everything but the notes, and record what it does to `channels`, or those with notes."""
     history = History()
     strikes = np.flatnonzero(events.is_strike)
-    channels = np.flatnonzero(np.bincount(events.channel.take(strikes))).tolist()
+    channels = channels or np.flatnonzero(np.bincount(events.channel.take(strikes))).tolist()
     first_onset = int(events.tick.take(strikes).min(initial=MAX_TICK))
     ports = {
         port: _Port([number for number in channels if number // 16 == port], first_onset, history, warnings)

@@ -5,6 +5,7 @@ sixteenth track on it gives one channel two programs, and overlapping equal pitc
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import count
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from stavemill.formats.midi import chunks
 from stavemill.formats.midi.notes import LONG_NOTE_QUARTERS
-from stavemill.score import Meter, Score
+from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
 from stavemill.score.ticks import at_resolution, exact_resolution
 
@@ -70,12 +71,12 @@ def to_midi(score: Score) -> bytes:
     last_index = None
     for (index, _, port), notes_by_channel in sorted(groups.items()):
         track = score.tracks[index]
-        opening = _meta(0, chunks.TRACK_NAME, track.name.encode(errors="replace")) if track.name else b""
+        opening = meta_event(0, chunks.TRACK_NAME, track.name.encode(errors="replace")) if track.name else b""
         if index == last_index:
-            opening += _meta(0, chunks.SEQUENCER_DATA, chunks.SAME_PART)
+            opening += meta_event(0, chunks.SEQUENCER_DATA, chunks.SAME_PART)
         last_index = index
         if has_ports:
-            opening += _meta(0, chunks.PORT, bytes([port]))
+            opening += meta_event(0, chunks.PORT, bytes([port]))
         for number in notes_by_channel:
             opening += bytes([0, chunks.PROGRAM_CHANGE | number, track.program])
         tracks.append(opening + _track_events(score, notes_by_channel, presses[index], end_tick))
@@ -198,29 +199,38 @@ def _track_events(
         rows[:, column] = (delta >> shift) & 0x7F | 0x80
         keep[:, column] = delta >> shift > 0
     rows[:, 3] = delta & 0x7F
-    return rows[keep].tobytes() + _meta(max(end_tick - int(ticks.max()), 0), chunks.END_OF_TRACK, b"")
+    return rows[keep].tobytes() + meta_event(max(end_tick - int(ticks.max()), 0), chunks.END_OF_TRACK, b"")
 
 
 def _conductor_track(score: Score, end_tick: int) -> bytes:
     texts = ((chunks.TRACK_NAME, score.title), (chunks.COPYRIGHT, score.copyright))
     events = [(0, kind, text.encode(errors="replace")) for kind, text in texts if text]
-    for tick, numerator, denominator in _played_meters(score):
-        events.append((tick, chunks.METER, bytes([numerator, denominator.bit_length() - 1, 24, 8])))
-    for tick, fifths, mode in score.keys:
-        fifths = fifths if abs(fifths) <= 7 else (fifths + 5) % 12 - 5
-        events.append((tick, chunks.KEY, bytes([fifths & 0xFF, 1 if mode in ("minor", "aeolian") else 0])))
-    for tick, quarters_per_minute in score.tempos:
-        microseconds = round(min(max(60e6 / quarters_per_minute, 1), 0xFFFFFF))
-        events.append((tick, chunks.TEMPO, microseconds.to_bytes(3)))
+    events += signature_events(played_meters(score), score.keys, score.tempos)
     pieces, now = [], 0
     for tick, kind, body in sorted(events, key=lambda event: event[0]):
         if tick <= end_tick:
-            pieces.append(_meta(tick - now, kind, body))
+            pieces.append(meta_event(tick - now, kind, body))
             now = tick
-    return b"".join([*pieces, _meta(end_tick - now, chunks.END_OF_TRACK, b"")])
+    return b"".join([*pieces, meta_event(end_tick - now, chunks.END_OF_TRACK, b"")])
 
 
-def _played_meters(score: Score) -> list[Meter]:
+def signature_events(
+    meters: Iterable[Meter], keys: Iterable[Key], tempos: Iterable[Tempo]
+) -> list[tuple[int, int, bytes]]:
+    """The tick, kind and data of a meta event for each."""
+    events = []
+    for tick, numerator, denominator in meters:
+        events.append((tick, chunks.METER, bytes([numerator, denominator.bit_length() - 1, 24, 8])))
+    for tick, fifths, mode in keys:
+        fifths = fifths if abs(fifths) <= 7 else (fifths + 5) % 12 - 5
+        events.append((tick, chunks.KEY, bytes([fifths & 0xFF, 1 if mode in ("minor", "aeolian") else 0])))
+    for tick, quarters_per_minute in tempos:
+        microseconds = round(min(max(60e6 / quarters_per_minute, 1), 0xFFFFFF))
+        events.append((tick, chunks.TEMPO, microseconds.to_bytes(3)))
+    return events
+
+
+def played_meters(score: Score) -> list[Meter]:
     """The meters that put MIDI's bar lines on the score's: a pickup or other odd bar gets its own."""
     edges = bar_edges(score)
     meters: list[Meter] = []
@@ -237,9 +247,9 @@ def _played_meters(score: Score) -> list[Meter]:
     return meters
 
 
-def _meta(delta: int, kind: int, body: bytes) -> bytes:
-    return _quantity(delta) + bytes([chunks.META, kind]) + _quantity(len(body)) + body
+def meta_event(delta: int, kind: int, body: bytes) -> bytes:
+    return quantity(delta) + bytes([chunks.META, kind]) + quantity(len(body)) + body
 
 
-def _quantity(value: int) -> bytes:
+def quantity(value: int) -> bytes:
     return bytes([*(value >> shift & 0x7F | 0x80 for shift in (21, 14, 7) if value >> shift), value & 0x7F])

@@ -87,7 +87,9 @@ class Task(ABC):
             track: track_of_part[part] for track, part in enumerate(parts.tolist()) if part in track_of_part
         }
         score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
-        return replace(score, title=score.title or title_for(score, self.asked.controls.get("genre", ())))
+        if self.request.score is not None:
+            return score.with_source(self.own.source)
+        return replace(score, title=title_for(score, self.asked.controls.get("genre", ())))
 
     def _last_step(self, new: Score, end: int) -> int:
         """Notes ring on to the end of the last bar, and no further."""
