@@ -180,7 +180,7 @@ def test_a_folder_counts_each_score_once_and_names_what_it_cannot_read(tmp_path)
         write(tune(0), tmp_path / name)
     for take in ("take.1", "take.2"):
         shutil.copy(tmp_path / "a.mid", tmp_path / take)
-    (tmp_path / "a.record.json").write_text("{}")
+    (tmp_path / "a.record.json").write_text('{"format_version": 1, "task": "new"}')
     (tmp_path / "broken.musicxml").write_text("<score-partwise")
     (tmp_path / "two.abc").write_text("X:1\nL:1/4\nK:C\nCDEF|GABc|\n\nX:2\nL:1/4\nK:G\nGABc|defg|\n")
     result = evaluate_folder(tmp_path)
@@ -212,5 +212,5 @@ def test_another_models_output_is_compared_with_the_dataset(dataset, tmp_path, m
 
 def test_a_folder_without_scores_is_refused(tmp_path):
     (tmp_path / "a.mid").touch()
-    with pytest.raises(StavemillError, match=r"no score that can be read\. a\.mid: empty_file"):
+    with pytest.raises(StavemillError, match=r"no score that can be read and measured\. a\.mid: empty_file"):
         evaluate_folder(tmp_path)

@@ -13,9 +13,8 @@ from stavemill.evaluate.held_out import HeldOut, held_out_songs
 from stavemill.evaluate.losses import SameWindows, common_span, same_windows
 from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS
 from stavemill.evaluate.measures.classifier import TestedClassifier, train_classifier
-from stavemill.evaluate.measures.two_sample import told_apart
 from stavemill.evaluate.one_run import Reference, measure_run
-from stavemill.evaluate.pieces import Descriptor, describe_songs, mean_quality, metrics_of
+from stavemill.evaluate.pieces import Descriptor, describe_songs, mean_quality, metrics_of, tell_apart
 from stavemill.evaluate.results import ClassifierResult, Evaluation, GroundTruth, Options
 from stavemill.evaluate.sampling import asked_choices, sampling_request
 from stavemill.evaluate.training_songs import (
@@ -150,7 +149,7 @@ def _ground_truth(
     songs = draw(held.own[index], options.max_songs, np.random.default_rng(0))
     quality = mean_quality([metrics_of(score) for score in dataset.decoded(songs)])
     training = describe_songs(dataset, held.training[index])
-    apart = told_apart([each.features for each in training], [each.features for each in real])
+    apart = tell_apart(training, real)
     classifier = None
     if tested:
         classifier = ClassifierResult(

@@ -11,8 +11,8 @@ from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import estimate, ratio_margin
 from stavemill.evaluate.losses import SameWindows
 from stavemill.evaluate.measures.classifier import TestedClassifier
-from stavemill.evaluate.measures.two_sample import told_apart
-from stavemill.evaluate.pieces import Descriptor, describe_piece, mean_quality, metrics_of
+from stavemill.evaluate.new_music import borrowed_share
+from stavemill.evaluate.pieces import Descriptor, describe_piece, mean_quality, metrics_of, tell_apart
 from stavemill.evaluate.results import GenreResult, Options, RunResult
 from stavemill.evaluate.sampling import adherence_by_value, balanced_adherence, rule_based_adherence, sample
 from stavemill.generate import Generator
@@ -56,7 +56,7 @@ def measure_run(run: Run, reference: Reference, options: Options) -> tuple[RunRe
         by_genre[genre] = GenreResult(windows.n_songs, genre_losses.loss, genre_losses.bits_per_note, heard)
 
     losses = score(reference.windows) if reference.windows.n_songs else None
-    descriptors = [describe_piece(score) for score in samples.at_random.scores]
+    descriptors = list(map(describe_piece, samples.at_random.scores, samples.at_random.borrowings))
     result = RunResult(
         name=run.name,
         path=str(run.path),
@@ -74,9 +74,8 @@ def measure_run(run: Run, reference: Reference, options: Options) -> tuple[RunRe
         adherence=adherence,
         by_genre=by_genre,
         balanced_bits_per_note=estimate(genre.bits_per_note for genre in by_genre.values()).mean,
-        told_apart=told_apart(
-            [each.features for each in descriptors], [each.features for each in reference.real]
-        ),
+        told_apart=tell_apart(descriptors, reference.real),
+        borrowed=borrowed_share(samples.at_random.borrowings),
     )
     return result, descriptors
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
-from stavemill.evaluate.estimates import estimate
+from stavemill.evaluate.estimates import Estimate, estimate
 from stavemill.evaluate.excerpts import draw, opening
 from stavemill.evaluate.measures import metrics
 from stavemill.evaluate.measures.copying import passage_hashes
-from stavemill.evaluate.measures.two_sample import Features, excerpt_features
+from stavemill.evaluate.measures.two_sample import Features, excerpt_features, told_apart
+from stavemill.evaluate.new_music import Borrowing
 from stavemill.evaluate.results import Quality
 from stavemill.score import Score
 
@@ -35,16 +36,26 @@ class Descriptor:
 
     passages: NDArray[np.uint64]
     features: Features
+    song: str | None = None
+    """The id of the real song that it is, or that it borrows from."""
 
 
-def describe_piece(score: Score) -> Descriptor:
-    return Descriptor(passage_hashes(score), excerpt_features(score))
+def describe_piece(score: Score, borrowing: Borrowing | None = None) -> Descriptor:
+    return Descriptor(passage_hashes(score), excerpt_features(score), borrowing.song if borrowing else None)
+
+
+def tell_apart(made: Sequence[Descriptor], real: Sequence[Descriptor]) -> Estimate | None:
+    songs = [each.song for each in (*made, *real)]
+    return told_apart([each.features for each in made], [each.features for each in real], songs)
 
 
 def describe_songs(dataset: Dataset, songs: pa.Table) -> list[Descriptor]:
     """Describe a seeded sample of songs. Copying is measured on their openings, which are as long as samples."""
-    scores = dataset.decoded(draw(songs, COMPARED_SONGS, np.random.default_rng(0)))
-    return [Descriptor(passage_hashes(opening(score)), excerpt_features(score)) for score in scores]
+    songs = draw(songs, COMPARED_SONGS, np.random.default_rng(0))
+    return [
+        Descriptor(passage_hashes(opening(score)), excerpt_features(score), song)
+        for song, score in zip(songs["id"].to_pylist(), dataset.decoded(songs), strict=True)
+    ]
 
 
 def metrics_of(score: Score) -> list[float]:

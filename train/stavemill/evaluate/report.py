@@ -128,12 +128,13 @@ def _likeness(evaluation: Evaluation) -> Table:
             _cell(row.quality.repeated_bars),
             _cell(row.quality.bar_groove_consistency),
             *_copying_cells(row.copying),
+            _cell(borrowed) if (borrowed := getattr(row, "borrowed", None)) and borrowed.mean else "-",
         ]
         for name, row in named
     ]
     header = [
         "Model", "Told apart (%)", "Repeated bars (%)", "Groove by real bars (%)",
-        "Copied (%)", "Most copied (%)", "Songs searched",
+        "Copied (%)", "Most copied (%)", "Songs searched", "Borrowed (%)",
     ]  # fmt: skip
     notes = []
     if any(row.told_apart for _, row in named):
@@ -141,9 +142,14 @@ def _likeness(evaluation: Evaluation) -> Table:
             "Told apart is how often a classifier tells the pieces from held-out songs; 50 is perfect."
         )
     elif evaluation.runs:
-        notes.append(f"Telling samples from held-out songs takes {MIN_PIECES} of each.")
+        notes.append(f"Telling samples from held-out songs takes {MIN_PIECES} different pieces of each.")
     if any(row.copying for _, row in named):
         notes.append("Copied is the share of a piece that lies in 16-onset passages of the training songs.")
+    if any(cells[-1] != "-" for cells in rows):
+        notes.append(
+            "Borrowed is the share of a piece that repeats held-out songs, as a prompt does. "
+            "Every other figure leaves that out."
+        )
     for run in evaluation.runs:
         if run.copying and run.copying.n_songs_missing:
             notes.append(
@@ -152,7 +158,9 @@ def _likeness(evaluation: Evaluation) -> Table:
             )
     for folder in evaluation.folders:
         against = (
-            f"is compared with {folder.data}." if folder.data else "needs --data for copying and told apart."
+            f"is compared with {folder.data}."
+            if folder.data
+            else "needs --data for copying and told apart, and to leave out what it repeats of held-out songs."
         )
         notes.append(f"{folder.path} {against}")
     return Table("Likeness to real music, and copying", header, rows, " ".join(notes))

@@ -114,6 +114,8 @@ class RunResult:
     balanced_bits_per_note: float | None
     told_apart: Estimate | None = None
     copying: Copying | None = None
+    borrowed: Estimate | None = None
+    """The share of a sample's onsets that repeat held-out songs. The other measures leave those out."""
 
 
 @dataclass(frozen=True)
@@ -140,11 +142,12 @@ class FolderResult:
     path: str
     quality: Quality
     unreadable: dict[str, str]
-    """Why each file that was left out could not be read."""
+    """Why each file that was left out could not be read or measured."""
     data: str | None = None
-    """The dataset that the next two were measured against."""
+    """The dataset that the next three were measured against."""
     told_apart: Estimate | None = None
     copying: Copying | None = None
+    borrowed: Estimate | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from stavemill.evaluate.estimates import Estimate, balanced, estimate
 from stavemill.evaluate.excerpts import opening, rows_by_label
 from stavemill.evaluate.measures.adherence import UNMEASURED_CONTROLS, measure_adherence
 from stavemill.evaluate.measures.classifier import TestedClassifier
+from stavemill.evaluate.measures.copying import passage_hashes
+from stavemill.evaluate.new_music import Borrowing, find_borrowings, new_music
 from stavemill.evaluate.results import Adherence, Options
 from stavemill.generate import Generator, Request
 from stavemill.score import Score
@@ -24,6 +26,8 @@ Label = tuple[str, str]
 class Generated:
     conditions: list[Condition]
     scores: list[Score]
+    """Only their new music."""
+    borrowings: list[Borrowing | None]
 
 
 @dataclass(frozen=True)
@@ -73,15 +77,22 @@ def sample(
     requests = [askable(each, choices) for group in (at_random, *by_label.values()) for each in group]
     # A run with no controls ignores guidance, so that one command can compare it with guided runs.
     request = sampling_request(options if choices else replace(options, guidance=None))
-    scores = (opening(each.score) for each in generator.generate_each(requests, request))
-    first, *others = [
-        Generated(group, [next(scores) for _ in group]) for group in (at_random, *by_label.values())
-    ]
-    unasked = first.scores
+    scores = [opening(each.score) for each in generator.generate_each(requests, request)]
     if choices:
-        # A batch of their own spares them the second forward pass of guidance.
-        unasked = [opening(each.score) for each in generator.generate_each([{}] * options.n_samples, request)]
-    return Samples(tuple(choices), first, dict(zip(by_label, others, strict=True)), unasked)
+        # A batch of their own spares the unconditional samples the second forward pass of guidance.
+        scores += [opening(each.score) for each in generator.generate_each([{}] * options.n_samples, request)]
+    borrowings = find_borrowings([passage_hashes(score) for score in scores], dataset, songs)
+    scores = [
+        new_music(score, each.onsets) if each else score
+        for score, each in zip(scores, borrowings, strict=True)
+    ]
+
+    groups, stop = [], 0
+    for conditions in (at_random, *by_label.values()):
+        start, stop = stop, stop + len(conditions)
+        groups.append(Generated(conditions, scores[start:stop], borrowings[start:stop]))
+    unasked = scores[stop:] if choices else groups[0].scores
+    return Samples(tuple(choices), groups[0], dict(zip(by_label, groups[1:], strict=True)), unasked)
 
 
 def rule_based_adherence(samples: Samples, generated: Generated) -> dict[str, Adherence]:
@@ -94,7 +105,7 @@ def adherence_by_value(
     unasked_values = tested.classifier.predict(samples.unasked)
     by_value = {}
     for value, accuracy in tested.accuracy.items():
-        generated = samples.by_label.get((control, value), Generated([], []))
+        generated = samples.by_label.get((control, value), Generated([], [], []))
         hits = [predicted == value for predicted in tested.classifier.predict(generated.scores)]
         judged = Adherence(
             estimate(hits) if hits else None, estimate(each == value for each in unasked_values), accuracy

@@ -14,14 +14,14 @@ UNMEASURED_CONTROLS = CONTROLS.keys() - {"genre", "instrument", *_AGREES}
 
 
 def check(condition: Condition, score: Score) -> Iterator[tuple[str, float]]:
-    """Each measure that the condition allows, and its value for the score."""
+    """Each measure that the condition allows, and its value for the score. A score with no notes meets none."""
     if asked := set(condition.get("instrument", ())):
         heard = set(score.instruments)
         yield "instrument_precision", len(asked & heard) / len(heard) if heard else 0.0
         yield "instrument_recall", len(asked & heard) / len(asked)
     for control, agrees in _AGREES.items():
         for value in condition.get(control, ()):
-            yield control, float(agrees(value, score))
+            yield control, float(len(score) > 0 and agrees(value, score))
 
 
 def _check_all(pairs: Iterable[tuple[Condition, Score]]) -> dict[str, Estimate]:

@@ -100,8 +100,13 @@ class PassageIndex:
         return [Copied(_covered(starts), song_id) for starts, song_id in zip(pieces, source, strict=True)]
 
 
-def _covered(starts: NDArray[np.bool_]) -> float:
-    return float(np.mean(np.convolve(starts, np.ones(PASSAGE_ONSETS)) > 0)) if len(starts) else math.nan
+def covered_onsets(is_found: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """From whether the passage that starts at each onset was found, to whether each onset lies in such a passage."""
+    return np.convolve(is_found, np.ones(PASSAGE_ONSETS)) > 0
+
+
+def _covered(is_found: NDArray[np.bool_]) -> float:
+    return float(covered_onsets(is_found).mean()) if len(is_found) else math.nan
 
 
 def _hashes_of_tokens(encoding: Encoding, tokens: NDArray[np.uint16]) -> NDArray[np.uint64]:
