@@ -1,5 +1,6 @@
 """Checkpoints as safetensors files, written atomically and verified by a checksum."""
 
+import hashlib
 import json
 import os
 import zlib
@@ -66,6 +67,14 @@ def read_checkpoint(run_folder: RunPath, name: str) -> Checkpoint:
 
 def read_weights(run_folder: RunPath, name: str) -> dict[str, Tensor]:
     return read_checkpoint(run_folder, name).section("model")
+
+
+def weights_id(weights: Mapping[str, Tensor]) -> str:
+    """A hash that identifies a model wherever its folder is. Listening ratings store it, so it must not change."""
+    digest = hashlib.sha256()
+    for _, weight in sorted(weights.items()):
+        digest.update(weight.float().contiguous().numpy().data)
+    return digest.hexdigest()[:16]
 
 
 def read_progress(run_folder: RunPath, name: str) -> TrainingProgress:

@@ -23,6 +23,8 @@ class TrainingData:
     manifest_sha256: str
     """Empty for the bases of a version 1 run that can no longer be traced."""
     n_songs: int
+    weights: str = ""
+    """For a base, the `weights_id` of the weights that the next run began with. Empty before format version 3."""
 
     def seen_from(self, run_folder: Folder) -> TrainingData:
         """With `location` relative to the run, for storing: that hides the user's home, and survives a move."""

@@ -1,10 +1,10 @@
 """The runs that a studio offers."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 from stavemill.generate import Generator
+from stavemill.model.checkpoints import weights_id
 from stavemill.model.runs import Run, RunPaths, open_runs
 from stavemill.studio.lineups import playable_lineups
 from stavemill.tokenize.controls import CONTROLS
@@ -44,14 +44,7 @@ class Model:
         }
 
 
-def weights_id(run: Run) -> str:
-    digest = hashlib.sha256()
-    for _, weight in sorted(run.weights().items()):
-        digest.update(weight.float().contiguous().numpy().data)
-    return digest.hexdigest()[:16]
-
-
 def load_models(paths: RunPaths, device: str) -> dict[str, Model]:
     """The runs at `paths`, or else the newest, by id. One that is named twice is loaded once."""
-    runs = {weights_id(run): run for run in open_runs(paths)}
+    runs = {weights_id(run.weights()): run for run in open_runs(paths)}
     return {key: Model(key, run, Generator(run, device)) for key, run in runs.items()}

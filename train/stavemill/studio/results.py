@@ -42,12 +42,12 @@ def listening_results(path: _Path = DEFAULT_PATH, runs: Sequence[_Path] = ()) ->
 
 def _ids_of(run: _Path, store: Ratings) -> list[str]:
     """A run is known by its weights or, once its folder is gone, by its name."""
+    from stavemill.model.checkpoints import weights_id
     from stavemill.model.runs import open_run
-    from stavemill.studio.models import weights_id
 
     stored = store.runs()
     try:
-        keys = [key for key in [weights_id(open_run(run))] if key in stored]
+        keys = [key for key in [weights_id(open_run(run).weights())] if key in stored]
         problem = f"{os.fspath(run)}, with the weights that it has now, is not in {store.path}."
     except StavemillError:
         keys = [key for key, each in stored.items() if each.name == Path(run).name]

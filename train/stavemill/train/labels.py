@@ -1,13 +1,13 @@
 """How often each song is drawn, and the commonest pairings of its labels."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from stavemill.tokenize.labels import read_labels
+from stavemill.tokenize.vocabulary import Controls
 from stavemill.tokenize.windows import WINDOW_TOKENS
 
 MAX_LIFT = 10
@@ -35,9 +35,9 @@ def song_weights(
     return weights * np.minimum(lift / np.average(lift, weights=weights), MAX_LIFT)
 
 
-def common_requests(names: Sequence[str], songs: pa.Table) -> list[dict[str, list[str]]]:
+def common_requests(choices: Controls, songs: pa.Table) -> list[dict[str, list[str]]]:
     """The controls of a spread of real songs, to complete a request to a model that needs them all."""
-    labels = {name: read_labels(name, songs) for name in names}
+    labels = {name: read_labels(name, songs, values) for name, values in choices.items()}
     rows = np.unique(np.linspace(0, len(songs) - 1, 5000).astype(int)).tolist()
     counts = Counter(tuple(tuple(column.of(row)) for column in labels.values()) for row in rows)
-    return [dict(zip(names, map(list, values), strict=True)) for values, _ in counts.most_common(500)]
+    return [dict(zip(choices, map(list, values), strict=True)) for values, _ in counts.most_common(500)]

@@ -26,7 +26,7 @@ from stavemill.tokenize.labels import read_labels
 from stavemill.train.options import read_options
 from stavemill.train.plan import Plan, open_training_data
 from stavemill.train.presets import on_this_machine
-from stavemill.train.records.claim import claim_run
+from stavemill.train.records.claim import base_has_changed, claim_run
 from stavemill.train.records.monitor import Callback, Monitor, monitoring
 from stavemill.train.records.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
@@ -225,6 +225,10 @@ def _announce(plan: Plan, stepper: Stepper, progress: TrainingProgress, console:
         f"Data: {run.n_training_songs:,} songs of the {settings.subset} subset, {run.encoding.name} encoding. "
         f"Controls: {', '.join(settings.controls) or 'none'}."
     )
+    if not console.quiet and progress.step and base_has_changed(run):
+        console.out(
+            f"{settings.init} has changed since this run began. The run goes on from the earlier weights."
+        )
     for name in ("genre", "instrument") if settings.balance else ():
         labels = read_labels(name, plan.songs)
         natural, drawn = labels.shares(np.ones(len(plan.songs))), labels.shares(plan.weights)

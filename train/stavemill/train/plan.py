@@ -13,6 +13,7 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import Dataset, open_dataset
 from stavemill.inputs.spec import DEFAULT, InputSpec
+from stavemill.model.checkpoints import weights_id
 from stavemill.model.lineage import TrainingData
 from stavemill.model.runs import Run, open_run
 from stavemill.model.settings import Settings, experiment_of
@@ -21,6 +22,7 @@ from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
+from stavemill.train.inheriting import merged_choices, merged_limits
 from stavemill.train.labels import Weights, common_requests, song_weights
 from stavemill.train.limits import part_limits, song_closes
 from stavemill.train.presets import resolve_settings
@@ -103,40 +105,49 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
     inputs = (
         base.inputs if base else DEFAULT.narrowed(encoding, settings.state, settings.recall, settings.clock)
     )
+    vocabulary, weights = _vocabulary(settings, dataset, inputs, base), base.weights() if base else {}
+    bases = (*base.lineage[:-1], replace(base.lineage[-1], weights=weights_id(weights))) if base else ()
     run = Run(
         Path(),
         settings,
         encoding,
-        _vocabulary(settings, dataset, inputs, base),
+        vocabulary,
         inputs,
         dataset.manifest_sha256,
         n_parameters=0,
         n_training_songs=len(songs),
-        common_requests=[] if settings.drop_controls else common_requests(settings.controls, songs),
-        limits=part_limits(dataset, songs),
+        common_requests=[] if settings.drop_controls else common_requests(vocabulary.choices, songs),
+        limits=merged_limits(part_limits(dataset, songs), base.limits if base else {}),
         closes=song_closes(dataset, songs),
         asked=asked,
-        stored_lineage=(*(base.lineage if base else ()), own),
+        stored_lineage=(*bases, own),
     )
     torch.manual_seed(settings.seed)
     model = run.new_model()
     if base is not None:
-        model.inherit(base.weights())
+        model.inherit(weights)
     return NewPlan(
         replace(run, n_parameters=sum(p.numel() for p in model.parameters())), dataset, base, model
     )
 
 
 def _vocabulary(settings: Settings, dataset: Dataset, inputs: InputSpec, base: Run | None) -> Vocabulary:
-    known = [*CONTROLS, *dataset.own_columns]
+    vocabulary = base.vocabulary if base else Vocabulary(dataset.tokenizer.vocabulary, {})
+    own_columns = list(dict.fromkeys([*dataset.own_columns, *vocabulary.own]))
+    known = [*CONTROLS, *own_columns]
     if unknown := set(settings.controls).difference(known):
         raise StavemillError(
             f"There is no control called {min(unknown)!r}. Choose from: none, {', '.join(known)}. "
             "A column of your own in the dataset's metadata becomes one too."
         )
-    encoding, choices = dataset.tokenizer, control_choices(settings.controls, dataset.songs("train"))
-    vocabulary = base.vocabulary if base else Vocabulary(encoding.vocabulary, {})
-    vocabulary = vocabulary.with_controls(choices, dataset.own_columns)
+    only_in_base = set(vocabulary.own) - set(dataset.own_columns)
+    found = control_choices(
+        [name for name in settings.controls if name not in only_in_base], dataset.songs("train")
+    )
+    choices = merged_choices(
+        {name: found.get(name, []) for name in settings.controls}, own_columns, vocabulary
+    )
+    encoding, vocabulary = dataset.tokenizer, vocabulary.with_controls(choices, own_columns)
     need_bars = [name for name, control in vocabulary.controls.items() if control.needs_bars]
     need_bars += [name for name in ("state", "clock", "recall", "fill") if getattr(settings, name)]
     if need_bars and not encoding.keeps_bars:

@@ -11,7 +11,7 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
 from stavemill.model.hardware import describe
-from stavemill.model.settings import FREE_TO_CHANGE, Settings
+from stavemill.model.settings import FREE_TO_CHANGE, Settings, control_names
 from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.windows import beats_for
@@ -26,6 +26,9 @@ _MOST_EPOCHS = 10
 """The default length of a run. Validation loss stops falling at about this many."""
 _FEWEST_STEPS_TO_VALIDATE = 25
 """A validation costs about five steps, so a short run would otherwise do little else."""
+_OVERFITTING_EPOCHS = 1.5 * _MOST_EPOCHS
+_VALIDATIONS_IF_OVERFITTING = 15
+"""A fine-tune, or a run of many epochs, often has its best weights early, and only a validation can keep them."""
 
 _PAPER_CONTROLS = {"full": (), "metadata": ("instrument",), "genre": ("genre", "instrument")}
 
@@ -56,6 +59,12 @@ def resolve_settings(
     }
     recipe = _paper_recipe if chosen["recipe"] == "paper" else _fast_recipe
     chosen = {**SIZES[chosen["size"]], **recipe(chosen, dataset, songs), **chosen}
+    if base is not None and chosen["recipe"] == "fast" and "controls" not in options:
+        chosen["controls"] = control_names([*base.controls, *chosen["controls"]])
+    if "valid_every" not in options and (base is not None or _epochs(chosen, songs) > _OVERFITTING_EPOCHS):
+        chosen["valid_every"] = min(
+            chosen["valid_every"], max(chosen["steps"] // _VALIDATIONS_IF_OVERFITTING, 1)
+        )
     everywhere = {
         "context_beats": beats_for(chosen["context"]),
         "transpose": 6,
@@ -79,7 +88,11 @@ def on_this_machine(stored: Settings, options: dict[str, Any], device: torch.dev
 def prolonged(finished: Settings, steps: int) -> Settings:
     """A rate that fell until the last step rises and falls again. One that had reached its floor stays there."""
     done, more = finished.steps, steps - finished.steps
-    longer = replace(finished, steps=steps, valid_every=max(finished.valid_every, _valid_every(more, 1)))
+    longer = replace(
+        finished,
+        steps=steps,
+        valid_every=max(finished.valid_every, min(more // _VALIDATIONS_IF_OVERFITTING, 5_000)),
+    )
     return longer if finished.decay_end < done else replace(longer, **_rise_and_fall(done, more))
 
 
@@ -106,6 +119,13 @@ def _rise_and_fall(start: int, steps: int) -> dict[str, Any]:
 
 def _valid_every(steps: int, fewest: int) -> int:
     return min(max(steps // 6, fewest), 5_000)
+
+
+def _epochs(chosen: dict[str, Any], songs: pa.Table) -> float:
+    """About how often the run sees each token."""
+    tokens = songs["n_tokens"].to_numpy()
+    window = chosen["first_window"] if chosen["steps"] <= chosen["growth_steps"] else chosen["context"]
+    return chosen["steps"] * chosen["batch_size"] * np.minimum(tokens, window).mean() / tokens.sum()
 
 
 def _default_steps(chosen: dict[str, Any], songs: pa.Table) -> int:

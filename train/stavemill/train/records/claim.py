@@ -1,7 +1,7 @@
 """Deciding whether a command starts a run, resumes one or trains one further. It never takes over another's folder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from itertools import count
@@ -15,7 +15,7 @@ from stavemill.common.files import remove_stale_partials
 from stavemill.common.locks import hold_lock
 from stavemill.common.outputs import Outputs
 from stavemill.dataset import Dataset
-from stavemill.model.checkpoints import BEST, LAST, read_progress
+from stavemill.model.checkpoints import BEST, LAST, read_progress, weights_id
 from stavemill.model.runs import RUN_FILE, RUNS, Run, open_run
 from stavemill.model.settings import Settings, experiment_of
 from stavemill.train.plan import plan_run
@@ -29,16 +29,17 @@ def claim_run(
     options: dict[str, Any], dataset: Dataset, device: torch.device, out: Path | None, stack: ExitStack
 ) -> Path:
     """The folder of the run that a command means, created if it is new, and locked until `stack` ends."""
-    held = next((run for run in _candidates(options, dataset, out) if _was_asked(run, options, out)), None)
+
+    def first_candidate(matches: Callable[[Run], bool]) -> Run | None:
+        runs = filter(matches, _candidates(options, dataset, out))
+        return next((run for run in runs if out or not _is_outdated(run)), None)
+
+    held = first_candidate(lambda run: _was_asked(run, options, out))
     plan = None
     if held is None:
         plan = plan_run(options, device, dataset)
-        alike = (
-            run
-            for run in _candidates(options, dataset, out)
-            if not run.settings.differences(plan.run.settings)
-        )
-        held = next(alike, None)
+        settings = plan.run.settings
+        held = first_candidate(lambda run: not run.settings.differences(settings))
     folder = Path(held.path) if held else out or _free_folder(plan.run)  # type: ignore[union-attr]
     if not (folder / RUN_FILE).exists() and _holds_other_files(folder):
         raise StavemillError(f"{folder} holds other files. {NEW_FOLDER}")
@@ -51,6 +52,11 @@ def claim_run(
         return folder
     held = open_run(folder)  # Somebody may have trained here since the first look.
     _refuse_another(held, dataset, plan.run.settings if plan else held.settings)
+    if _is_outdated(held):
+        raise StavemillError(
+            f"{held.path} was fine-tuned from weights that {held.settings.init} no longer has. Fine-tune the new "
+            f"ones with another --out, or train on from this run with --init {held.path} and another --out."
+        )
     steps = options.get("steps", held.settings.steps)
     if steps > held.steps_done and not (folder / LAST).exists():
         _refuse_to_start_again(held)
@@ -59,6 +65,19 @@ def claim_run(
         with atomic_write(folder / RUN_FILE) as partial:
             partial.write_bytes(further.record())
     return folder
+
+
+def base_has_changed(run: Run) -> bool:
+    """Whether the run's `init` now holds other weights than it began with. A base that is gone has not changed."""
+    if len(run.lineage) > 1 and (began_with := run.lineage[-2].weights):
+        with suppress(StavemillError):
+            return weights_id(open_run(run.settings.init).weights()) != began_with
+    return False
+
+
+def _is_outdated(run: Run) -> bool:
+    """A finished fine-tune of a changed base is not the run that its command now means. An unfinished one resumes."""
+    return run.is_finished and base_has_changed(run)
 
 
 def _candidates(options: dict[str, Any], dataset: Dataset, out: Path | None) -> Iterator[Run]:
