@@ -31,6 +31,7 @@ BENCHMARKS = {
     "works": "--lakh={lakh} --asap={asap} --groove={groove}",
     "build": "--corpus={corpus}",
     "midi_build": "--lakh={lakh}",
+    "midi_editing": "--lakh={lakh}",
     "catalog_scale": "",
     "pdmx_import": "--corpus={corpus}",
     "commands": "--corpus={corpus} --lakh={lakh}? --genres={genres}?",

@@ -46,7 +46,7 @@ _KEPT_METAS = {
 }
 _NOTHING = b"\xfe\0\0"
 """Stands for an event that is of no use, and keeps its delta time."""
-_CABLE_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
+CABLE_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
 """Of the cable's own messages, which have no place in a file."""
 
 
@@ -133,7 +133,7 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
                     if _ANY_NOTE_ON.search(track, at):
                         warnings.add("unplayed_midi_data")
                     break
-                body, at = _body(track, at + 1)
+                body, at = read_body(track, at + 1)
                 if kind in _KEPT_METAS or (kind == chunks.TEXT and body.startswith(chunks.KARAOKE_TITLE)):
                     pieces.append(delta + bytes((META, kind, 0)))
                     bodies.append(body)
@@ -147,13 +147,13 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
                 pieces.append(delta + written + bytes((min(track[at], 127), min(track[at + size - 1], 127))))
                 at += size
             elif status in (SYSEX, chunks.ESCAPE):
-                body, at = _body(track, at)
+                body, at = read_body(track, at)
                 pieces.append(delta + bytes((SYSEX, 0, 0)))
                 bodies.append(body.removeprefix(b"\xf0"))
             else:
                 warnings.add("illegal_midi_event")
                 pieces.append(delta + _NOTHING)
-                at += _CABLE_DATA_BYTES.get(status, 0)
+                at += CABLE_DATA_BYTES.get(status, 0)
     except (IndexError, ValueError):
         warnings.add("damaged_track")
     pieces.append(last_delta + bytes((META, END_OF_TRACK, 0)))
@@ -162,7 +162,7 @@ def _rewrite(track: bytes, pieces: list[bytes], bodies: list[bytes], warnings: s
     check_limit(len(pieces) / 2, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
 
 
-def _body(track: bytes, at: int) -> tuple[bytes, int]:
+def read_body(track: bytes, at: int) -> tuple[bytes, int]:
     """The data that follows its length at `at`, and the position after it."""
     start, size = at + 1, track[at]
     if size >= 0x80:

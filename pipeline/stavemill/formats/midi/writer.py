@@ -19,10 +19,10 @@ from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
 from stavemill.score.ticks import at_resolution, exact_resolution
 
-_MAX_RESOLUTION = 0x7FFF
+MAX_RESOLUTION = 0x7FFF
 # FluidSynth strikes notes up to half a tick early, which can be heard when ticks are long.
-_MIN_RESOLUTION = 96
-_MAX_DELTA = 2**28 - 1
+MIN_RESOLUTION = 96
+MAX_DELTA = 2**28 - 1
 # When times must be rounded, this still holds 128th notes and tuplets of 3, 5, 7 and 9 exactly.
 _ROUNDED_RESOLUTION = 2**5 * 3**3 * 5 * 7
 _MELODIC_CHANNELS = [channel for channel in range(16) if channel != chunks.DRUM_CHANNEL]
@@ -101,9 +101,9 @@ def _file_end(score: Score) -> int:
 def _resolution(score: Score) -> int:
     ticks = (_file_end(score), int(score.barlines.max(initial=0)), *(press.up_tick for press in score.pedals))
     quarters = max(ticks) // score.resolution + 2
-    limit = min(_MAX_RESOLUTION, _MAX_DELTA // quarters)
+    limit = min(MAX_RESOLUTION, MAX_DELTA // quarters)
     exact = int(score.resolution) if score.resolution <= limit else exact_resolution(score)
-    exact *= -(-_MIN_RESOLUTION // exact)
+    exact *= -(-MIN_RESOLUTION // exact)
     return exact if exact <= limit else min(_ROUNDED_RESOLUTION, limit)
 
 
