@@ -56,12 +56,14 @@ def write_arrow_copy(path: Path, shard: pa.Table) -> None:
     arrays = ShardArrays.of(songs)
     checksums = [_checksum(path, row, arrays.song(row)) for row in range(len(songs))]
     songs = songs.append_column("crc32", pa.array(checksums, pa.uint32()))
-    with (
-        atomic_write(path, is_synced=False) as partial,
-        partial.open("wb") as file,
-        pa.ipc.new_file(file, songs.schema) as writer,
-    ):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, songs.schema) as writer:
         writer.write_table(songs)
+    data = sink.getvalue()
+    # An equal copy is left alone, since Windows refuses to replace one that a trainer has mapped.
+    if not (path.is_file() and pa.py_buffer(path.read_bytes()).equals(data)):
+        with atomic_write(path, is_synced=False) as partial:
+            partial.write_bytes(data)
 
 
 def _checksum(path: Path, row: int, song: SongArrays) -> int:

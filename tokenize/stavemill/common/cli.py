@@ -6,6 +6,7 @@ import sys
 import typer
 
 from stavemill.common.errors import StavemillError
+from stavemill.common.files import is_in_use
 
 _REMEDIES = {
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Change its permissions, or use another path."),
@@ -28,6 +29,8 @@ def new_app(summary: str) -> typer.Typer:
 
 
 def _describe(error: OSError) -> str:
+    if is_in_use(error):
+        return f"{error.filename2 or error.filename}: {error.strerror}. Close any program that has it open."
     if error.errno not in _REMEDIES or not error.strerror:
         return str(error)
     # Of a rename's two paths, the second is the one that the user chose.

@@ -17,6 +17,9 @@ PARTIAL_NAME = r"\.[0-9a-f]{12}-(?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})\.parti
 _HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 _ABANDONED_SECONDS = 24 * 3600
 _SWEEP_SECONDS = 60
+_IN_USE_SECONDS = 30
+_WINDOWS_IN_USE_ERRORS = (5, 32, 1224)
+"""Access denied, sharing violation, and a mapped section."""
 _swept_at: dict[Path, float] = {}
 
 
@@ -50,9 +53,27 @@ def atomic_write(path: Path, is_synced: bool = True) -> Iterator[Path]:
         if is_synced:
             with partial.open("rb+") as written:
                 os.fsync(written.fileno())
-        partial.replace(path)
+        replace_file(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_in_use(error: OSError) -> bool:
+    """Whether this is Windows refusing to replace or delete a file that some process has open or mapped."""
+    return getattr(error, "winerror", None) in _WINDOWS_IN_USE_ERRORS
+
+
+def replace_file(finished: Path, path: Path) -> None:
+    """Rename `finished` over `path`. On Windows, wait for a reader or a virus scanner to close either."""
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while True:
+        try:
+            finished.replace(path)
+            return
+        except OSError as error:
+            if not is_in_use(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def remove_stale_partials(folder: Path) -> None:

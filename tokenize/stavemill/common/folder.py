@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import shutil
 import stat
@@ -43,6 +44,7 @@ class Folder:
         self.given = os.fspath(path)
         text = self.given.removeprefix("file://")
         self.is_local = "://" not in text
+        self._is_http = text.startswith(("http://", "https://"))
         self.root = _absolute(text) if self.is_local else text.rstrip("/")
 
     def __str__(self) -> str:
@@ -78,6 +80,14 @@ class Folder:
         """Turn a storage client's own login and connection errors into a `StavemillError`."""
         try:
             yield
+        except FileNotFoundError as error:
+            # fsspec reports every failure of a web server as a missing file. A bucket answers 403 for one that is.
+            cause = error.__cause__
+            if self._is_http and cause and getattr(cause, "status", None) not in (403, 404, 410):
+                raise StavemillError(
+                    f"Cannot reach {self}: {str(cause) or 'no answer'}. Check the URL, and that its server is running."
+                ) from error
+            raise
         except (OSError, StavemillError):
             raise
         except Exception as error:
@@ -110,17 +120,21 @@ class Folder:
         fs, path = self.remote(name)
         with self._remote_errors():
             file = fs.open(path, "rb")
+            # A server that ignores Range answers with the whole file, in which no seeking could be asked of it.
+            if self._is_http and file.size != 0 and len(answer := fs.cat_file(path, start=0, end=1)) > 1:
+                file.close()
+                return io.BytesIO(answer)
         file.file_system = fs  # A zip's file system closes its archive once nothing refers to it.
         return file
 
     def read(self, name: str, start: int = 0, limit: int | None = None) -> bytes:
         """A file's bytes from `start`: all of them, or at most `limit`."""
-        if not self.is_local and (start or limit is None):
+        if not self.is_local and (limit is None or (start and not self._is_http)):
             # An open file reads ahead, which would fetch megabytes for each small range.
             fs, path = self.remote(name)
             with self._remote_errors():
                 if limit is None:
-                    return fs.cat_file(path, start=start or None)
+                    return fs.cat_file(path)[start:]
                 return fs.cat_file(path, start=start, end=start + limit) if limit else b""
         with self._remote_errors(), self.open(name) as file:
             size = max(file.seek(0, os.SEEK_END) - start, 0)

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stavemill.common.errors import StavemillError
-from stavemill.common.files import atomic_write, make_folder, remove_stale_partials, user_cache
+from stavemill.common.files import atomic_write, make_folder, remove_stale_partials, replace_file, user_cache
 
 OVERWRITE_REMEDY = "Move it away, or use --overwrite to replace it."
 
@@ -77,7 +77,7 @@ class Outputs:
         """Rename a whole file, from the same disk, into the folder."""
         make_folder((self.folder / name).parent)
         self._check_and_record(finished, name)
-        finished.replace(self.folder / name)
+        replace_file(finished, self.folder / name)
 
     def remove(self, name: str | Path) -> bool:
         """Delete a file if it is ours, and say whether it was. `overwrite` makes no difference."""

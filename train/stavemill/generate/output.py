@@ -76,22 +76,24 @@ def save_samples(
     folder = samples_folder(folder)
     taken = (int(match[1]) for name in os.listdir(folder) if (match := _NUMBERED.match(name)))
     stems = (folder / f"sample-{number:04d}" for number in count(max(taken, default=0) + 1))
-    saved = []
-    for sample in samples:
-        stem = next(stem for stem in stems if _claim(stem.with_suffix(RECORD_SUFFIX)))
-        with atomic_write(stem.with_suffix(RECORD_SUFFIX)) as partial:
-            partial.write_bytes(_record_json(sample))
-        files = {name: stem.with_suffix(SUFFIX_OF_FORMAT[name]) for name in chosen}
-        saved.append(SavedSample(stem.with_suffix(RECORD_SUFFIX), files))
-    # Format by format, audio last: if FluidSynth fails, no sample is lost with it.
-    for name in sorted(chosen, key=list(SUFFIX_OF_FORMAT).index):
-        # FluidSynth takes longer than all the rest, in processes of its own.
-        with ThreadPoolExecutor(count_cores() if name == "wav" else 1) as pool:
-            list(
-                pool.map(
-                    formats.write, [sample.score for sample in samples], [each.files[name] for each in saved]
-                )
-            )
+    saved: list[SavedSample] = []
+    try:
+        for sample in samples:
+            stem = next(stem for stem in stems if _claim(stem.with_suffix(RECORD_SUFFIX)))
+            files = {name: stem.with_suffix(SUFFIX_OF_FORMAT[name]) for name in chosen}
+            saved.append(SavedSample(stem.with_suffix(RECORD_SUFFIX), files))
+            with atomic_write(saved[-1].record) as partial:
+                partial.write_bytes(_record_json(sample))
+        # Format by format, audio last: if FluidSynth fails, no sample is lost with it.
+        for name in sorted(chosen, key=list(SUFFIX_OF_FORMAT).index):
+            scores, paths = [sample.score for sample in samples], [each.files[name] for each in saved]
+            # FluidSynth takes longer than all the rest, in processes of its own.
+            with ThreadPoolExecutor(count_cores() if name == "wav" else 1) as pool:
+                list(pool.map(formats.write, scores, paths))
+    finally:
+        for each in saved:  # A failure, such as a full disk, leaves no record without its music.
+            if not any(file.exists() for file in each.files.values()):
+                each.record.unlink(missing_ok=True)
     return saved
 
 

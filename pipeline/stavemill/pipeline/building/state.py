@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from stavemill.common import StavemillError
@@ -82,4 +83,6 @@ def remove_unused(out: Folder, used: Collection[str]) -> None:
         if folder or out.is_local:
             for name in out.stamps(folder, skip=lambda path: not path.endswith(RECEIPTS)):
                 if name not in used and _DISPOSABLE.fullmatch(name):
-                    out.remove(name)
+                    # Windows keeps a file that a trainer has mapped. A later build removes it.
+                    with suppress(PermissionError):
+                        out.remove(name)

@@ -9,6 +9,7 @@ import requests
 from urllib3.exceptions import MaxRetryError
 
 from stavemill.common import StavemillError
+from stavemill.common.files import replace_file
 from stavemill.scraper.http import web
 from stavemill.scraper.http.byte_bars import byte_bars
 
@@ -52,7 +53,8 @@ def download(session: requests.Session, remote: RemoteFile, target: Path) -> Pat
             f"{target.name} does not match its published checksum, so it was deleted. "
             "Run the command again to download it afresh."
         )
-    return partial.replace(target)
+    replace_file(partial, target)
+    return target
 
 
 def _matches(path: Path, remote: RemoteFile) -> bool:
