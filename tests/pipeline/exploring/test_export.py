@@ -22,16 +22,37 @@ def id_of(path, data):
 
 
 def stems(exported):
-    return sorted(path.stem for path in exported.paths)
+    return sorted(path.stem.rpartition("-")[2] for path in exported.paths)
 
 
 @pytest.mark.parametrize("to", ["muspy", "midi", "musicxml"])
 def test_exported_files_hold_the_original_notes(data, tmp_path, to):
     printed = pipeline("export", "--data", data, "--to", to, "--out", tmp_path, "--where", "path < '05'")
-    assert "Wrote 5 scores" in printed and len(list(tmp_path.iterdir())) == 5
+    assert "Wrote 5 scores" in printed and len(list(tmp_path.iterdir())) == 6
     for number in range(5):
-        written = read(tmp_path / (id_of(f"{number:02}.mid", data) + FORMAT_SUFFIX[to]))
+        written = read(*tmp_path.glob("*" + id_of(f"{number:02}.mid", data) + FORMAT_SUFFIX[to]))
         assert notes_hash(written) == notes_hash(made_score(number))
+
+
+def test_files_are_named_by_title_and_their_sheet_builds_the_same_labels(data, tmp_path):
+    ids = [id_of(path, data) for path in ("00.mid", "03.mid", "06.mid", "transposed.mid")]
+    export(tmp_path / "out", "midi", data, ids=ids[:2])
+    export(tmp_path / "out", "midi", data, ids=ids[1:])
+    names = ["script-alert-x-script", "Prélude-前奏曲", "Tune-6", "transposed"]
+    expected = {f"{name}-{score_id}.mid" for name, score_id in zip(names, ids, strict=True)}
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {*expected, "metadata.csv"}
+    build_in_process(tmp_path / "out", tmp_path / "again")
+    labels = f"SELECT title, genres, license, split FROM catalog WHERE {{}} IN {tuple(ids)} ORDER BY title"
+    assert query(labels.format("listed_id"), tmp_path / "again").equals(query(labels.format("id"), data))
+
+
+def test_the_users_own_sheet_is_kept_and_ours_holds_no_formula(data, tmp_path):
+    (tmp_path / "metadata.csv").write_text("mine")
+    ids = [id_of("01.mid", data)]
+    assert list(export(tmp_path, "midi", data, ids=ids).failures) == ["metadata.csv"]
+    assert (tmp_path / "metadata.csv").read_text() == "mine"
+    export(tmp_path, "midi", data, ids=ids, overwrite=True)
+    assert "'=SUM" in (tmp_path / "metadata.csv").read_text()
 
 
 def test_muspy_loads_the_json(data, tmp_path):
@@ -102,7 +123,8 @@ def test_an_edited_file_is_kept_and_the_rest_are_written(data, tmp_path):
     edited.write_bytes(b"my arrangement")
     deleted.unlink()
     again = export(tmp_path, "midi", data, limit=3)
-    assert list(again.failures) == [edited.stem] and "--overwrite" in again.failures[edited.stem]
+    ((score_id, cause),) = again.failures.items()
+    assert edited.stem.endswith(score_id) and "--overwrite" in cause
     assert edited.read_bytes() == b"my arrangement" and deleted.exists()
     pipeline("export", "--data", data, "--out", tmp_path, "--limit", 3, "--overwrite")
     assert edited.read_bytes() == original
@@ -112,7 +134,8 @@ def test_a_rerun_clears_what_a_killed_export_left(data, tmp_path):
     export(tmp_path, "muspy", data, limit=1)
     (left := tmp_path / ".0123456789ab-00000000-1.partial").write_bytes(b"half")
     os.utime(left, (0, 0))
-    assert export(tmp_path, "muspy", data, limit=1).paths == list(tmp_path.iterdir())
+    assert export(tmp_path, "muspy", data, limit=1).paths == list(tmp_path.glob("*.json"))
+    assert not left.exists()
 
 
 def test_workers_write_the_same_files(data, tmp_path, monkeypatch):

@@ -112,7 +112,8 @@ def export(
 ) -> None:
     """Write chosen scores as MusPy JSON, MIDI, MusicXML, piano rolls or audio.
 
-    With no ids and no conditions, this writes every song of the subset. Each file is named by its id.
+    With no ids and no conditions, this writes every song of the subset. Each file is named by its title
+    and id, and metadata.csv lists their labels.
     """
     from stavemill.pipeline.exploring import exporting
 

@@ -11,22 +11,27 @@ from typing import NamedTuple
 import polars as pl
 
 from stavemill.common import StavemillError, make_folder
-from stavemill.common.outputs import Outputs
+from stavemill.common.outputs import ForeignFileError, Outputs
 from stavemill.common.parallel import map_on_cores
 from stavemill.dataset import layout
 from stavemill.dataset.muspy_files import MuspyPlace
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.formats import FORMAT_SUFFIX, read_muspy_json
 from stavemill.formats.writing import check_can_write, to_bytes
+from stavemill.pipeline.exploring.printing import csv_pieces
 from stavemill.pipeline.exploring.queries import run_sql, scan_catalog, scan_songs
 from stavemill.pipeline.exploring.stored import with_muspy_places
+
+LABELS_FILE = "metadata.csv"
+_LABELS = ("id", "title", "composer", "genres", "license", "split", "work")
+_MAX_NAME_LETTERS = 50
 
 
 @dataclass(frozen=True)
 class Exported:
     paths: list[Path]
     failures: dict[str, str]
-    """Why a score was not written, by id."""
+    """Why a score was not written, by id. If metadata.csv was not, the reason is under its name."""
 
 
 class _Target(NamedTuple):
@@ -49,7 +54,9 @@ def export(
     left_out: bool = False,
     overwrite: bool = False,
 ) -> Exported:
-    """Write the chosen scores of a dataset as files. By default they are the subset's songs.
+    """Write the chosen scores of a dataset as files named TITLE-ID, with a metadata.csv of their labels.
+
+    By default they are the subset's songs.
 
     Args:
         out: The folder to write in.
@@ -71,26 +78,50 @@ def export(
     if split is not None:
         layout.check_split(split)
         candidates = candidates.filter(pl.col("split") == split)
-    chosen = run_sql(f"SELECT id FROM scores {f'WHERE {where}' if where else ''}", {"scores": candidates})
+    chosen = run_sql(f"SELECT * FROM scores {f'WHERE {where}' if where else ''}", {"scores": candidates})
     if chosen.is_empty():
         raise StavemillError(
             "No score matches. Widen the choice, or add --left-out for those that are not songs."
         )
 
-    placed = with_muspy_places(dataset, chosen.slice(0, limit)).select("id", "muspy_file", "muspy_row")
-    scores = [
-        (Path(score_id + FORMAT_SUFFIX[to]).name, dataset.muspy_place(name, row))
-        for score_id, name, row in placed.iter_rows()
-    ]
+    chosen = chosen.slice(0, limit)
+    labels = chosen.select(_file_name(FORMAT_SUFFIX[to]).alias("path"), *_LABELS, *dataset.own_columns)
+    placed = with_muspy_places(dataset, labels.select("id", "path"))
+    scores = [(name, dataset.muspy_place(file, row)) for _, name, file, row in placed.iter_rows()]
     make_folder(Path(out))
     write_one = partial(_write, _Target(Path(out), overwrite, time.time_ns()))
     exported = Exported([], {})
-    for (name, _), failure in zip(scores, map_on_cores(write_one, scores), strict=True):
+    for score_id, name, failure in zip(
+        placed["id"], placed["path"], map_on_cores(write_one, scores), strict=True
+    ):
         if failure:
-            exported.failures[Path(name).stem] = failure
+            exported.failures[score_id] = failure
         else:
             exported.paths.append(Path(out, name))
+    try:
+        _write_labels(labels.filter(~pl.col("id").is_in(list(exported.failures))), Outputs(out, overwrite))
+    except ForeignFileError as error:
+        exported.failures[LABELS_FILE] = str(error)
     return exported
+
+
+def _file_name(suffix: str) -> pl.Expr:
+    """The title, or else the source file's name, in letters that any disk takes. Then the id, which is unique."""
+    name = pl.coalesce("title", pl.col("path").str.replace_all(r"^.*/|\.[^./]*$", ""))
+    words = name.str.normalize("NFC").str.replace_all(r"[^\w]+", "-").str.head(_MAX_NAME_LETTERS)
+    name_and_id = pl.format("{}-{}", words.str.strip_chars("-"), pl.col("id").str.replace_all(r"[^\w-]", ""))
+    return name_and_id.str.strip_chars_start("-") + suffix
+
+
+def _write_labels(labels: pl.DataFrame, outputs: Outputs) -> None:
+    """A sheet that a build reads, which keeps the rows of earlier exports whose files are still in the folder."""
+    text = "".join(csv_pieces(labels.sort("path")))
+    if outputs.is_ours(LABELS_FILE):
+        earlier = pl.read_csv((outputs.folder / LABELS_FILE).read_bytes(), infer_schema=False)
+        earlier = earlier.filter(pl.col("path").is_in(os.listdir(outputs.folder)))
+        rows = pl.concat([pl.read_csv(text.encode(), infer_schema=False), earlier], how="diagonal")
+        text = rows.unique("path", keep="first").sort("path").write_csv()
+    outputs.write(LABELS_FILE, text.encode())
 
 
 def _write(target: _Target, score: tuple[str, MuspyPlace]) -> str | None:

@@ -1,6 +1,7 @@
 """Tables as text. Titles come from strangers, so nothing in a cell is allowed to act."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -31,11 +32,16 @@ def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
 
 
 def write_csv(frame: pl.DataFrame) -> None:
+    for text in csv_pieces(frame):
+        sys.stdout.write(text)
+
+
+def csv_pieces(frame: pl.DataFrame) -> Iterator[str]:
     """Lists are joined by semicolons, and an apostrophe goes before text that a spreadsheet would run."""
     flat = pl.DataFrame([_flat(column) for column in frame])
     safe = flat.with_columns(pl.selectors.string().str.replace(_FORMULA_START, "'$1"))
     for offset in range(0, max(safe.height, 1), _ROWS_AT_ONCE):
-        sys.stdout.write(safe.slice(offset, _ROWS_AT_ONCE).write_csv(include_header=not offset))
+        yield safe.slice(offset, _ROWS_AT_ONCE).write_csv(include_header=not offset)
 
 
 def write_json(frame: pl.DataFrame) -> None:
