@@ -154,3 +154,10 @@ def test_the_notes_of_a_long_score_are_not_made_into_objects():
     tracemalloc.stop()
     assert_same(back, score)
     assert peak < 4 * len(data)
+
+
+@pytest.mark.parametrize("notes", [0, 1, "0", False, {}])
+def test_a_track_whose_notes_are_no_list_borrows_no_others(notes):
+    sound = {"notes": [{"time": 0, "pitch": 60, "duration": 1, "velocity": 64}]}
+    with pytest.raises(ScoreError, match="notes is not a list"):
+        read_muspy_json(json.dumps({"resolution": 1, "tracks": [sound, {"notes": notes}]}).encode())

@@ -10,6 +10,7 @@ from pathlib import Path
 from stavemill import formats
 from stavemill.common.folder import Folder, Survey
 from stavemill.formats.sniffing import HEAD_BYTES, sniff
+from stavemill.formats.unread import describe_unread
 
 # Tools name their folders in lower case (.git, .mscbackup), and so do few bands: .38 Special is music.
 _CLUTTER_FOLDER = re.compile(
@@ -31,6 +32,12 @@ def find_scores(folder: str | os.PathLike[str], outside: str | os.PathLike[str] 
 
     files = survey_files(top, Folder(outside) if outside else None).stamps
     return [Path(folder, name) for name in choose_scores(list(files), read_heads)]
+
+
+def explain_no_scores(names: Iterable[str]) -> str:
+    """What to do about a place that holds the files `names`, none of which is a score."""
+    suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
+    return " ".join(describe_unread(names)) or f"A score's name ends in one of: {suffixes}."
 
 
 def survey_files(folder: Folder, outside: Folder | None = None) -> Survey:

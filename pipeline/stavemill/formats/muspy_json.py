@@ -7,6 +7,7 @@ PDMX's dialect adds fields to MusPy's. Those that change the music are a note's 
 import codecs
 import io
 import re
+import secrets
 from itertools import accumulate, pairwise, repeat
 from typing import Any
 
@@ -92,22 +93,23 @@ def read_muspy_json(data: bytes, name: str = "") -> Score:
         raise ScoreError("malformed_score", detail, name) from None
 
 
-def _take_out_plain_notes(data: bytes) -> tuple[bytes, list[NDArray[np.float64]]]:
-    """The JSON with a number in place of each list of notes that is as MusPy writes it, and those lists' rows.
+def _take_out_plain_notes(data: bytes) -> tuple[bytes, dict[str, NDArray[np.float64]]]:
+    """The JSON with a random key in place of each list of notes that is as MusPy writes it, and those lists' rows.
 
     Parsed into objects, the longest score would take several gigabytes.
     """
-    tables = []
+    tables: dict[str, NDArray[np.float64]] = {}
 
     def take_out(found: re.Match[bytes]) -> bytes:
         numbers = np.fromstring(found[1].translate(None, _NOT_IN_NUMBERS), np.int64, sep=",")
-        tables.append(numbers.reshape(-1, len(NOTE_FIELDS)).astype(np.float64))
-        return b'"notes":%d' % (len(tables) - 1)
+        key = secrets.token_hex(8)  # No value in the file can be mistaken for it.
+        tables[key] = numbers.reshape(-1, len(NOTE_FIELDS)).astype(np.float64)
+        return b'"notes":"%s"' % key.encode()
 
     return _PLAIN_NOTES.sub(take_out, data), tables
 
 
-def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
+def _score(music: _Object, plain_notes: dict[str, NDArray[np.float64]]) -> Score:
     metadata = music.get("metadata") or {}
     _check_dialect(music, str(metadata.get("schema_version") or SCHEMA_VERSION))
     resolution = _DEFAULT_RESOLUTION if music.get("resolution") is None else _number(music, "resolution")
@@ -117,7 +119,9 @@ def _score(music: _Object, plain_notes: list[NDArray[np.float64]]) -> Score:
     tracks = _list(music, "tracks")
     check_limit(len(tracks), MAX_PARTS, "parts")
     tables = [
-        plain_notes[track["notes"]] if type(track.get("notes")) is int else _note_rows(track)
+        plain_notes[notes]
+        if type(notes := track.get("notes")) is str and notes in plain_notes
+        else _note_rows(track)
         for track in tracks
     ]
     check_limit(sum(map(len, tables)), MAX_NOTES, "notes")
@@ -174,7 +178,7 @@ def _check_dialect(music: _Object, version: str) -> None:
 
 
 def _list(parent: _Object, field: str) -> list[Any]:
-    items = parent.get(field) or []
+    items = [] if parent.get(field) is None else parent[field]
     if not isinstance(items, list):
         raise TypeError(f"{field} is not a list")
     return items

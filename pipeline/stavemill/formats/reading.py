@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from stavemill.formats.abc.reader import read_abc, split_tunes
+from stavemill.formats.converted import read_kern, read_mei
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_FILE_BYTES, check_limit
 from stavemill.formats.midi.reader import read_midi
 from stavemill.formats.muspy_json import read_muspy_json
-from stavemill.formats.sniffing import likely_suffix
+from stavemill.formats.sniffing import likely_suffix, sniff
+from stavemill.formats.unread import describe_unread
 from stavemill.formats.xml_scores import read_xml_score
 from stavemill.score import Score
 from stavemill.score.score import SourceFile
@@ -24,12 +26,14 @@ _OTHER_READERS = {
     ".rmi": read_midi,
     ".json": read_muspy_json,
     ".abc": read_abc,
+    ".krn": read_kern,
+    ".mei": read_mei,
 }
 SCORE_SUFFIXES = frozenset([*_NOTATION_SUFFIXES, *_OTHER_READERS])
 
 
 def read(path: str | os.PathLike[str]) -> Score:
-    """Read a MusicXML, MuseScore, MIDI, MusPy JSON or ABC file, or raise `ScoreError`.
+    """Read a MusicXML, MuseScore, MIDI, MusPy JSON, ABC, **kern or MEI file, or raise `ScoreError`.
 
     Args:
         path: A local file. Its contents give the format, whatever its suffix.
@@ -73,6 +77,9 @@ def read_bytes(data: bytes, name: str) -> Score:
     """
     suffix = format_suffix(data, name)
     try:
+        # Several of these are zip or XML files, which would pass for MusicXML.
+        if (unread := describe_unread([name])) and not sniff(data):
+            raise ScoreError("unsupported_format", unread[0])
         if suffix not in SCORE_SUFFIXES:
             known = ", ".join(sorted(SCORE_SUFFIXES))
             raise ScoreError("unsupported_format", f"this kind of file is not read. Use one of {known}.")

@@ -7,8 +7,9 @@ from stavemill.formats.midi.chunks import find_header, is_riff_midi
 HEAD_BYTES = 4096
 _ZIP = b"PK\x03\x04"
 _BYTE_ORDER_MARK_AND_SPACE = b"\xef\xbb\xbf\xfe\xff \t\r\n"
-_XML_ROOT = re.compile(rb"<(score-partwise|score-timewise|museScore)[\s>]")
+_XML_ROOT = re.compile(rb"<(score-partwise|score-timewise|museScore|mei)[\s>]")
 _MUSPY_FIELDS = (re.compile(rb'"resolution"\s*:\s*\d'), re.compile(rb'"(schema_version|tempos|tracks)"\s*:'))
+_KERN_START = re.compile(rb"(?:!![^\r\n]*+\s++)*(?:\*\*\S++\t++)*?\*\*kern\s")
 _ABC_START = re.compile(rb"%abc|(?:(?:%|[A-WYZ]:)[^\r\n]*+\s++)*X:")
 _ABC_FIELDS = (re.compile(rb"(?:^|[\r\n])[ \t]*X:"), re.compile(rb"[\r\n][ \t]*K:"))
 
@@ -27,7 +28,9 @@ def sniff(head: bytes) -> str | None:
     if is_riff_midi(head) or find_header(head) >= 0:
         return ".mid"
     if text.startswith(b"<") and (root := _XML_ROOT.search(text)):
-        return ".mscx" if root[1] == b"museScore" else ".musicxml"
+        return {b"museScore": ".mscx", b"mei": ".mei"}.get(root[1], ".musicxml")
+    if _KERN_START.match(text):
+        return ".krn"
     if text.startswith(b"{") and all(field.search(text) for field in _MUSPY_FIELDS):
         return ".json"
     if _ABC_START.match(text) and all(field.search(text) for field in _ABC_FIELDS):
@@ -42,6 +45,8 @@ def likely_suffix(data: bytes) -> str | None:
     if data.startswith(_ZIP):
         return ".mxl"
     text = _as_ascii(data[: 16 * HEAD_BYTES])
+    if text.startswith(b"<") and (root := _XML_ROOT.search(text)) and root[1] == b"mei":
+        return ".mei"
     if all(field.search(text) for field in _ABC_FIELDS):
         return ".abc"
     return {b"<": ".musicxml", b"{": ".json"}.get(text[:1])

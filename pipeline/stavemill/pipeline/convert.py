@@ -10,13 +10,12 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.outputs import Outputs
 from stavemill.common.parallel import map_on_cores
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.finding import find_scores, survey_files
+from stavemill.formats.finding import explain_no_scores, find_scores, survey_files
 from stavemill.formats.reading import score_readers
 from stavemill.formats.writing import FORMAT_SUFFIX, check_can_write, to_bytes
 from stavemill.score import Score
@@ -75,8 +74,8 @@ def convert(
         raise StavemillError(f"{folder} is a file. Give a folder for the converted scores.")
     inputs = list(_find_inputs([Path(source) for source in sources], folder))
     if not inputs:
-        kinds = ", ".join(sorted(formats.SCORE_SUFFIXES))
-        raise StavemillError(f"There are no scores in {', '.join(map(str, sources))}. Scores end in {kinds}.")
+        remedy = explain_no_scores(file.name for source in sources for file in Path(source).rglob("*"))
+        raise StavemillError(f"There are no scores in {', '.join(map(str, sources))}. {remedy}")
     conversions, outputs = [], Outputs(folder, overwrite)
     results = map_on_cores(partial(_render, suffix), [item.read for item in inputs])
     for item, target, rendered in zip(inputs, _targets(inputs, folder, suffix), results, strict=True):

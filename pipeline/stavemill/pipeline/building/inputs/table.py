@@ -10,11 +10,12 @@ from functools import partial
 import polars as pl
 import pyarrow as pa
 
-from stavemill import formats
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.text import as_text
 from stavemill.dataset.columns import OWN_PREFIX
+from stavemill.formats.finding import explain_no_scores
+from stavemill.formats.unread import describe_unread
 from stavemill.pipeline.building import state
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
 from stavemill.pipeline.building.inputs.contents import Contents
@@ -35,7 +36,7 @@ _HASHED = pl.Schema(
 _FILE_KEY = ("root", "file", "start", "stamp")
 _FILES_A_TASK = 500
 _TYPE_WORDS = {pl.String: "text", pl.List: "lists", pl.Int64: "whole numbers", pl.Float64: "numbers"}
-_SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".numbers")
+_SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".numbers", ".jsonl", ".cls")
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ def read_inputs(
 ) -> Inputs:
     contents = [Contents.of(source, out) for source in sources]
     if not any(each.scores for each in contents):
-        raise _no_scores(sources)
+        raise _no_scores(contents)
     found = describe_scores(contents, settings)
     files = pl.concat([_score_files(each, out) for each in found.sources])
     if files.is_empty():  # They were all records.
-        raise _no_scores(sources)
+        raise _no_scores(contents)
     files = files.join(
         found.records.with_columns(has_metadata=True), "record_key", "left", maintain_order="left"
     )
@@ -93,13 +94,13 @@ def read_inputs(
         name for name in others if not any(note.startswith(f"Not read: {name}") for note in found.notes)
     ]
     notes = found.notes + _point_out_spreadsheets(unmentioned, settings, not found.records.is_empty())
-    return Inputs(with_ids(with_tier(scores)), report, notes)
+    return Inputs(with_ids(with_tier(scores)), report, notes + describe_unread(others))
 
 
-def _no_scores(sources: Sequence[Source]) -> StavemillError:
-    names = describe_locations([source.location for source in sources])
-    suffixes = ", ".join(sorted(formats.SCORE_SUFFIXES))
-    return StavemillError(f"There are no scores in {names}. A score's name ends in one of: {suffixes}.")
+def _no_scores(contents: Sequence[Contents]) -> StavemillError:
+    places = describe_locations([each.source.location for each in contents])
+    remedy = explain_no_scores(name for each in contents for name in each.names)
+    return StavemillError(f"There are no scores in {places}. {remedy}")
 
 
 def with_tier(scores: pl.DataFrame) -> pl.DataFrame:
@@ -161,7 +162,7 @@ def _point_out_spreadsheets(others: list[str], settings: BuildSettings, has_reco
     if not unread or settings.metadata is False:
         return []
     return [
-        f"Not read: {describe_locations(unread)}. To use a spreadsheet, name it with --metadata, in CSV format."
+        f"Not read: {describe_locations(unread)}. To use a spreadsheet, name it with --metadata, as CSV or JSON."
     ]
 
 
