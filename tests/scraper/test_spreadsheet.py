@@ -107,6 +107,25 @@ def test_text_is_not_garbled(folder, title, encoding):
     assert read(folder, f'path,title\nb.mid,"{title}"\n'.encode(encoding))["b.mid"]["title"] == title
 
 
+@pytest.mark.parametrize("n_plain_rows", [0, 50])
+@pytest.mark.parametrize(
+    ("title", "encoding"),
+    [
+        ("Så lunka vi", "cp1252"),
+        ("L’été", "cp1252"),
+        ("Święta", "cp1250"),
+        ("Для Элизы", "cp1251"),
+        ("さくら", "cp932"),
+    ],
+)
+def test_an_old_encoding_is_read_right_or_refused(folder, title, encoding, n_plain_rows):
+    sheet = f"path,title\nb.mid,{title}\n" + "".join(f"{n}.mid,Plain song\n" for n in range(n_plain_rows))
+    try:
+        assert read(folder, sheet.encode(encoding))["b.mid"]["title"] == title
+    except StavemillError as error:
+        assert str(error).startswith("metadata.csv is not UTF-8") and "CSV UTF-8" in str(error)
+
+
 @pytest.mark.parametrize("written", ["01.mid", "01", "PURCHASED/01.mid", "/elsewhere/purchased/01.mid"])
 def test_a_guessed_file_takes_no_licence_and_is_reported(tmp_path, written):
     write_files(tmp_path, {"purchased/01.mid": ""})
@@ -178,6 +197,12 @@ def test_a_sheet_about_something_else_is_left_and_said_so(folder, content):
         (["calm; Sad", "sad", "sad", None], [["calm", "sad"], ["sad"], ["sad"], []]),
         (["calm, sad", "sad"], [["calm", "sad"], ["sad"]]),
         (["['a', 'b']"], [["a", "b"]]),
+        (["1.1", "1.10", "1.2"], ["1.1", "1.10", "1.2"]),
+        (["12e3", "12000"], ["12e3", "12000"]),
+        (["3", "3.0", "4.50"], [3.0, 3.0, 4.5]),
+        (["Study, Op. 1", "Etude; Nocturne"], ["Study, Op. 1", "Etude; Nocturne"]),
+        (["Bach, J.; Lully", "Lully"], [["Bach, J.", "Lully"], ["Lully"]]),
+        (["[untitled]", "Air", "Waltz"], ["[untitled]", "Air", "Waltz"]),
         (["Hello, Dolly", "Help"], ["Hello, Dolly", "Help"]),
         (["Bach, Johann", "Bach, Carl"], ["Bach, Johann", "Bach, Carl"]),
     ],
@@ -196,6 +221,8 @@ def test_a_row_for_each_genre_is_pooled(folder):
     [
         ("2024-02-01", "2024-02-13T00:00:00Z"),
         ("2024-02-01 01:00:00+01:00", "1707782400"),
+        ("45323", '"45335,0"'),
+        ("1706745600000", "1707782400000"),
         ("01.02.2024", "13.02.2024"),
         ("2/1/2024 12:00 AM", "2/13/2024"),
         ("1 Feb 2024", '"February 13, 2024"'),

@@ -1,8 +1,8 @@
 """What a build can be asked for."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stavemill.common import StavemillError
@@ -48,6 +48,8 @@ class BuildSettings:
     """A column, each of whose values stays in one split. None keeps the folder's own rule."""
     freeze_holdouts: bool | None = None
     """Whether new works all go to train. None keeps the folder's own rule."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Other names for spreadsheets' columns, by header, such as {"performer": "composer"}."""
 
     def __post_init__(self) -> None:
         # A lone string is a sequence too, and would be taken letter by letter.

@@ -37,11 +37,19 @@ def build(
     ] = None,
     metadata: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A spreadsheet to read in place of metadata.csv. Repeatable."),
+        typer.Option(
+            metavar="FILE", help="A CSV or JSON table to read in place of metadata.csv. Repeatable."
+        ),
     ] = None,
     no_metadata: Annotated[
         bool, typer.Option("--no-metadata", help="Read no spreadsheet and no record.")
     ] = False,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HEADER=NAME", help="Read a spreadsheet's column under another name. Repeatable."
+        ),
+    ] = None,
     labels_from: Annotated[
         list[str] | None,
         typer.Option(metavar="TEMPLATE", help="Take labels from paths, as in '{genre}/{composer}/{title}'."),
@@ -82,6 +90,8 @@ def build(
 
     if metadata and no_metadata:
         raise StavemillError("Give either --metadata or --no-metadata.")
+    if malformed := [pair for pair in column or () if "=" not in pair]:
+        raise StavemillError(f"--column {malformed[0]} needs a new name, as in --column performer=composer.")
     content = {
         "subset": subset,
         "encoding": encoding,
@@ -89,13 +99,14 @@ def build(
         "keep": keep,
         "seed": seed,
         "metadata": False if no_metadata else metadata,
+        "columns": dict(pair.rsplit("=", 1) for pair in column) if column else None,
         "labels_from": labels_from,
         "split_by": split_by,
         "freeze_holdouts": freeze_holdouts,
     }
     given: dict = {name: value for name, value in content.items() if value is not None}
     if manifest and given:
-        option = next(iter(given)).replace("_", "-")
+        option = next(iter(given)).replace("_", "-").replace("columns", "column")
         raise StavemillError(f"The manifest decides --{option}, so leave that option out.")
     running: dict = {"workers": workers, "scheduler": scheduler, "timeout_seconds": timeout}
     settings = pipeline.BuildSettings(sources or (), out, manifest=manifest, **given, **running)

@@ -1,8 +1,10 @@
 """Turns a spreadsheet's text into the record's types. A cell that is unclear is an error."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import polars as pl
 
@@ -14,7 +16,7 @@ _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "-", "
 _MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"]
 _COMMA_GENRE = re.compile(r"r\s*&\s*b\s*[,;]\s*funk\s*(&|and)\s*soul", re.IGNORECASE)
 _DIFFICULTIES = {"beginner": 1, "easy": 1, "intermediate": 2, "medium": 2, "advanced": 3, "hard": 3}
-_SPLITS = {
+SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -23,20 +25,25 @@ _CLEAR_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z")
 _NUMBER_MARKS = (("[, '’]", r"\."), ("[. '’]", ","))
 """What groups the digits, and the decimal point."""
+_EXCEL_DAY_OF_1970 = 25_569
 _TIME = pl.Datetime("ms", "UTC")
 
 
-def split_names(cell: str) -> list[str]:
+def split_names(cell: str, separators: str = ",;|\n") -> list[str]:
     """The names in a cell, which may also be a list as Python or JSON writes it."""
+    parts = None
     if cell.startswith("[") and cell.endswith("]"):
-        cell = re.sub(r"""['"]\s*,?\s*['"]|^\[['"]?|['"]?\]$""", ";", cell)
-    return list(dict.fromkeys(name for part in re.split(r"[,;|\n]", cell) if (name := part.strip())))
+        with suppress(ValueError, RecursionError):
+            parts = list(map(str, json.loads(cell)))
+        cell, separators = re.sub(r"""['"]\s*,?\s*['"]|^\[['"]?|['"]?\]$""", ";", cell), ",;|\n"
+    parts = re.split(f"[{separators}]", cell) if parts is None else parts
+    return list(dict.fromkeys(name for part in parts if (name := part.strip())))
 
 
 def split_genres(cell: str) -> list[str]:
     """The canonical genres in a cell. `-` and `/` separate only MuseScore's own, as in PDMX."""
     genres = []
-    for name in split_names(_COMMA_GENRE.sub("rbfunksoul", cell)):
+    for name in split_names(";".join(split_names(_COMMA_GENRE.sub("rbfunksoul", cell)))):
         parts = [canonical_genre(part) for part in re.split("[-/]", name)]
         genres += parts if set(parts) <= set(GENRES) else [canonical_genre(name)]
     return list(dict.fromkeys(genres))
@@ -84,9 +91,9 @@ def best_typed(cells: pl.Series) -> pl.Series:
         return cells
     if (numbers := _as_numbers(cells)) is not None:
         return numbers
-    if not _holds_lists(distinct):
+    if not (separators := _list_separators(distinct)):
         return _in_one_case(cells)
-    lists = pl.DataFrame({"cell": distinct, "names": _tags(distinct)})
+    lists = pl.DataFrame({"cell": distinct, "names": _tags(distinct, separators)})
     names = cells.to_frame("cell").join(lists, "cell", "left", maintain_order="left")["names"].fill_null([])
     spellings = _commonest_spellings(names.explode())
     return names.list.eval(pl.element().replace(spellings).unique(maintain_order=True)).rename(cells.name)
@@ -104,24 +111,40 @@ def _as_numbers(cells: pl.Series) -> pl.Series | None:
                 pl.Float64 if digits.str.contains("[.eE]").any() else pl.Int64, strict=False
             )
             # Digits too many for an integer are an id.
-            return numbers if numbers.null_count() == cells.null_count() else None
+            if numbers.null_count() > cells.null_count():
+                return None
+            # So are cells that would become equal, such as 1.1 and 1.10. But 3 and 3.0 are one number.
+            spellings = digits.str.replace(r"\.0+$", "").str.strip_prefix("+")
+            return numbers if numbers.n_unique() == spellings.n_unique() else None
     return None
 
 
-def _holds_lists(distinct: pl.Series) -> bool:
-    """A comma is also punctuation, so it separates only where the parts recur as they do in a list of labels."""
-    if distinct.str.contains(r"[;|]|^\[.*\]$").any():
-        return True
-    folded = distinct.str.to_lowercase().unique()
-    with_commas = [set(split_names(cell)) for cell in folded.filter(folded.str.contains(","))]
-    n_cells_with = (
-        Counter(name for cell in folded for name in split_names(cell)) if with_commas else Counter()
-    )
-    alone = set(folded) if with_commas else set()
-    n_lists = sum(
-        1 for names in with_commas if names & alone or all(n_cells_with[name] > 1 for name in names)
-    )
-    return n_lists > len(with_commas) / 2
+def _list_separators(distinct: pl.Series) -> str:
+    """The marks that separate names in a column, or nothing if its cells are not lists.
+
+    A comma is also punctuation, so it separates only where the parts recur, as labels do. In a column whose
+    commas are punctuation, such as titles or captions, the same goes for a semicolon.
+    """
+    cells = distinct.str.to_lowercase().unique()
+    is_bracketed = cells.str.contains(r"^\[.*\]$")
+    if is_bracketed.sum() >= len(cells) / 2 or cells.str.contains(r"""^\[['"].*['"]\]$""").any():
+        return ";|\n"
+    if _parts_recur(_tags(cells, ";|\n").explode().drop_nulls().unique(), ",", ","):
+        return ",;|\n"
+    has_commas = cells.str.contains(",").any()
+    is_list = _parts_recur(cells, "[;|]", ";|\n") if has_commas else cells.str.contains("[;|]").any()
+    return ";|\n" if is_list else ""
+
+
+def _parts_recur(cells: pl.Series, mark: str, separators: str) -> bool:
+    """Whether most of the cells that hold `mark` split into names that other cells have too."""
+    marked = [set(split_names(cell, separators)) for cell in cells.filter(cells.str.contains(mark))]
+    if not marked:
+        return False
+    n_cells_with = Counter(name for cell in cells for name in split_names(cell, separators))
+    alone = set(cells)
+    n_lists = sum(1 for names in marked if names & alone or all(n_cells_with[name] > 1 for name in names))
+    return n_lists > len(marked) / 2
 
 
 def _in_one_case(cells: pl.Series) -> pl.Series:
@@ -139,8 +162,8 @@ def _genres(cells: pl.Series) -> pl.Series:
     return pl.Series([split_genres(cell) for cell in cells], dtype=pl.List(pl.String))
 
 
-def _tags(cells: pl.Series) -> pl.Series:
-    return pl.Series([split_names(cell) for cell in cells], dtype=pl.List(pl.String))
+def _tags(cells: pl.Series, separators: str = ",;|\n") -> pl.Series:
+    return pl.Series([split_names(cell, separators) for cell in cells], dtype=pl.List(pl.String))
 
 
 def _decimals(cells: pl.Series) -> pl.Series:
@@ -165,7 +188,7 @@ def _difficulties(cells: pl.Series) -> pl.Series:
 
 
 def _splits(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().replace_strict(_SPLITS, default=None, return_dtype=pl.String)
+    return cells.str.to_lowercase().replace_strict(SPLITS, default=None, return_dtype=pl.String)
 
 
 def _times(cells: pl.Series) -> pl.Series:
@@ -177,7 +200,10 @@ def _times(cells: pl.Series) -> pl.Series:
         .str.replace(r"^(\d{1,2})[-.](\d{1,2})[-.](\d{4})", "${1}/${2}/${3}")
     )
     unix_seconds = text.str.extract(r"^(\d{9,10})$").cast(pl.Int64)
-    times = (unix_seconds * 1000).cast(_TIME)
+    unix_milliseconds = text.str.extract(r"^(\d{12,13})$").cast(pl.Int64)  # As pandas writes JSON.
+    excel_days = text.str.extract(r"^(\d{5}([.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64)
+    excel_seconds = ((excel_days - _EXCEL_DAY_OF_1970) * 86_400).round().cast(pl.Int64)
+    times = (unix_seconds.fill_null(excel_seconds) * 1000).fill_null(unix_milliseconds).cast(_TIME)
     times = _fill_times(times, text, _CLEAR_DAYS)
     day_first, month_first = (_fill_times(times, text, (day,)) for day in ("%d/%m/%Y", "%m/%d/%Y"))
     if day_first.null_count() != month_first.null_count():

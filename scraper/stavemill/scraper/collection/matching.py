@@ -56,6 +56,47 @@ def match_loosely(written: pl.Series, files: pl.DataFrame, folder_name: str) -> 
     return texts.join(pl.concat(found), "written", "left", maintain_order="left")["path"]
 
 
+def match_groups(written: pl.Series, files: pl.DataFrame) -> pl.DataFrame:
+    """The files that each text stands for as their folder, or as an id that their names share.
+
+    Returns `written`, `path`, `is_guess`, and `distance`, which is lowest for the narrowest group of a file.
+    Only a folder's whole path is no guess.
+    """
+    texts = written.drop_nulls().unique().to_frame("written")
+    texts = texts.with_columns(exact=tidy_path(pl.col("written")).str.strip_suffix("/"))
+    texts = texts.with_columns(loose=_as_id(pl.col("exact")))
+    group = pl.col("group")
+    named = files.select("path", group=tidy_path(pl.col("name"))).unique()
+    # Aria-MIDI's 000002_0.mid is part 0 of recording 2. EMOPIA's Q1_ID_0.mid has a label in front as well.
+    ids = named.with_columns(group.str.extract(r"([^/]+)_[0-9]+\.[^./]*$")).drop_nulls()
+    ids = pl.concat([ids, ids.with_columns(group.str.extract(r"^[^_]+_(.+)")).drop_nulls()])
+    hits = [
+        texts.join(ids.with_columns(loose=_as_id(group)), "loose").with_columns(is_guess=True, distance=0)
+    ]
+    folders: list[pl.DataFrame] = []
+    while (named := named.with_columns(group.str.extract(r"^(.+)/")).drop_nulls()).height:
+        folders.append(named.with_columns(distance=len(folders) + 1))
+    if folders:
+        inside = pl.concat(folders).filter(~group.str.ends_with(".."))
+        hits.append(texts.join(inside, left_on="exact", right_on="group").with_columns(is_guess=False))
+        left = texts.join(hits[-1], "written", "anti")
+        for spelling in (group, group.str.replace(_FOLDERS, "")):
+            spelled = inside.with_columns(loose=_as_id(spelling))
+            # Folders are told apart by what they hold, since one folder may be named from several starts.
+            n_files = pl.col("path").n_unique()
+            spelled = spelled.filter(n_files.over("loose") == n_files.over("group"))
+            hits.append(left.join(spelled, "loose").with_columns(is_guess=True))
+            left = left.join(hits[-1], "written", "anti")
+    found = pl.concat(hit.select("written", "path", "is_guess", "distance") for hit in hits)
+    return (
+        found.sort("is_guess", "distance").unique(["written", "path"], keep="first").sort("path", "distance")
+    )
+
+
+def _as_id(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace(r"^0+([0-9]+)$", "$1")
+
+
 def _fold(path: pl.Expr) -> pl.Expr:
     return tidy_path(path).str.to_lowercase()
 

@@ -10,7 +10,7 @@ from fsspec import AbstractFileSystem
 
 from stavemill.common import StavemillError
 from stavemill.common.text import as_text
-from stavemill.scraper.collection.delimited import NoHeaderError
+from stavemill.scraper.collection.delimited import NoHeaderError, Renames
 from stavemill.scraper.collection.dumps import read_stored_records
 from stavemill.scraper.collection.findings import Finding, ScoreFolder, folder_prefix
 from stavemill.scraper.collection.records import RECORD_SCHEMA, merge_records
@@ -41,6 +41,7 @@ def read_metadata(
     files: Sequence[str],
     scores: Sequence[str] | None = None,
     reads_spreadsheets: bool = True,
+    renames: Renames | None = None,
 ) -> Metadata:
     """All the metadata at any depth in a folder.
 
@@ -52,18 +53,19 @@ def read_metadata(
         root: The folder's path in it.
         files: Every file there, relative to `root`.
         scores: The files that a spreadsheet's rows may describe. By default all.
-        reads_spreadsheets: Whether to read each metadata.csv.
+        reads_spreadsheets: Whether to read each metadata.csv, .tsv, .json and .jsonl.
+        renames: Other names for the spreadsheets' columns.
     """
     folder = ScoreFolder.of(fs, root, files)
     described = folder if scores is None else ScoreFolder.of(fs, root, scores)
     stored = list(read_stored_records(folder, described.files))
-    join_tables = {path for found in stored for path in found.bookkeeping if path.lower().endswith("sv")}
+    join_tables = {path for found in stored for path in found.bookkeeping}
     spreadsheets = sorted(_named(folder, SPREADSHEET_NAMES), key=lambda path: -path.count("/"))
     findings, unread = [], []
     for path in spreadsheets:
         if reads_spreadsheets and path not in join_tables:
             try:
-                findings.append(_read_spreadsheet(described, path))
+                findings.append(_read_spreadsheet(described, path, renames))
             except NoHeaderError as error:
                 unread.append(str(error))
             except StavemillError as error:
@@ -85,12 +87,13 @@ def _named(folder: ScoreFolder, names: Sequence[str]) -> list[str]:
     return [path for path in near if posixpath.basename(path).lower() in names]
 
 
-def _read_spreadsheet(folder: ScoreFolder, path: str) -> Finding:
+def _read_spreadsheet(folder: ScoreFolder, path: str, renames: Renames | None) -> Finding:
     prefix = folder_prefix(path)
     location = as_text(folder.location(prefix))
     files = folder.under(prefix).to_frame("path").with_columns(name=pl.col("path").str.strip_prefix(prefix))
     files = files.with_columns(location=pl.lit(location) + pl.col("name"))
-    return read_spreadsheet(folder.read(path), path, [files], posixpath.basename(location.rstrip("/")))
+    folder_name = posixpath.basename(location.rstrip("/"))
+    return read_spreadsheet(folder.read(path), path, [files], folder_name, renames=renames)
 
 
 def _read_collection(folder: ScoreFolder, marker: str) -> Finding:

@@ -17,7 +17,10 @@ _EXAMPLE = "'{genre}/{composer}/{title}'"
 
 
 class Template:
-    """Its last part fits a file's name, less the suffix, and the others its folders. `*` fits any text."""
+    """Its last part fits a file's name, less the suffix, and the others its folders. `*` fits any text.
+
+    A field takes as little text as it can, and one that ends in a plus, such as {id+}, as much.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -32,7 +35,9 @@ class Template:
         self.n_folders = plain.count("/")
         # Splitting leaves the fields at the odd places, and the text round them at the even ones.
         between = (re.escape(part).replace(r"\*", "[^/]*?") for part in _FIELD.split(plain)[::2])
-        self.pattern = re.compile("([^/]+?)".join(between), re.IGNORECASE)
+        groups = ["([^/]+)" if field.endswith("+") else "([^/]+?)" for field in fields]
+        pattern = "".join(text + group for text, group in zip(between, [*groups, ""], strict=True))
+        self.pattern = re.compile(pattern, re.IGNORECASE)
 
 
 def read_path_labels(

@@ -1,22 +1,23 @@
 """A user's own spreadsheet: its columns, and which file each row means."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
 from stavemill.common import StavemillError
-from stavemill.scraper.collection.cells import typed, unclear_columns
-from stavemill.scraper.collection.delimited import EXTRA_PREFIX, NoHeaderError, read_table
+from stavemill.scraper.collection.cells import split_names, typed, unclear_columns
+from stavemill.scraper.collection.delimited import EXTRA_PREFIX, NoHeaderError, Renames, read_table
 from stavemill.scraper.collection.findings import Finding, describe_guesses, without_guessed_licences
-from stavemill.scraper.collection.matching import match_exactly, match_loosely
-from stavemill.scraper.collection.records import LIST_FIELDS
+from stavemill.scraper.collection.matching import match_exactly, match_groups, match_loosely
+from stavemill.scraper.collection.records import LIST_FIELDS, merge_records
 
-SPREADSHEET_NAMES = ("metadata.csv", "metadata.tsv")
+SPREADSHEET_NAMES = ("metadata.csv", "metadata.tsv", "metadata.json", "metadata.jsonl")
 HEADERS = {
     "path": ("path", "filepath", "relativepath", "file", "filename"),
-    "title": ("title", "songtitle", "songname"),
-    "composer": ("composer", "composers", "composername", "artist", "artistname"),
+    "title": ("title", "songtitle", "songname", "canonicaltitle"),
+    "composer": ("composer", "composers", "composername", "canonicalcomposer", "artist", "artistname"),
     "genres": ("genres", "genre"),
     "license": ("license", "licence"),
     "site_id": ("siteid", "musescoreid"),
@@ -37,6 +38,7 @@ HEADERS = {
 }
 _MOST_BYTES_WITHOUT_ROWS = 1_000
 _SUFFIXED = r'\.[A-Za-z]\w*"?$'
+_LONG_ID = r"^[A-Za-z0-9]{16,}$"
 _EXTRAS = pl.selectors.starts_with(EXTRA_PREFIX)
 
 
@@ -46,13 +48,14 @@ def read_spreadsheet(
     namings: Sequence[pl.DataFrame],
     folder_name: str,
     doubtful_naming: pl.DataFrame | None = None,
+    renames: Renames | None = None,
 ) -> Finding:
     """The records of the spreadsheet `name`, one a file. `folder_name` is that of the sheet's folder.
 
     A naming gives each file's `path`, its `location`, and the `name` that a row would call it by: from the
     sheet's folder, say. The first that any row uses is taken for all, and any other match is a guess.
     """
-    table = read_table(data, name, HEADERS, keeps_extras=True)
+    table = read_table(data, name, HEADERS, keeps_extras=True, renames=renames)
     if table.is_empty() and len(data) > _MOST_BYTES_WITHOUT_ROWS:
         raise NoHeaderError(f"{name} has no row that can be read. Save it as CSV UTF-8, with one header row.")
     if table.is_empty():
@@ -67,6 +70,9 @@ def read_spreadsheet(
         for unclear in unclear_columns(table.drop("split", strict=False)):
             guesses.append(f"{name}: its column {unclear} is not in the usual form, so is kept as written")
             table = table.rename({unclear: EXTRA_PREFIX + unclear})
+    if "split" not in table.columns and EXTRA_PREFIX + "test_set" in table.columns:  # As in MidiCaps.
+        is_test = pl.col(EXTRA_PREFIX + "test_set").str.to_lowercase().is_in(["true", "1"])
+        table = table.with_columns(split=pl.when(is_test).then(pl.lit("test")))
     rows = typed(table, name)
     if "rating" in rows.columns:
         rows = rows.with_columns(pl.col("rating").replace(0, None))
@@ -75,20 +81,41 @@ def read_spreadsheet(
     free = any_name.filter(~pl.col("path").is_in(exact.drop_nulls().implode()))
     loose = match_loosely(rows["path"].set(exact.is_not_null(), None), free, folder_name)
     rows = rows.with_columns(
+        written="path",
         path=exact.fill_null(loose),
         is_guess=loose.is_not_null(),
         origin=pl.format("{} line {}: {}", pl.lit(name), "line", pl.col("path").fill_null("no path")),
     )
-    unmatched = rows.filter(pl.col("path").is_null())["origin"].to_list()
+    left = rows.filter(pl.col("path").is_null()).drop("path", "is_guess")
+    groups = left.join(
+        _match_groups(left["written"], files, any_name), "written", maintain_order="left_right"
+    )
+    unmatched = left.join(groups, "line", "anti", maintain_order="left")["origin"].to_list()
     guesses += [f"{name}: its rows also taken for the files in {_header(other)}" for other in further]
-    guesses += describe_guesses(rows)
-    rows = without_guessed_licences(rows).drop("origin")
+    guesses += describe_guesses(rows) + describe_guesses(groups)
+    rows, groups = (without_guessed_licences(each).drop("origin", "written") for each in (rows, groups))
     records = _merge_repeats(rows.drop_nulls("path"), name)
+    if groups.height:
+        # A file's own row comes first, then that of its folder, then that of the folder above.
+        levels = groups.sort("distance", "line").partition_by("distance", include_key=False)
+        merged = merge_records([records, *(_merge_repeats(level, name) for level in levels)], "path")
+        records = merged.select(records.columns)
     for other in further:
         named = rows.with_columns(path=match_exactly(rows[other], files)).drop_nulls("path")
         shared = _what_rows_agree_on(named.join(records, "path", "anti"))
         records = pl.concat([records, shared], how="diagonal")
     return Finding(records.drop("line"), unmatched, [name], guesses)
+
+
+def _match_groups(written: pl.Series, files: pl.DataFrame, any_name: pl.DataFrame) -> pl.DataFrame:
+    """A folder that is named from another start than that of `files` is a guess."""
+    if written.is_empty():  # The usual case, in which the folders of a million files need not be listed.
+        files = any_name = files.clear()
+    named = match_groups(written, files)
+    if any_name.height == files.height:
+        return named
+    others = match_groups(written.filter(~written.is_in(named["written"].implode())), any_name)
+    return pl.concat([named, others.with_columns(is_guess=True)])
 
 
 def _header(column: str) -> str:
@@ -109,24 +136,42 @@ def _find_paths(
                 return sorted(naming_files, key=lambda column: -n_named[column]), files
         return None
 
-    def count_fitted(column: str) -> int:
-        return match_loosely(table[column], any_name, folder_name).drop_nulls().n_unique()
+    def fitting_files(column: str) -> pl.DataFrame:
+        paths = match_loosely(table[column], any_name, folder_name)
+        return pl.DataFrame({"written": table[column], "path": paths}).drop_nulls()
 
+    def fitting_groups(column: str) -> pl.DataFrame:
+        return match_groups(table[column], any_name)
+
+    n_files = namings[0].height
     has_path = "path" in table.columns
-    if has_path and ((found := find_exactly(["path"])) or count_fitted("path")):
+    if has_path and ((found := find_exactly(["path"])) or fitting_files("path").height):
         return found or (["path"], namings[0])
     extras = table.select(_EXTRAS).columns
     if found := find_exactly([column for column in extras if table[column].str.contains(_SUFFIXED).any()]):
         return found
     if has_path:
         return ["path"], namings[0]
-    # A few numbers or words fit some file's name by chance, so most of the rows or of the files must.
-    n_fitted = Counter({column: count_fitted(column) for column in extras})
-    if n_fitted and max(n_fitted.values()) > min(table.height, namings[0].height) / 2:
-        return [n_fitted.most_common(1)[0][0]], namings[0]
+    # A column whose values repeat is a label that folders happen to share, such as a year, unless it says otherwise.
+    keys = [
+        column
+        for column in extras
+        if column.endswith(("id", "folder", "dir", "directory", ":name")) or table[column].is_unique().all()
+    ]
+    for columns, fit in ((extras, fitting_files), (keys, fitting_groups)):
+        # A few numbers or words fit some name by chance, so most of the rows or of the files must. No long id does.
+        n_fitted: Counter[str] = Counter()
+        for column in columns:
+            pairs = fit(column)
+            is_most = pairs["written"].n_unique() > table.height / 2 or pairs["path"].n_unique() > n_files / 2
+            if is_most or pairs["written"].str.contains(_LONG_ID).any():
+                n_fitted[column] = pairs["path"].n_unique()
+        if n_fitted:
+            return [n_fitted.most_common(1)[0][0]], namings[0]
     raise NoHeaderError(
         f"{name} has no column called 'path', and no other that names these scores. "
-        "Save it as CSV, with a header row such as: path,title,composer,genres,license"
+        "Save it as CSV, with a header row such as path,title,composer,genres,license, or name the column with "
+        "--column HEADER=path."
     )
 
 
@@ -155,6 +200,14 @@ def _merge_repeats(rows: pl.DataFrame, name: str) -> pl.DataFrame:
     merged = groups.agg(
         pl.col("line", *single).drop_nulls().first(),
         *(pl.col(column).explode().drop_nulls().unique(maintain_order=True) for column in lists),
-        _EXTRAS.drop_nulls().unique(maintain_order=True).str.join(";"),
-    ).with_columns(_EXTRAS.replace("", None))
+        _EXTRAS.drop_nulls().unique(maintain_order=True),
+    )
+    pooled = {cells.name: list(map(_as_one_cell, cells.to_list())) for cells in merged.select(_EXTRAS)}
+    merged = merged.with_columns(pl.Series(column, cells, pl.String) for column, cells in pooled.items())
     return pl.concat([rows.filter(~repeated), merged.select(rows.columns)])
+
+
+def _as_one_cell(cells: list[str]) -> str | None:
+    if len(cells) < 2:
+        return cells[0] if cells else None
+    return json.dumps([name for cell in cells for name in split_names(cell, ";|\n")], ensure_ascii=False)

@@ -19,7 +19,7 @@ from stavemill.dataset.columns import COLUMNS, OWN_PREFIX, own_name
 from stavemill.pipeline.building.inputs.contents import Contents
 from stavemill.pipeline.building.settings import BuildSettings, Location
 from stavemill.scraper.collection.cells import best_typed
-from stavemill.scraper.collection.delimited import EXTRA_PREFIX, NoHeaderError, name_columns
+from stavemill.scraper.collection.delimited import EXTRA_PREFIX, NoHeaderError, Renames, name_columns
 from stavemill.scraper.collection.findings import Finding
 from stavemill.scraper.collection.metadata import read_metadata
 from stavemill.scraper.collection.path_labels import Template, read_path_labels
@@ -49,6 +49,7 @@ class Described:
 
 @dataclass
 class Descriptions:
+    renames: Renames
     sources: list[Described] = field(default_factory=list)
     records: pl.DataFrame = field(default_factory=pl.DataFrame)
     """By `record_key`: the record's fields, `given_split`, `given_work` and the user's own columns."""
@@ -63,7 +64,7 @@ class Descriptions:
 
 
 def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> Descriptions:
-    found, within = Descriptions(), []
+    found, within = Descriptions(Renames(settings.columns)), []
     reads_own_sheets = settings.metadata is None
     n_namesakes = Counter(each.source.name for each in contents)
     for each in contents:
@@ -73,6 +74,7 @@ def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> De
             each.names,
             each.scores,
             reads_own_sheets and not each.source.is_loose,
+            found.renames,
         )
         key = as_text(each.source.name if n_namesakes[each.source.name] == 1 else each.source.location)
         scores = [name for name in each.scores if name not in metadata.bookkeeping]
@@ -89,6 +91,11 @@ def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> De
         *within,
         *(_read_loose_sheets(found) if reads_own_sheets else ()),
     ]
+    if found.renames.unused:
+        raise StavemillError(
+            f"--column names {min(found.renames.unused)!r}, but no spreadsheet has that header. "
+            "Write the sheet's header first, as in --column performer=composer."
+        )
     merged = merge_records([_NO_LABELS, *frames], "path")
     found.records = _with_own_columns(merged).rename(_RENAMED)
     return found
@@ -189,7 +196,7 @@ def _fetch_sheet(location: Location, sources: Sequence[Described]) -> tuple[byte
             if name in each.contents.names:
                 each.bookkeeping.add(name)
                 return each.contents.folder.read(name), f"{each.contents.root}/{name}"
-    raise StavemillError(f"{given} is not a file. --metadata names a spreadsheet in CSV format.")
+    raise StavemillError(f"{given} is not a file. --metadata names a table in CSV or JSON.")
 
 
 def _read_loose_sheets(found: Descriptions) -> Iterator[pl.DataFrame]:
@@ -224,7 +231,10 @@ def _read_sheet(
 
     home, name = posixpath.split(as_text(sheet))
     namings = [naming(folders) for folders in dict.fromkeys(map(tuple, starts))]
-    return found.take(read_spreadsheet(data, name, namings, posixpath.basename(home), naming(guessed_start)))
+    folder_name = posixpath.basename(home)
+    return found.take(
+        read_spreadsheet(data, name, namings, folder_name, naming(guessed_start), found.renames)
+    )
 
 
 def _paths_from(home: str, found: Descriptions) -> list[str]:
