@@ -12,12 +12,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from stavemill.common import StavemillError
 from stavemill.score import INSTRUMENTS, Score
-from stavemill.score.bars import bar_edges
+from stavemill.score.bars import bar_edges, first_bar_number
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 
 _LEFT, _RIGHT = 48, 16
 _NARROWEST, _WIDEST = 200, 20_000
 _PLOT_HEIGHT, _LINE_HEIGHT, _FONT_SIZE = 400, 24, 14
+_DIGIT_WIDTH, _TEXT_GAP = 8, 3
 _MIN_PITCHES = 25
 _BLACK_KEYS = (1, 3, 6, 8, 10)
 _PAPER, _BLACK_KEY, _OCTAVE_LINE, _BAR_LINE, _INK = "#ffffff", "#f2f3f6", "#dcdfe5", "#c3c7d0", "#3c4150"
@@ -81,7 +82,7 @@ def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400) 
     image = Image.new("RGB", (width, frame.bottom + _LINE_HEIGHT + 4), _PAPER)
     draw = ImageDraw.Draw(image)
     _draw_keys(draw, frame)
-    _draw_bars(draw, frame, edges[edges < end_tick])
+    _draw_bars(draw, frame, edges[edges < end_tick], first_bar_number(score))
     _draw_notes(draw, frame, shown, colours)
     for (name, colour), (x, line) in zip(colours.items(), legend, strict=True):
         y = line * _LINE_HEIGHT + 18
@@ -137,17 +138,26 @@ def _draw_keys(draw: ImageDraw.ImageDraw, frame: _Frame) -> None:
     draw.rectangle((_LEFT, frame.top - 1, frame.right, frame.bottom), outline=_BAR_LINE)
 
 
-def _draw_bars(draw: ImageDraw.ImageDraw, frame: _Frame, starts: NDArray[np.int64]) -> None:
-    """Bar lines and numbers, thinned to every second, fourth... bar where they would crowd."""
+def _draw_bars(
+    draw: ImageDraw.ImageDraw, frame: _Frame, starts: NDArray[np.int64], first_number: int
+) -> None:
+    """Bar lines and numbers, thinned to every second, fourth... bar from bar 1 where they would crowd."""
     bar_pixels = (frame.right - _LEFT) / len(starts)
     line_step, number_step = (2 ** max(0, math.ceil(math.log2(gap / bar_pixels))) for gap in (16, 56))
-    for index in range(0, len(starts), line_step):
-        x = int(frame.x(starts[index]))
-        if index % number_step:
-            draw.line((x, frame.top, x, frame.bottom), _OCTAVE_LINE)
-        else:
+    lefts = dict(enumerate(frame.x(starts).tolist(), first_number))
+    free_from = -math.inf
+    for number, x in lefts.items():
+        half_width = _DIGIT_WIDTH * len(str(number)) / 2 + _TEXT_GAP
+        # A pickup's number gives way to that of bar 1, and any other to the one before it.
+        is_due = (
+            lefts.get(1, math.inf) - x >= 2 * half_width if number == 0 else (number - 1) % number_step == 0
+        )
+        if is_due and x - half_width >= free_from:
+            free_from = x + half_width
             draw.line((x, frame.top, x, frame.bottom + 4), _BAR_LINE)
-            draw.text((x, frame.bottom + 8), str(index + 1), _INK, _font(), anchor="mt")
+            draw.text((x, frame.bottom + 8), str(number), _INK, _font(), anchor="mt")
+        elif (number - 1) % line_step == 0:
+            draw.line((x, frame.top, x, frame.bottom), _OCTAVE_LINE)
 
 
 def _draw_notes(draw: ImageDraw.ImageDraw, frame: _Frame, score: Score, colours: dict[str, str]) -> None:

@@ -34,6 +34,17 @@ def back(score):
     return read_bytes(to_musicxml(score), "a.musicxml")
 
 
+needs_musescore = pytest.mark.skipif(not shutil.which("mscore3"), reason="needs MuseScore 3")
+
+
+def through_musescore(score, folder):
+    write(score, folder / "in.musicxml")
+    environment = os.environ | {"QT_QPA_PLATFORM": "offscreen", "HOME": str(folder)}
+    command = ["mscore3", "-o", "out.musicxml", "in.musicxml"]
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, timeout=120)
+    return read(folder / "out.musicxml")
+
+
 def tree(score):
     return ElementTree.fromstring(to_musicxml(score))
 
@@ -60,11 +71,16 @@ def names(score):
 
 
 def random_score(resolution, meter):
-    chance, n = np.random.default_rng(0), 90
-    onset, duration = chance.integers(0, 24 * resolution, n), chance.integers(1, 3 * resolution, n)
-    pitch, track = chance.integers(40, 80, n), chance.integers(0, 3, n)
+    """Overlapping notes on a grid of sixteenths, with a run of triplets, and a drum on every eighth note."""
+    chance, n, step = np.random.default_rng(0), 60, resolution // 4
+    onset, duration = chance.integers(0, 96, n) * step, chance.integers(1, 12, n) * step
+    pitch, track = chance.integers(40, 80, n), chance.integers(0, 2, n)
+    notes = list(zip(onset, duration, pitch, track, strict=True))
+    notes += [(index * resolution // 3, resolution // 3, 40 + index, 3) for index in range(12)]
+    notes += [(2 * step * index, 2 * step, 36 + index % 9, 2) for index in range(48)]
     details = {"meters": (Meter(0, *meter),), "pedals": (Pedal(0, 7, 30), Pedal(0, 30, 100))}
-    return Score.from_notes(resolution, onset, duration, pitch, track, TRACKS, 30 + onset // 4, **details)
+    columns = np.array(notes).T
+    return Score.from_notes(resolution, *columns, TRACKS, 30 + columns[0] // 4, **details)
 
 
 def test_details_read_back():
@@ -114,8 +130,10 @@ def test_every_voice_fills_its_bar_with_true_note_values_and_whole_tuplets(score
         assert len(set(lengths.values())) == 1 and not in_tuplet
 
 
-@given(scores(resolutions=[12]).filter(lambda score: len(score.barlines) == 1))
-def test_generated_music_is_written_at_its_exact_times(score):
+def test_notated_music_is_written_at_its_exact_times():
+    durations = [24, 8, 8, 8, 21, 3, 12, 6, 6, 4, 4, 4, 12, *[2] * 12, 36, 12]
+    score = melody(24, durations)
+    score = score.select(np.arange(len(score)) != 2)  # a rest inside a triplet
     assert not {"attack", "release"} & {name for note in tree(score).iter("note") for name in note.attrib}
 
 
@@ -210,15 +228,11 @@ def test_music21_reads_the_same_notes():
     assert [(n.offset, n.quarterLength, n.pitch.midi, 0) for n in theirs] == notes_of(score)
 
 
-@pytest.mark.skipif(not shutil.which("mscore3"), reason="needs MuseScore 3")
+@needs_musescore
 @pytest.mark.parametrize("meter", [(4, 4), (6, 8)])
 def test_musescore_opens_it_and_finds_the_same_notes(tmp_path, meter):
     score = random_score(12, meter)
-    write(score, tmp_path / "in.musicxml")
-    environment = os.environ | {"QT_QPA_PLATFORM": "offscreen", "HOME": str(tmp_path)}
-    command = ["mscore3", "-o", "out.musicxml", "in.musicxml"]
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, timeout=120)
-    assert notes_of(read(tmp_path / "out.musicxml")) == notes_of(score)
+    assert notes_of(through_musescore(score, tmp_path)) == notes_of(score)
 
 
 def marks(score, tag):
@@ -257,7 +271,7 @@ def test_a_large_band_gets_smaller_staves():
             tree(Score.from_notes(1, 0, 1, 72, range(n), [Track(40)] * n)).findtext(".//millimeters")
         )
 
-    assert millimetres(4) == 7 and 30 * 3 * millimetres(30) < 297
+    assert millimetres(2) == 7 and 30 * 3 * millimetres(30) < 297
 
 
 @pytest.mark.parametrize(

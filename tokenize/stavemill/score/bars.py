@@ -43,3 +43,9 @@ def bar_edges(score: Score) -> NDArray[np.int64]:
     starts = np.concatenate([score.barlines[:-1], last + added])
     (meter,) = bar_meters(score, starts[-1:])
     return np.append(starts, max(starts[-1] + full_bar_ticks(meter, score.resolution), end_tick))
+
+
+def first_bar_number(score: Score) -> int:
+    """As in sheet music, a pickup is bar 0."""
+    edges = bar_edges(score)
+    return 0 if edges[1] < full_bar_ticks(bar_meters(score, edges[:1])[0], score.resolution) else 1

@@ -6,7 +6,7 @@ from typing import Any
 
 from stavemill.common import StavemillError
 from stavemill.score import Score
-from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
+from stavemill.score.bars import bar_edges, first_bar_number
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.vocabulary import Controls
 
@@ -111,12 +111,6 @@ class Sample:
     """How it was made."""
     given: Score | None = None
     """The music that was given, as it was."""
-
-
-def first_bar_number(score: Score) -> int:
-    """As in sheet music, a pickup is bar 0."""
-    edges = bar_edges(score)
-    return 0 if edges[1] < full_bar_ticks(bar_meters(score, edges[:1])[0], score.resolution) else 1
 
 
 def bar_ticks(score: Score, bars: tuple[int, int] | None) -> Ints:

@@ -3,15 +3,19 @@
 import math
 import re
 from html import escape
+from itertools import cycle
 
 import numpy as np
 
 from stavemill.formats.engraving.measures import EngravedPart, engraved_parts, silent_part
+from stavemill.formats.engraving.names import short_name, staff_names, usual_name
+from stavemill.formats.engraving.page import page_defaults
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
 from stavemill.formats.musicxml.harmony import harmony_content
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
+from stavemill.score.instruments import DRUM_NAMES
 from stavemill.score.ticks import at_resolution, exact_resolution
 
 _PROLOGUE = (
@@ -22,9 +26,8 @@ _PROLOGUE = (
 )
 _FINAL_BARLINE = '<barline location="right"><bar-style>light-heavy</bar-style></barline>\n'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LONGEST_SHORT_NAME = 12
-_PAGE_MILLIMETRES = (210, 297, 15)
-"""Width, height and margin."""
+_DRUM_CHANNEL = 10
+_PITCHED_CHANNELS = [channel for channel in range(1, 17) if channel != _DRUM_CHANNEL]
 _MARKED_TEMPO_CHANGE = 0.1
 """Smaller changes are played but not printed, or a performance would have a mark on every beat."""
 
@@ -42,11 +45,16 @@ def to_musicxml(score: Score) -> bytes:
     bars = lay_bars(score)
     keys = bar_keys(score, bars.played[:-1])
     parts = engraved_parts(score, bars, keys) or [silent_part(bars)]
-    listed = [_score_part(part, is_named_on_every_line=len(parts) > 2) for part in parts]
+    tracks = [part.track for part in parts]
+    names = staff_names(tracks, is_sequenced=any(part.is_played for part in parts))
+    listed = [
+        _score_part(part, name, channel, is_named_on_every_line=len(parts) > 2)
+        for part, name, channel in zip(parts, names, _channels(tracks), strict=True)
+    ]
     pieces = [
         _PROLOGUE,
         _heading(score),
-        _page(sum(len(part.clefs) for part in parts)),
+        page_defaults(sum(len(part.clefs) for part in parts)),
         "<part-list>\n",
         *listed,
         "</part-list>\n",
@@ -85,44 +93,30 @@ def _heading(score: Score) -> str:
     return f"{work}<identification>{credits}{encoding}</identification>\n"
 
 
-def _page(n_staves: int) -> str:
-    """A4, with staves small enough for one line of all the parts to fit."""
-    width, height, margin = _PAGE_MILLIMETRES
-    # A staff takes three times its own height, with its ledger lines and marks, and the title takes two staves.
-    staff_millimetres = max(2.0, min(7.0, (height - 2 * margin) / (3 * (n_staves + 2))))
-
-    def tenths(tag: str, millimetres: float) -> str:
-        return f"<{tag}>{40 * millimetres / staff_millimetres:.0f}</{tag}>"
-
-    margins = "".join(tenths(f"{side}-margin", margin) for side in ("left", "right", "top", "bottom"))
-    return (
-        f"<defaults><scaling><millimeters>{staff_millimetres:.2f}</millimeters><tenths>40</tenths></scaling>"
-        f"<page-layout>{tenths('page-height', height)}{tenths('page-width', width)}"
-        f'<page-margins type="both">{margins}</page-margins></page-layout></defaults>\n'
-    )
-
-
-def _score_part(part: EngravedPart, is_named_on_every_line: bool) -> str:
-    name, sound = part.track.name, _sound_name(part.track)
-    short_name = _short_name(name, sound) if is_named_on_every_line else None
+def _score_part(part: EngravedPart, name: str, channel: int, is_named_on_every_line: bool) -> str:
     listed = played = ""
     for number, track in part.instruments.items():
-        text, midi = _sound_name(track), f"<midi-program>{track.program + 1}</midi-program>"
+        text = DRUM_NAMES.get(number, f"Drum {number}") if track.is_drum else usual_name(track)
+        midi = f"<midi-channel>{channel}</midi-channel><midi-program>{track.program + 1}</midi-program>"
         if track.is_drum:
-            text = f"Drum {number}"
-            midi = f"<midi-channel>10</midi-channel>{midi}<midi-unpitched>{number + 1}</midi-unpitched>"
+            midi += f"<midi-unpitched>{number + 1}</midi-unpitched>"
         listed += f'<score-instrument id="{part.id}-I{number}">{_element("instrument-name", text)}</score-instrument>'
         played += f'<midi-instrument id="{part.id}-I{number}">{midi}</midi-instrument>'
-    names = _element("part-name", name or sound) + _element("part-abbreviation", short_name)
+    names = _element("part-name", name)
+    if is_named_on_every_line:
+        names += _element("part-abbreviation", short_name(name))
+    if part.track.name not in ("", name):
+        own = _element("miscellaneous-field", part.track.name, ' name="track-name"')
+        names = f"<identification><miscellaneous>{own}</miscellaneous></identification>{names}"
     return f'<score-part id="{part.id}">{names}{listed}{played}</score-part>\n'
 
 
-def _sound_name(track: Track) -> str:
-    return track.instrument.replace("-", " ").title()
-
-
-def _short_name(name: str, sound: str) -> str:
-    return next((text for text in (name, sound) if 0 < len(text) <= _LONGEST_SHORT_NAME), sound.split()[-1])
+def _channels(tracks: list[Track]) -> list[int]:
+    """A MIDI channel for each part, from 1. Where there are too few, parts with the same program share."""
+    pitched = {index: track.program for index, track in enumerate(tracks) if not track.is_drum}
+    users = pitched if len(pitched) > len(_PITCHED_CHANNELS) else {index: index for index in pitched}
+    channel_of = dict(zip(dict.fromkeys(users.values()), cycle(_PITCHED_CHANNELS)))
+    return [channel_of[users[index]] if index in users else _DRUM_CHANNEL for index in range(len(tracks))]
 
 
 def _measure_tags(bars: Bars) -> list[str]:

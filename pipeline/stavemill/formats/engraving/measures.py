@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.formats.engraving import directions, spelling, staves
+from stavemill.formats.engraving import directions, played, spelling, staves
 from stavemill.formats.engraving.quantise import Bars, Ints, written_times
 from stavemill.formats.engraving.rhythm import Value, note_values
 from stavemill.formats.engraving.staves import VOICES_PER_STAFF, Chord, Clef
@@ -20,6 +20,8 @@ from stavemill.score.pedal import join_pedals
 from stavemill.score.score import DEFAULT_VELOCITY
 
 _FLAGLESS = {"quarter", "half", "whole", "breve"}
+_HIDDEN_REST = '<note print-object="no"><rest/>'
+_STACCATO = "<articulations><staccato/></articulations>"
 _BEGIN, _CONTINUE, _END = (f'<beam number="1">{role}</beam>' for role in ("begin", "continue", "end"))
 
 
@@ -32,6 +34,8 @@ class EngravedPart:
     """By the number in each one's id, which for a drum is its key."""
     bars: list[str]
     """The marks, notes and rests of each bar."""
+    is_played: bool = False
+    """Whether it has pitched notes that were played or sequenced, and not notated."""
 
 
 class Layout(NamedTuple):
@@ -56,6 +60,9 @@ class _NoteElements:
     name: list[str]
     accidental: list[str]
     notehead: list[str]
+    is_drum: bool
+    is_detached: list[bool]
+    """Whether it was played for under half of its written length."""
 
 
 def engraved_parts(score: Score, bars: Bars, keys: list[Key]) -> list[EngravedPart]:
@@ -72,21 +79,22 @@ def engraved_part(notes: Score, bars: Bars, keys: list[Key], layout: Layout | No
     instruments = dict.fromkeys(np.unique(instrument).tolist(), track) if track.is_drum else own
     elements = {number: f'<instrument id="{part_id}-I{number}"/>' for number in instruments}
     pitch, end = notes.pitch, notes.onset + notes.duration
-    start, stop, is_performed = written_times(bars, notes.onset, end)
+    start, stop, is_played = written_times(bars, notes.onset, end, has_lengths=not track.is_drum)
     bar = np.searchsorted(bars.written, start, "right") - 1
     clefs, staff, place = layout or _own_layout(track, pitch, bar, keys)
 
     voices_by_staff = []
     for number in range(len(clefs)):
         on_staff = np.flatnonzero(staff == number)
-        if track.is_drum and (is_performed or staves.are_mere_hits(notes.duration, bars.divisions)):
-            stop = staves.drum_ends(start, bar, bars)
-        elif is_performed:
-            stop[on_staff] = staves.tidy_ends(start[on_staff], stop[on_staff], bars.divisions // 3)
-        stop[on_staff] = staves.thin_out(start[on_staff], stop[on_staff], bars.written[bar[on_staff] + 1])
-        voices_by_staff.append(
-            staves.assign_voices(staves.gather_chords(on_staff, start, stop, pitch), is_performed)
-        )
+        if track.is_drum:
+            voices = [played.hits(on_staff, start, pitch, bars)]
+        elif is_played:
+            voices = played.played_voices(on_staff, start, stop, pitch, track.program, bars)
+        else:
+            stop[on_staff] = staves.thin_out(start[on_staff], stop[on_staff], bars.written[bar[on_staff] + 1])
+            voices = staves.assign_voices(staves.gather_chords(on_staff, start, stop, pitch))
+        voices_by_staff.append(voices)
+    chords = [chord for voices in voices_by_staff for voice in voices for chord in voice]
     written = _NoteElements(
         notes.onset.tolist(),
         end.tolist(),
@@ -96,17 +104,22 @@ def engraved_part(notes: Score, bars: Bars, keys: list[Key], layout: Layout | No
         if track.is_drum or len(own) > 1
         else [""] * len(pitch),
         *(_drum_names(pitch) if track.is_drum else _pitch_names(pitch, place, start, bar, staff, keys)),
+        track.is_drum,
+        _detached([] if track.is_drum else chords, notes.duration, bars.divisions),
     )
 
     pedals = join_pedals(pedal._replace(track=0) for pedal in notes.pedals if pedal.track in own)
+    note_times = [time for chord in chords for time in (chord.start, chord.stop)] if pedals else []
+    pedal_marks = list(directions.pedal_marks(pedals, bars, np.append(bars.written, note_times), len(clefs)))
     marks = [
         *directions.dynamic_marks(start, bar, notes.velocity),
-        *directions.pedal_marks(pedals, bars, np.concatenate([start, stop, bars.written]), len(clefs)),
+        *pedal_marks,
         *(directions.technique_marks(start, notes.program) if len(own) > 1 else ()),
     ]
     before = directions.direction_elements(marks, bars)
-    contents = [before.get(n, "") + text for n, text in enumerate(_bars(voices_by_staff, written, bars))]
-    return EngravedPart(part_id, track, clefs, instruments, contents)
+    lines = _bars(voices_by_staff, written, bars, [mark.tick for mark in pedal_marks])
+    contents = [before.get(n, "") + text for n, text in enumerate(lines)]
+    return EngravedPart(part_id, track, clefs, instruments, contents, is_played and not track.is_drum)
 
 
 def _own_layout(track: Track, pitch: Ints, bar: Ints, keys: list[Key]) -> Layout:
@@ -129,6 +142,18 @@ def _dynamics(velocity: Ints) -> list[str]:
     return [attribute[v] for v in velocity.tolist()]
 
 
+def _detached(chords: list[Chord], duration: Ints, divisions: int) -> list[bool]:
+    """Only an eighth or a quarter note is worth a staccato dot."""
+    is_detached, durations = [False] * len(duration), duration.tolist()
+    for chord in chords:
+        length = chord.stop - chord.start
+        if divisions // 2 <= length <= divisions and all(
+            2 * durations[note] < length for note in chord.notes
+        ):
+            is_detached[chord.notes[0]] = True
+    return is_detached
+
+
 def _drum_names(pitch: Ints) -> tuple[list[str], list[str], list[str]]:
     names, heads = zip(*map(spelling.drum_elements, pitch.tolist()), strict=True)
     return list(names), [""] * len(pitch), list(heads)
@@ -142,12 +167,15 @@ def _pitch_names(
     return names, spelling.accidentals(2 * bar + staff, start, pitch, place, fifths), [""] * len(pitch)
 
 
-def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: Bars) -> list[str]:
+def _bars(
+    voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: Bars, pedal_ticks: list[int]
+) -> list[str]:
     edges = bars.written.tolist()
     lines: list[list[str]] = [[] for _ in bars.meters]
     for staff, voices in enumerate(voices_by_staff):
         staff_element = f"<staff>{staff + 1}</staff>" if len(voices_by_staff) > 1 else ""
         chords_by_bar = [_by_bar(chords, edges) for chords in voices]
+        anchors = _anchors(pedal_ticks, voices, edges) if staff == len(voices_by_staff) - 1 else {}
         labels = [
             f"<voice>{VOICES_PER_STAFF * staff + number + 1}</voice>" for number in range(VOICES_PER_STAFF)
         ]
@@ -162,15 +190,42 @@ def _bars(voices_by_staff: list[list[list[Chord]]], notes: _NoteElements, bars: 
             for number in sounding:
                 points, sounds = _slices(chords_by_bar[number][bar], start, stop, notes)
                 values = note_values(points, bars.divisions, bars.beat(bar), is_pickup)
+                if notes.is_drum:
+                    sounds, values = _untied(sounds, values)
                 # One voice's rests are enough to count by.
-                rest = "<note><rest/>" if number == sounding[0] else '<note print-object="no"><rest/>'
+                rest = "<note><rest/>" if number == sounding[0] else _HIDDEN_REST
                 lines[bar].append(
                     _voice(start, sounds, values, beat_edges, notes, rest, labels[number], staff_element)
+                )
+            if bar in anchors and (spare := max(sounding, default=0) + 1) < VOICES_PER_STAFF:
+                values = note_values(
+                    (0, *anchors[bar], stop - start), bars.divisions, bars.beat(bar), is_pickup
+                )
+                sounds = [[] for _ in values]
+                lines[bar].append(
+                    _voice(
+                        start, sounds, values, beat_edges, notes, _HIDDEN_REST, labels[spare], staff_element
+                    )
                 )
     return [
         f"<backup><duration>{stop - start}</duration></backup>\n".join(line)
         for line, (start, stop) in zip(lines, pairwise(edges), strict=True)
     ]
+
+
+def _anchors(ticks: list[int], voices: list[list[Chord]], edges: list[int]) -> dict[int, list[int]]:
+    """By bar, the offsets of the `ticks` at which no note or rest of a staff starts.
+
+    Each gets a hidden rest, since MuseScore drops a pedal mark that has nothing to hang on.
+    """
+    if not ticks:
+        return {}
+    taken = {*edges, *(time for voice in voices for chord in voice for time in (chord.start, chord.stop))}
+    anchors: dict[int, list[int]] = {}
+    for tick in sorted(set(ticks) - taken):
+        bar = bisect_right(edges, tick) - 1
+        anchors.setdefault(bar, []).append(tick - edges[bar])
+    return anchors
 
 
 def _by_bar(chords: list[Chord], edges: list[int]) -> dict[int, list[Chord]]:
@@ -200,6 +255,18 @@ def _slices(
     return points, sounds
 
 
+def _untied(sounds: list[_Sounding], values: list[list[Value]]) -> tuple[list[_Sounding], list[list[Value]]]:
+    """A drum hit takes the first of its values, and rests take the others."""
+    untied_sounds: list[_Sounding] = []
+    untied_values = []
+    for sound, (first, *others) in zip(sounds, values, strict=True):
+        for _, chord in sound:
+            chord.stop = chord.start + first.ticks
+        untied_sounds += sound, []
+        untied_values += [first], others
+    return untied_sounds, untied_values
+
+
 def _voice(
     now: int,
     sounds: list[_Sounding],
@@ -217,9 +284,11 @@ def _voice(
             duration, shape, ratio, bracket = _value_elements(value)
             then, beam = now + value.ticks, next(beams)
             if not sound:
+                if rest == _HIDDEN_REST and not any(sounds):
+                    bracket = bracket.replace('"start"', '"start" bracket="no" show-number="none"')
                 notations = _notations(bracket)
                 elements.append(f"{rest}{duration}{voice}{shape}{ratio}{staff}{notations}</note>\n")
-            in_chord = ""
+            in_chord, below = "", None
             for note, chord in sound:
                 is_first, is_last = now == chord.start, then == chord.stop
                 attributes = notes.dynamics[note]
@@ -227,8 +296,12 @@ def _voice(
                     attributes += f' attack="{notes.onset[note] - now}"'
                 if is_last and notes.end[note] != then:
                     attributes += f' release="{notes.end[note] - then}"'
+                if notes.pitch[note] == below:  # a doubled note is printed once
+                    attributes += ' print-object="no"'
+                below = notes.pitch[note]
+                dot = _STACCATO if is_first and is_last and notes.is_detached[note] else ""
                 ties = ("" if is_first else '<tie type="stop"/>') + ("" if is_last else '<tie type="start"/>')
-                notations = _notations(ties.replace("tie", "tied") + bracket)
+                notations = _notations(ties.replace("tie", "tied") + bracket + dot)
                 elements.append(
                     f"<note{attributes}>{in_chord}{notes.name[note]}{duration}{ties}{notes.instrument[note]}{voice}{shape}"
                     f"{notes.accidental[note] if is_first else ''}{ratio}{notes.notehead[note]}{staff}"

@@ -29,7 +29,7 @@ _TYPES = (
 _VALUES = {
     2**power * (2 ** (dots + 1) - 1) >> dots: (name, dots)
     for power, name in enumerate(_TYPES)
-    for dots in range(min(power, 2) + 1)
+    for dots in range(min(power, 1) + 1)
 }
 MAX_TUPLET = 15
 
@@ -145,7 +145,7 @@ def _lengths(span: _Span, start: int, stop: int) -> list[int]:
     """The written lengths that are tied together to fill `start` to `stop`."""
     if start >= stop:
         return []
-    if (start, stop) == span[:2] and _VALUES.get(stop - start, ("", 2))[1] < 2:
+    if (start, stop) == span[:2] and stop - start in _VALUES:
         return [stop - start]
     branches = span.branches()
     for branch in branches:
@@ -163,11 +163,10 @@ def _is_clear(span: _Span, branches: list[_Span], start: int, stop: int) -> bool
     length, whole = stop - start, span.stop - span.start
     if length not in _VALUES:
         return False
-    dots = _VALUES[length][1]
     if whole.bit_count() == 1 and (span.beat.bit_count() == 1 or whole < span.beat):
         is_syncopation = 2 * length == whole and 4 * (start - span.start) == whole
-        return start == span.start or (stop == span.stop and dots < 2) or is_syncopation
+        return start == span.start or stop == span.stop or is_syncopation
     edges = [span.start, *(branch.stop for branch in branches)]
     branch_length = edges[1] - edges[0]
     is_dotted_branch = branch_length.bit_count() == 1 and 2 * length == 3 * branch_length
-    return start in edges and dots < 2 and (stop in edges or is_dotted_branch)
+    return start in edges and (stop in edges or is_dotted_branch)

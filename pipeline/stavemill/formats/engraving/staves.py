@@ -1,12 +1,12 @@
 """Share a track's notes among staves and voices."""
 
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from stavemill.formats.engraving.quantise import Bars, Ints
+from stavemill.formats.engraving.quantise import Ints
 from stavemill.score import Track
 
 VOICES_PER_STAFF = 4
@@ -14,7 +14,7 @@ VOICES_PER_STAFF = 4
 _KEYBOARDS = {*range(9), *range(16, 22), 46, *range(48, 52), *range(88, 96)}
 """With the harp, and the strings and pads that a band plays from a keyboard."""
 _MOST_HELD_NOTES, _THINNED_NOTES = 32, 8
-_FEWEST_HITS = 8
+_USUAL_VOICES = 3
 _MIDDLE_C = 60
 _SPLITS = np.arange(53, 68)
 
@@ -38,7 +38,7 @@ class Chord:
 
 
 @dataclass(slots=True)
-class _ChordLine:
+class ChordLine:
     chords: list[Chord] = field(default_factory=list)
     free_at: int = 0
     pitch_free_at: dict[int, int] = field(default_factory=dict)
@@ -47,12 +47,6 @@ class _ChordLine:
         self.chords.append(chord)
         self.free_at = max(self.free_at, chord.stop)
         self.pitch_free_at.update(dict.fromkeys(chord.pitches, chord.stop))
-
-    def cut_at(self, tick: int) -> None:
-        self.free_at = tick
-        for chord in takewhile(lambda chord: chord.stop > tick, reversed(self.chords)):
-            chord.stop = tick
-            self.pitch_free_at.update(dict.fromkeys(chord.pitches, tick))
 
     def has_room(self, chord: Chord) -> bool:
         return all(self.pitch_free_at.get(pitch, 0) <= chord.start for pitch in chord.pitches)
@@ -101,29 +95,6 @@ def gather_chords(notes: Ints, start: Ints, stop: Ints, pitch: Ints) -> list[Cho
     return chords
 
 
-def tidy_ends(start: Ints, stop: Ints, longest_gap: int) -> Ints:
-    """A performed staff's ends as a copyist would write them: together in a chord, and up to the next one."""
-    starts, chord = np.unique(start, return_inverse=True)
-    stops = np.zeros_like(starts)
-    np.maximum.at(stops, chord, stop)
-    gap = starts[1:] - stops[:-1]
-    stops[:-1] = np.where(np.abs(gap) <= longest_gap, starts[1:], stops[:-1])
-    return stops[chord]
-
-
-def are_mere_hits(duration: Ints, divisions: int) -> bool:
-    """Whether drum notes have the token lengths that a sequencer gives them, and no written ones."""
-    return len(duration) >= _FEWEST_HITS and bool(np.median(duration) <= divisions // 6)
-
-
-def drum_ends(start: Ints, bar: Ints, bars: Bars) -> Ints:
-    """Each hit is written up to the next one, or to the end of its quarter note."""
-    starts = np.unique(start)
-    following = np.append(starts[1:], bars.written[-1])[starts.searchsorted(start)]
-    quarter_end = start + bars.divisions - (start - bars.written[bar]) % bars.divisions
-    return np.minimum(np.minimum(following, quarter_end), bars.written[bar + 1])
-
-
 def thin_out(start: Ints, stop: Ints, bar_end: Ints) -> Ints:
     """Shorter ends for a staff that holds more notes at once than anyone could read.
 
@@ -144,39 +115,33 @@ def thin_out(start: Ints, stop: Ints, bar_end: Ints) -> Ints:
     return stops[chord]
 
 
-def assign_voices(chords: list[Chord], may_shorten: bool) -> list[list[Chord]]:
+def assign_voices(chords: list[Chord]) -> list[list[Chord]]:
     """The chords of each voice, highest first.
 
-    With no voice free, a performed chord cuts the one before it short, and a notated one shares a voice by
-    means of ties. Unisons take further voices, and once there are none they share a chord.
+    With no voice free, a chord shares one by means of ties. Unisons take further voices, and once there are none
+    they share a chord.
     """
-    usual_voices = 2 if may_shorten else 3
     result: list[list[Chord]] = [[]]
-    passage: list[_ChordLine] = []
+    passage: list[ChordLine] = []
     silent_at = 0
     for chord in chords:
         if chord.start >= silent_at:
-            _close_passage(passage, result)
+            close_passage(passage, result)
             passage = []
         voice = next((voice for voice in passage if voice.free_at <= chord.start), None)
-        if voice is None and len(passage) >= usual_voices:
-            if may_shorten:
-                voice = next((v for v in passage[::-1] if v.chords[-1].start < chord.start), None)
-                if voice is not None:
-                    voice.cut_at(chord.start)
-            else:
-                voice = min((v for v in passage if v.has_room(chord)), key=lambda v: v.free_at, default=None)
+        if voice is None and len(passage) >= _USUAL_VOICES:
+            voice = min((v for v in passage if v.has_room(chord)), key=lambda v: v.free_at, default=None)
         if voice is None and len(passage) == VOICES_PER_STAFF:
             voice = min(passage, key=lambda voice: voice.free_at)
         if voice is None:
-            passage.append(voice := _ChordLine())
+            passage.append(voice := ChordLine())
         voice.add(chord)
         silent_at = max(voice.free_at for voice in passage)
-    _close_passage(passage, result)
+    close_passage(passage, result)
     return result
 
 
-def _close_passage(passage: list[_ChordLine], voices: list[list[Chord]]) -> None:
+def close_passage(passage: list[ChordLine], voices: list[list[Chord]]) -> None:
     """Add a run of overlapping chords to `voices`, with its highest line in the first, whose stems go up."""
     if len(passage) > 1:
         passage.sort(key=lambda voice: -sum(chord.pitches[-1] for chord in voice.chords) / len(voice.chords))

@@ -17,6 +17,7 @@ from stavemill.formats.midi import chunks
 from stavemill.formats.midi.notes import LONG_NOTE_QUARTERS
 from stavemill.score import Key, Meter, Score, Tempo
 from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
+from stavemill.score.scales import inferred_key
 from stavemill.score.ticks import at_resolution, exact_resolution
 
 MAX_RESOLUTION = 0x7FFF
@@ -205,7 +206,8 @@ def _track_events(
 def _conductor_track(score: Score, end_tick: int) -> bytes:
     texts = ((chunks.TRACK_NAME, score.title), (chunks.COPYRIGHT, score.copyright))
     events = [(0, kind, text.encode(errors="replace")) for kind, text in texts if text]
-    events += signature_events(played_meters(score), score.keys, score.tempos)
+    keys = score.keys or ([] if score.is_drum.all() else [inferred_key(score)])
+    events += signature_events(played_meters(score), keys, score.tempos)
     pieces, now = [], 0
     for tick, kind, body in sorted(events, key=lambda event: event[0]):
         if tick <= end_tick:

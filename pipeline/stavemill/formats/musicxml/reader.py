@@ -68,7 +68,10 @@ _bar_contents = node_set_query("*[self::note or not(self::print or self::attribu
 _n_first_bars = number_query("count(measure[position() > 2][@number = 0 or @number = 1])")
 _n_bars = number_query("count(measure)")
 _id = string_query("normalize-space(@id)")
-_part_name = string_query("normalize-space(part-name)")
+# Where our own files print another name than the track's, they keep the track's in this field.
+_part_name = string_query(
+    "normalize-space((identification/miscellaneous/miscellaneous-field[@name='track-name'] | part-name)[1])"
+)
 _sounding_notes = nodes_query(
     "measure/note[not(rest or grace or cue or notehead[.='slash']/../stem = 'none'"
     " or (duration = 0 and not(time-modification)))]"
