@@ -219,7 +219,7 @@ def test_the_sheet_music_has_a_title_and_a_part_for_each_instrument(generate, tm
         "--instrument", "violin,violin,piano", "--key", "F# minor", "--beats", "12", "--format", "musicxml"
     )
     sheet = ElementTree.parse(tmp_path / "samples/sample-0001.musicxml")
-    assert [name.text for name in sheet.iter("part-name")] == ["violin 1", "violin 2", "piano"]
+    assert [name.text for name in sheet.iter("part-name")] == ["Violin 1", "Violin 2", "Piano"]
     assert "Piece for 2 violins and piano" in sheet.getroot().itertext()
     assert {each.text for each in sheet.iter("fifths")} == {"3"}
     assert all(int(each.text) <= 2 for each in sheet.iter("staves"))

@@ -258,7 +258,7 @@ def _slices(
 def _untied(sounds: list[_Sounding], values: list[list[Value]]) -> tuple[list[_Sounding], list[list[Value]]]:
     """A drum hit takes the first of its values, and rests take the others."""
     untied_sounds: list[_Sounding] = []
-    untied_values = []
+    untied_values: list[list[Value]] = []
     for sound, (first, *others) in zip(sounds, values, strict=True):
         for _, chord in sound:
             chord.stop = chord.start + first.ticks
