@@ -59,6 +59,11 @@ def test_an_organ_holds_its_notes_through_a_change_of_chord():
     assert len(tree(score).findall(".//note[pitch]")) == 5
 
 
+def test_a_line_around_middle_c_stays_in_one_hand():
+    score = melody(1, [1] * 8, [36, 48, 72, 84, 57, 62, 59, 66])
+    assert [note.findtext("staff") for note in tree(score).findall(".//measure[2]/note[pitch]")] == ["1"] * 4
+
+
 def band(tracks, duration=12):
     return Score.from_notes(12, 0, duration, 60, range(len(tracks)), tracks)
 

@@ -65,7 +65,7 @@ def short_name(name: str) -> str:
         return name
     words = [
         _ABBREVIATIONS.get(word) or (word if len(word) <= _LONGEST_WHOLE_WORD else f"{word[:4]}.")
-        for word in name.split()
+        for word in re.sub(r"(?<=\w) *\(.*?\)", "", name).split()
     ]
     while len(words) > 2 and len(" ".join(words)) > _LONGEST_SHORT_NAME:
         del words[-2]

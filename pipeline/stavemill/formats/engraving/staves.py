@@ -70,11 +70,18 @@ def choose_clefs(track: Track, pitch: Ints) -> list[Clef]:
 
 
 def split_hands(bar: Ints, pitch: Ints) -> Ints:
-    """0 for the upper staff and 1 for the lower. In each bar the hands part at a gap near middle C."""
+    """0 for the upper staff and 1 for the lower.
+
+    In each bar the hands part at a gap near middle C. A bar that lies within an octave is for one hand.
+    """
     costs = [
         np.bincount(bar, np.abs(pitch - split + 0.5) < 2) + 0.4 * abs(split - _MIDDLE_C) for split in _SPLITS
     ]
-    return (pitch < _SPLITS[np.argmin(costs, axis=0)][bar]).astype(np.int64)
+    low, high = np.full(bar.max() + 1, 127), np.zeros(bar.max() + 1, np.int64)
+    np.minimum.at(low, bar, pitch)
+    np.maximum.at(high, bar, pitch)
+    is_left = pitch < _SPLITS[np.argmin(costs, axis=0)][bar]
+    return np.where((high - low <= 12)[bar], (low + high < 2 * _MIDDLE_C)[bar], is_left).astype(np.int64)
 
 
 def gather_chords(notes: Ints, start: Ints, stop: Ints, pitch: Ints) -> list[Chord]:

@@ -1,7 +1,6 @@
 """Chord symbols as MusicXML's <harmony> spells them, read and written."""
 
 from functools import lru_cache
-from html import escape
 from typing import NamedTuple
 
 from stavemill.formats.notation.harmony import chord_named, leading_quality
@@ -131,7 +130,7 @@ def _added_alter(number: int) -> int:
 
 @lru_cache(4096)
 def harmony_content(chord: Chord) -> str:
-    """What a <harmony> holds for this chord. Its kind's text is the whole quality, so no degree is printed."""
+    """What a <harmony> holds for this chord."""
     if chord.root_fifths is None or chord.bass_fifths is None:
         return '<root><root-step text="">C</root-step></root><kind text="N.C.">none</kind>'
 
@@ -141,14 +140,14 @@ def harmony_content(chord: Chord) -> str:
     kind = min(_KINDS, key=awkwardness)
     elements = [
         _note_element("root", chord.root_fifths),
-        f'<kind text="{escape(chord.quality)}">{kind}</kind>',
+        f'<kind text="{Chord(0, _KINDS[kind]).quality}">{kind}</kind>',
     ]
     if chord.bass_fifths != chord.root_fifths:
         elements.append(_note_element("bass", chord.bass_fifths))
     for change, (number, alter) in changes(_KINDS[kind], chord.degrees):
         alter -= _added_alter(number) if change == "add" else dict(_KINDS[kind])[number]
         elements.append(
-            f'<degree print-object="no"><degree-value>{number}</degree-value><degree-alter>{alter}</degree-alter>'
+            f"<degree><degree-value>{number}</degree-value><degree-alter>{alter}</degree-alter>"
             f"<degree-type>{change}</degree-type></degree>"
         )
     return "".join(elements)
