@@ -13,6 +13,7 @@ from stavemill.inputs.layout import Infill
 from stavemill.inputs.masking import mask
 from stavemill.score import Meter, Score, Tempo, Track
 from stavemill.score.bars import bar_edges
+from tests.formats.midi.songs import shifted_song
 from tests.generate.bands import assert_within_limits, exact_notes, instrument_of, marks, played_duet, quintet
 
 
@@ -87,6 +88,18 @@ def test_rewriting_changes_the_chosen_bars_of_the_chosen_parts_and_nothing_else(
         assert sorted(set(new.track)) == tracks == sample.record["parts"] and len(score.tracks) == 2
         assert beats[0] <= new.onset.min() / new.resolution and new.end_tick / new.resolution <= beats[1]
         assert_within_limits(score, barred.run.limits, is_new)
+
+
+@pytest.mark.parametrize("task", ["prompt", "accompany", "rewrite"])
+def test_new_notes_keep_to_a_shifted_beat(ensemble, task):
+    own = shifted_song(437, n_bars=4)
+    asked = {"prompt": {"beats": 8}, "accompany": {}, "rewrite": {"bars": (2, 2)}}[task]
+    score = ensemble.generate(Request(seed=0, **{task: own}, **asked))[0].score
+    kept = own.select(own.onset < 437 + 1920) if task == "rewrite" else own
+    assert exact_notes(kept) <= exact_notes(score) and score.resolution == own.resolution
+    new = np.array([float(note[0]) for note in exact_notes(score) - exact_notes(own)]) * 480
+    assert len(new) and not ((np.rint(new[new > 0]) - 437) % 40).any()
+    assert score.barlines[:5].tolist() == own.barlines.tolist()
 
 
 def test_a_note_held_into_the_rewritten_bars_is_left_room(ensemble):

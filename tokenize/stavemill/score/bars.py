@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.score.score import Meter, Score
+from stavemill.score.ticks import with_lead_in
 
 
 def regular_barlines(meters: Sequence[Meter], end_tick: int, resolution: int) -> NDArray[np.int64]:
@@ -47,5 +48,5 @@ def bar_edges(score: Score) -> NDArray[np.int64]:
 
 def first_bar_number(score: Score) -> int:
     """As in sheet music, a pickup is bar 0."""
-    edges = bar_edges(score)
+    edges = bar_edges(with_lead_in(score))
     return 0 if edges[1] < full_bar_ticks(bar_meters(score, edges[:1])[0], score.resolution) else 1

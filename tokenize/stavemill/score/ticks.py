@@ -1,6 +1,7 @@
-"""A score's ticks at another resolution, and in seconds."""
+"""A score's ticks at another resolution, from another start, and in seconds."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,8 @@ from stavemill.score.score import Pedal, Score, Tempo
 
 DEFAULT_TEMPO = 120.0
 """Quarter notes a minute until a score gives a tempo, as in MIDI."""
+SHIFTED_BEAT = "shifted_beat"
+"""The warning of a score whose beats do not fall on whole quarter notes from tick 0."""
 
 
 def to_seconds(score: Score, ticks: ArrayLike) -> NDArray[np.float64]:
@@ -53,6 +56,47 @@ def at_resolution(score: Score, resolution: int) -> Score:
         keys=tuple(key._replace(tick=move(key.tick)) for key in score.keys),
         tempos=tuple(tempo._replace(tick=move(tempo.tick)) for tempo in score.tempos),
         chords=tuple(symbol._replace(tick=move(symbol.tick)) for symbol in score.chords),
+        pedals=join_pedals(Pedal(track, move(down), move(up)) for track, down, up in score.pedals),
+    )
+
+
+def lead_in_ticks(score: Score) -> int:
+    """The silence to put before a score with a shifted beat, so that its first bar is whole beats."""
+    if SHIFTED_BEAT not in score.warnings or len(score.barlines) < 2:
+        return 0
+    beats_to_a_whole_note = max(score.meters[0].denominator, 4) if score.meters else 4
+    return int(-score.barlines[1] % max(4 * score.resolution // beats_to_a_whole_note, 1))
+
+
+def with_lead_in(score: Score) -> Score:
+    """The score with its beats counted from tick 0, as tokens and sheet music need them. Most scores are so already."""
+    return delayed(score, lead_in_ticks(score))
+
+
+def delayed(score: Score, ticks: int) -> Score:
+    """The score with a first bar that is longer at its start, or shorter. Nothing moves before tick 0."""
+    if not ticks:
+        return score
+
+    def move(tick: int) -> int:
+        return max(tick + ticks, 0)
+
+    def moved(changes: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(change._replace(tick=move(change.tick)) if change.tick else change for change in changes)
+
+    onset = np.maximum(score.onset + ticks, 0)
+    duration = np.where(
+        score.onset + ticks < 0, (score.onset + score.duration + ticks).clip(1), score.duration
+    )
+    return replace(
+        score,
+        onset=onset,
+        duration=duration,
+        barlines=np.append(score.barlines[:1], score.barlines[1:] + ticks),
+        meters=moved(score.meters),
+        keys=moved(score.keys),
+        tempos=moved(score.tempos),
+        chords=moved(score.chords),
         pedals=join_pedals(Pedal(track, move(down), move(up)) for track, down, up in score.pedals),
     )
 

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from stavemill.score import DRUMS, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.score.pedal import sustained
 from stavemill.score.score import DEFAULT_VELOCITY
-from stavemill.score.ticks import DEFAULT_TEMPO
+from stavemill.score.ticks import DEFAULT_TEMPO, with_lead_in
 from stavemill.tokenize.encoding import NO_TOKEN, Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
     METER_NAMES,
@@ -109,6 +109,7 @@ class BarredEncoding(Encoding):
 
     def tabulate(self, score: Score) -> tuple[Bars, Ints, Ints]:
         """A score on the grid, where in the score each of those notes is, and each bar's `signatures_at`."""
+        score = with_lead_in(score)
         step = self.to_steps(score.onset, score.resolution)
         ticks = sustained(score).duration if self.sustains else score.duration
         duration, level = (

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from stavemill.score import PAPER_INSTRUMENTS, Score, Track
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND, SOUND_OF_INSTRUMENT
+from stavemill.score.ticks import with_lead_in
 from stavemill.tokenize.encoding import NO_PART, Encoding, Kind, Options, Song, Tokens, named, sound_of
 from stavemill.tokenize.grid import (
     STEPS_PER_BEAT,
@@ -38,6 +39,7 @@ class PaperEncoding(Encoding):
         )
 
     def encode(self, score: Score) -> Song:
+        score = with_lead_in(score)
         instrument = INSTRUMENT_OF_SOUND[score.sound]
         kept = (instrument < len(PAPER_INSTRUMENTS)) & (score.pitch >= 0) & (score.pitch < 128)
         step = self.to_steps(score.onset[kept], score.resolution)

@@ -16,7 +16,7 @@ from stavemill.formats.musicxml.harmony import harmony_content
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
 from stavemill.score.instruments import DRUM_NAMES
-from stavemill.score.ticks import at_resolution, exact_resolution
+from stavemill.score.ticks import at_resolution, exact_resolution, with_lead_in
 
 _PROLOGUE = (
     '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -41,6 +41,7 @@ def to_musicxml(score: Score) -> bytes:
     Args:
         score: Any score.
     """
+    score = with_lead_in(score)
     score = at_resolution(score, math.lcm(exact_resolution(score), BASE_DIVISIONS))
     bars = lay_bars(score)
     keys = bar_keys(score, bars.played[:-1])

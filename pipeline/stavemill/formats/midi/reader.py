@@ -8,35 +8,41 @@ from stavemill.common.text import decode_text
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_NOTES, MAX_PARTS, MAX_QUARTERS, check_bar_count, check_limit
 from stavemill.formats.midi import chunks
-from stavemill.formats.midi.beat import follows_beat
+from stavemill.formats.midi.beat import with_beat
 from stavemill.formats.midi.controllers import held_bends, muted_notes
 from stavemill.formats.midi.events import MAX_TICK, Events, Ints, MetaEvent, read_events
 from stavemill.formats.midi.notes import NEVER, Notes, play_notes
 from stavemill.formats.midi.signatures import read_signatures, without_pickup
 from stavemill.formats.midi.synthesiser import History, follow
-from stavemill.score import DRUMS, Meter, Pedal, Score, Tempo, Track, regular_barlines
+from stavemill.score import DRUMS, Pedal, Score, Tempo, Track, regular_barlines
 from stavemill.score.pedal import join_pedals
 from stavemill.score.ticks import DEFAULT_TEMPO
 
 MAX_MIDI_BYTES = 64 * 2**20
 """Twice what `MAX_NOTES` take."""
 _SMPTE_BIT = 0x8000
-_DEFAULT_METERS, _DEFAULT_TEMPOS = [Meter(0, 4, 4)], [Tempo(0, DEFAULT_TEMPO)]
 _KARAOKE_TRACK_NAMES = ("soft karaoke", "words")
 _LONGEST_TAIL_QUARTERS = 16
 """How long a note that never ends may outlast the others. Some tracks end days after their music."""
 
 
-def read_midi(data: bytes, name: str = "") -> Score:
-    """Read a MIDI file. Times are kept as they are; nothing is quantised."""
+def read_midi(data: bytes, name: str = "", bar_lines: str | None = None) -> Score:
+    """Read a MIDI file. Times are kept as they are; nothing is quantised.
+
+    Args:
+        data: The file's contents.
+        name: Its name, which errors quote.
+        bar_lines: Overrules what the reader makes of the beat: "keep" the file's own bar lines, "find" them from
+            the notes, find them in a meter such as "3/4", or "none" for a performance.
+    """
     try:
         check_limit(len(data), MAX_MIDI_BYTES, "bytes of MIDI")
-        return read_notes(data)[0]
+        return read_notes(data, bar_lines)[0]
     except ScoreError as error:
         raise ScoreError(error.reason, error.detail, name) from None
 
 
-def read_notes(data: bytes) -> tuple[Score, Notes]:
+def read_notes(data: bytes, bar_lines: str | None = None) -> tuple[Score, Notes]:
     """The score, and the same notes in the file's order and ticks, with the score's track numbers."""
     warnings: set[str] = set()
     midi = chunks.split_file(data, warnings)
@@ -58,12 +64,7 @@ def read_notes(data: bytes) -> tuple[Score, Notes]:
 
     meters, keys, tempos = read_signatures(events.metas, end_tick, warnings)
     if "smpte_time" in warnings:
-        meters, tempos = [], _DEFAULT_TEMPOS
-    own_meters = [] if meters == _DEFAULT_METERS else meters
-    own_tempos = [] if tempos == _DEFAULT_TEMPOS else tempos
-    is_performance = not follows_beat(notes.onset * scale, resolution, not (own_meters or own_tempos))
-    if is_performance:
-        meters, tempos = own_meters, own_tempos
+        meters, tempos = [], [Tempo(0, DEFAULT_TEMPO)]
     check_bar_count(meters, end_tick * scale, resolution)
     names, karaoke_title, copyright = _texts(events.metas)
     notes = _rejoined(notes, events.metas)
@@ -88,9 +89,8 @@ def read_notes(data: bytes) -> tuple[Score, Notes]:
         copyright=copyright or None,
         warnings=tuple(sorted(warnings)),
         pedals=_pedals(history, on_channel, file_end, scale),
-        is_performance=is_performance,
     )
-    return score, notes._replace(track=track)
+    return with_beat(score, bar_lines), notes._replace(track=track)
 
 
 def _time_base(division: int, warnings: set[str]) -> tuple[int, int]:

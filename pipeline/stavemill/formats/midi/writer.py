@@ -4,6 +4,7 @@ The bytes are laid out here because symusic's writer cannot be told which channe
 sixteenth track on it gives one channel two programs, and overlapping equal pitches swap their ends.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
@@ -243,6 +244,9 @@ def played_meters(score: Score) -> list[Meter]:
             wholes = Fraction(length, 4 * score.resolution)
             denominator = max(wholes.denominator, denominator if denominator.bit_count() == 1 else 4)
             numerator = int(wholes * denominator)
+            if not start and (numerator > 255 or denominator > 128):
+                # No meter has this length. The next bar's meter cuts a slightly longer one short.
+                numerator, denominator = math.ceil(32 * wholes), 32
         fits = numerator <= 255 and denominator <= 128 and denominator.bit_count() == 1
         if fits and (not meters or meters[-1][1:] != (numerator, denominator)):
             meters.append(Meter(start, numerator, denominator))

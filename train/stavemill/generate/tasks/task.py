@@ -16,6 +16,7 @@ from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.bars import bar_edges
 from stavemill.score.parts import part_of_track
+from stavemill.score.ticks import delayed, lead_in_ticks
 from stavemill.tokenize.encoding import NO_PART
 from stavemill.tokenize.vocabulary import Controls
 from stavemill.tokenize.windows import whole_window
@@ -44,7 +45,9 @@ class Task(ABC):
 
     def __init__(self, run: Run, request: Request, asked: ParsedControls) -> None:
         self.run, self.encoding, self.request, self.asked = run, run.encoding, request, asked
-        self.own = self.kept = _NO_SCORE if request.score is None else request.score
+        given = _NO_SCORE if request.score is None else request.score
+        self.lead_in_ticks = lead_in_ticks(given)
+        self.own = self.kept = delayed(given, self.lead_in_ticks)
         self.track_parts = self.encoding.parts_of(self.own.tracks)
         self.song = self.encoding.encode(self.own)
         if request.score is not None and not self.song.n_notes:
@@ -88,7 +91,8 @@ class Task(ABC):
         }
         score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
         if self.request.score is not None:
-            return score.with_source(self.own.source)
+            score = delayed(score, -self.lead_in_ticks * score.resolution // self.own.resolution)
+            return score.with_source(self.request.score.source)
         return replace(score, title=title_for(score, self.asked.controls.get("genre", ())))
 
     def _last_step(self, new: Score, end: int) -> int:
