@@ -3,15 +3,17 @@
 import colorsys
 import io
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from stavemill.common import StavemillError
-from stavemill.score import INSTRUMENTS, Score
+from stavemill.score import INSTRUMENTS, ChordSymbol, Score
 from stavemill.score.bars import bar_edges, first_bar_number
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
 
@@ -19,6 +21,7 @@ _LEFT, _RIGHT = 48, 16
 _NARROWEST, _WIDEST = 200, 20_000
 _PLOT_HEIGHT, _LINE_HEIGHT, _FONT_SIZE = 400, 24, 14
 _DIGIT_WIDTH, _TEXT_GAP = 8, 3
+_CHORD_LINE_HEIGHT, _MOST_CHORD_LINES = 18, 4
 _MIN_PITCHES = 25
 _BLACK_KEYS = (1, 3, 6, 8, 10)
 _PAPER, _BLACK_KEY, _OCTAVE_LINE, _BAR_LINE, _INK = "#ffffff", "#f2f3f6", "#dcdfe5", "#c3c7d0", "#3c4150"
@@ -59,13 +62,14 @@ class _Frame:
         return self.top + self.row * (self.pitches[-1] - pitch)
 
 
-def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400) -> bytes:
+def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400, chords: bool = True) -> bytes:
     """A piano roll as a PNG, with a colour for each instrument.
 
     Args:
         score: Any score.
         beats: Draw only this many quarter notes from the start. By default all.
         width: In pixels.
+        chords: Name the chords above the notes.
     """
     if beats is not None and not 0 < beats < math.inf:
         raise StavemillError(f"A piano roll needs a positive number of beats, not {beats}.")
@@ -78,12 +82,16 @@ def piano_roll_png(score: Score, beats: float | None = None, width: int = 1400) 
     legend = _legend_places(list(colours), width)
     legend_lines = max((line for _, line in legend), default=0) + 1
     frame = _Frame(end_tick, _pitch_range(shown), top=legend_lines * _LINE_HEIGHT + 12, width=width)
+    labels = _chord_labels(frame, score.chords if chords else ())
+    chord_lines = max((line + 1 for _, line, _ in labels), default=0)
+    frame = replace(frame, top=frame.top + chord_lines * _CHORD_LINE_HEIGHT)
 
     image = Image.new("RGB", (width, frame.bottom + _LINE_HEIGHT + 4), _PAPER)
     draw = ImageDraw.Draw(image)
     _draw_keys(draw, frame)
     _draw_bars(draw, frame, edges[edges < end_tick], first_bar_number(score))
     _draw_notes(draw, frame, shown, colours)
+    _draw_chords(draw, frame, labels)
     for (name, colour), (x, line) in zip(colours.items(), legend, strict=True):
         y = line * _LINE_HEIGHT + 18
         draw.rounded_rectangle((x, y - 5, x + 18, y + 5), 3, colour)
@@ -119,6 +127,28 @@ def _legend_places(names: list[str], line_width: int) -> list[tuple[int, int]]:
         places.append((x, line))
         x += width
     return places
+
+
+def _chord_labels(frame: _Frame, symbols: Sequence[ChordSymbol]) -> list[tuple[int, int, str]]:
+    """Each change of chord's left edge, line and name. It takes the lowest line with room, or else is left out."""
+    labels, free_from = [], [0.0] * _MOST_CHORD_LINES
+    for chord, same in groupby(symbols, key=lambda symbol: symbol.chord):
+        tick = next(same).tick
+        if tick >= frame.end_tick:
+            break
+        x = int(frame.x(tick))
+        line = next((line for line, free in enumerate(free_from) if free <= x), None)
+        if line is not None and (right := x + _font().getlength(chord.name) + 3 * _TEXT_GAP) <= frame.width:
+            free_from[line] = right
+            labels.append((x, line, chord.name))
+    return labels
+
+
+def _draw_chords(draw: ImageDraw.ImageDraw, frame: _Frame, labels: list[tuple[int, int, str]]) -> None:
+    for x, line, name in labels:
+        bottom = frame.top - 2 - line * _CHORD_LINE_HEIGHT
+        draw.line((x, bottom - _FONT_SIZE, x, bottom), _DRUM_COLOUR)
+        draw.text((x + _TEXT_GAP, bottom), name, _INK, _font(), anchor="ld")
 
 
 def _pitch_range(score: Score) -> range:
