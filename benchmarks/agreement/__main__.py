@@ -6,7 +6,7 @@ python -m benchmarks.agreement --corpus DIR --hymns DIR --lakh DIR
 import argparse
 from pathlib import Path
 
-from benchmarks.agreement import hymns, lakh, scores
+from benchmarks.agreement import chord_symbols, hymns, lakh, scores
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     if options.corpus:
         scores.report_reads(options.corpus, n_files)
         scores.report_pairs(options.corpus, n_files)
+        chord_symbols.report(options.corpus, 3 if options.small else 60)
     if options.hymns:
         hymns.report(options.hymns, n_files)
     if options.lakh:

@@ -135,6 +135,7 @@ def test_musescore_at_concert_pitch_saves_sounding_chords():
         ('"Am"A"^B"B"slowly"c["E7/G#"ce]|"Am"A4|', "0:Am 3:E7/G# 4:Am"),
         ('"G(Em)"G2"(D7)"A2|"C;Am"c2"a"c2|', "0:G 2:D7 4:C"),
         ('|:"C"C2"F"C2|1 D2"G"D2:|2 E2"C"E2|]', "0:C 2:F 6:G 8:C 10:F 14:C"),
+        ('"D/f+"D"G#d"D"Fa7"D"Ab"C|', "0:D/F# 1:G#dim 2:F7#5 3:Ab"),
         ('"C"C4|:D2"G"D2:|', "0:C 6:G 8:C 10:G"),
         ('"C"C4"Fine"|"G"D4"D.C. al Fine"|', "0:C 4:G 8:C"),
         ('[K:C transpose=3]"C/E"C2"F#m"C2|', "0:Eb/G 2:Am"),

@@ -147,6 +147,11 @@ def _plain_key(fifths: int, mode: str) -> KeyField:
 def chord_symbol(text: str) -> tuple[Chord | None, bool]:
     """The chord that quoted text names, or None for words, and whether all of it was understood."""
     text = _ALTERNATIVE_CHORD.sub("", text.strip())
+    # The Nottingham Music Database writes D/f+ for D/F#, Gd for Gdim and Ga for Gaug.
+    text = re.sub(r"(?<=/[a-g])\+$", "#", text)
+    text = re.sub(
+        r"^([A-G][#b]?)([da])(?=7?$)", lambda found: found[1] + {"d": "dim", "a": "aug"}[found[2]], text
+    )
     if text.lstrip("(")[:1] in tuple("abcdefg"):  # a word, or to abc2midi a lone bass note
         return None, True
     if (chord := chord_named(text)) or not (found := _LIKE_A_CHORD.match(text)):
