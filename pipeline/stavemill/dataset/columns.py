@@ -85,6 +85,9 @@ COLUMNS = {
     "is_performance": Column(
         pa.bool_(), "Whether it was played freely, and so has no `time_signature` or `tempo`.", Role.FACT
     ),
+    "bar_lines": Column(
+        _TEXT, "What the metadata says of a MIDI file's bar lines: keep, find, none or a meter."
+    ),
     "n_notes": Column(
         _INTEGER, "The notes played, with repeats unrolled and ties joined.", Role.FACT | Role.TRAINING
     ),

@@ -42,14 +42,13 @@ _ODDS_FOR_OWN_LINE = 2.0
 """In doubt, the file's own beat or the nearest bar line is the likelier."""
 
 
-def parse_bar_lines(text: str) -> str:
+def parse_bar_lines(text: str, name: str = "") -> str:
     """A user's word on a file's bar lines, as `with_beat` takes it."""
     word = text.strip().lower()
     if word in ("keep", "find", "none") or _METER.fullmatch(word):
         return word.replace(" ", "")
-    raise ScoreError(
-        "invalid_bar_lines", f"bar_lines is {text!r}. Write keep, find, none, or a meter such as 3/4."
-    )
+    detail = f"bar_lines is {text!r}. Write keep, find, none, or a meter such as 3/4."
+    raise ScoreError("invalid_bar_lines", detail, name)
 
 
 def with_beat(score: Score, bar_lines: str | None = None) -> Score:

@@ -46,8 +46,14 @@ class Published:
         if not homes:
             raise StavemillError(f"The split list of {given} is missing. Put it at {parent}/{path}.")
         listing = pq.ParquetFile(pa.BufferReader(layout.read_listed(homes[0], manifest["songs"]))).read()
-        names = dict.fromkeys([*listing.column_names, "given_split", "work_is_given"])
-        return cls(manifest, pl.DataFrame(with_every_column(listing, names)))
+        names = dict.fromkeys([*listing.column_names, "given_split", "work_is_given", "is_performance"])
+        rows = pl.DataFrame(with_every_column(listing, names))
+        if "bar_lines" not in names:
+            # It was built when every MIDI file kept its own bar lines, unless it was a performance.
+            rows = rows.with_columns(
+                bar_lines=pl.when("is_performance").then(pl.lit("none")).otherwise(pl.lit("keep"))
+            )
+        return cls(manifest, rows)
 
     def settings(self, given: BuildSettings) -> BuildSettings:
         recorded = {name: self.manifest["settings"][name] for name in given.recorded()}
@@ -67,7 +73,16 @@ class Published:
         """The listed scores, each with the place of a local copy, and then the local scores not listed."""
         places = local.drop_nulls("sha256").unique("sha256", keep="first")
         places = places.select("sha256", "source", "tune", *PLACE_COLUMNS)
-        columns = ("id", "path", "sha256", "format", "has_metadata", "given_split", *RECORD_COLUMNS)
+        columns = (
+            "id",
+            "path",
+            "sha256",
+            "format",
+            "has_metadata",
+            "given_split",
+            "bar_lines",
+            *RECORD_COLUMNS,
+        )
         was_rejected = pl.when(pl.col("status") == "rejected").then("reason")
         own = {OWN_PREFIX + name: self.listing[name] for name in own_columns(self.manifest)}
         # Copies are chosen again, so that one can stand in for another that is missing.
@@ -96,6 +111,12 @@ class Published:
         others = others.with_columns(reason=pl.lit("not_in_manifest"), tier=pl.lit(-1, pl.Int8))
         return best_metadata_first(pl.concat([with_tier(listed), others], how="diagonal"), "id")
 
+    def _reread(self, catalog: pl.DataFrame) -> list[str]:
+        """The songs whose reader now gives warnings that the list lacks, each with those warnings."""
+        listed = self.listing.filter(status="ok").select("id", listed="warnings")
+        new = catalog.join(listed, "id").select("path", new=pl.col("warnings").list.set_difference("listed"))
+        return sorted(f"{path}: {', '.join(sorted(names))}" for path, names in new.rows() if names)
+
     def compare(self, catalog: pl.DataFrame, rebuilt: dict[str, Any], out: Folder) -> Comparison:
         shards = self.manifest.get("shards", [])
 
@@ -114,6 +135,7 @@ class Published:
         return Comparison(
             missing=sorted(catalog.filter(reason="missing")["path"]),
             differing=sorted(catalog.filter(reason="differs")["path"]),
+            reread=self._reread(catalog),
             n_shards=len(shards),
             n_identical_shards=count_equal("sha256"),
             n_shards_with_same_tokens=count_equal("content_sha256"),

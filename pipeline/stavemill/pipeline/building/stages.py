@@ -147,10 +147,22 @@ def _build(
         notes=[
             *done.notes,
             *losses,
+            *_report_new_bar_lines(done.catalog),
             *_advise_on_encoding(done.catalog, settings),
         ],
-        comparison=published.compare(catalog, manifest, out) if published else None,
+        comparison=published.compare(done.catalog, manifest, out) if published else None,
     )
+
+
+def _report_new_bar_lines(catalog: "pl.DataFrame") -> Iterator[str]:
+    warnings = catalog.select("status", "warnings").filter(status="ok")["warnings"]
+    changes = {"shifted_beat": "moved to the notes' beat", "guessed_meter": "given a meter and a downbeat"}
+    counts = {name: warnings.list.contains(name).sum() for name in changes}
+    if found := [f"{count:,} {changes[name]} ({name})" for name, count in counts.items() if count]:
+        yield (
+            f"MIDI files whose bar lines did not fit their notes: {', '.join(found)}. "
+            "A sheet's bar_lines column overrules this."
+        )
 
 
 def _advise_on_encoding(catalog: "pl.DataFrame", settings: BuildSettings) -> Iterator[str]:

@@ -20,6 +20,8 @@ class Comparison:
     missing: list[str]
     differing: list[str]
     """Listed scores for which the sources have a file of the same name with other bytes."""
+    reread: list[str]
+    """Listed songs that today's readers read by a newer rule, each with the warning that names it."""
     n_shards: int
     n_identical_shards: int
     n_shards_with_same_tokens: int
@@ -133,6 +135,10 @@ def _comparison_lines(found: Comparison) -> Iterator[str]:
         yield f"{found.n_identical_shards:,} of {found.n_shards:,} shards are identical to the published ones."
     elif not found.has_same_tokens:
         yield "The songs or their tokens differ from the published ones."
+    if not found.has_same_tokens:
+        yield from _examples(
+            "Songs that this version reads by newer rules (see their warnings)", found.reread
+        )
     software = " and ".join(f"{name} {version}" for name, version in found.published_with.items())
     if n_rewritten := found.n_shards_with_same_tokens - found.n_identical_shards:
         yield f"{n_rewritten:,} more hold the same tokens in other bytes."

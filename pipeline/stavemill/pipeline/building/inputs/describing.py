@@ -16,6 +16,7 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.text import as_text
 from stavemill.dataset.columns import COLUMNS, OWN_PREFIX, own_name
+from stavemill.formats.midi.beat import parse_bar_lines
 from stavemill.pipeline.building.inputs.contents import Contents
 from stavemill.pipeline.building.settings import BuildSettings, Location
 from stavemill.scraper.collection.cells import best_typed
@@ -52,7 +53,7 @@ class Descriptions:
     renames: Renames
     sources: list[Described] = field(default_factory=list)
     records: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """By `record_key`: the record's fields, `given_split`, `given_work` and the user's own columns."""
+    """By `record_key`: the record's fields, `given_split`, `given_work`, `bar_lines` and the user's own columns."""
     unmatched: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -97,7 +98,7 @@ def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> De
             "Write the sheet's header first, as in --column performer=composer."
         )
     merged = merge_records([_NO_LABELS, *frames], "path")
-    found.records = _with_own_columns(merged).rename(_RENAMED)
+    found.records = _with_own_columns(_with_bar_lines(merged)).rename(_RENAMED)
     return found
 
 
@@ -109,6 +110,16 @@ def column_meant(name: str, columns: Collection[str]) -> str:
     spelled = "".join(filter(str.isalnum, name.lower()))
     known = (column for column, headers in HEADERS.items() if spelled in headers)
     return name if name in COLUMNS else next(known, name)
+
+
+def _with_bar_lines(records: pl.DataFrame) -> pl.DataFrame:
+    """A sheet's `bar_lines` tell the MIDI reader what to do, so they are checked before any score is read."""
+    name = f"{EXTRA_PREFIX}bar_lines"
+    cells = pl.col(name) if name in records.columns else pl.lit(None, pl.String)
+    records = records.with_columns(bar_lines=cells).drop(name, strict=False)
+    examples = records.drop_nulls("bar_lines").unique("bar_lines", keep="first", maintain_order=True)
+    words = {cell: parse_bar_lines(cell, path) for cell, path in examples.select("bar_lines", "path").rows()}
+    return records.with_columns(pl.col("bar_lines").replace(words))
 
 
 def _with_own_columns(records: pl.DataFrame) -> pl.DataFrame:

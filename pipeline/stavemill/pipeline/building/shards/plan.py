@@ -33,7 +33,15 @@ _SUFFIX = pl.col("path").str.extract(r"(\.[^./#]*)(#[0-9]+)?$").str.to_lowercase
 def plan_shards(scores: pl.DataFrame, subset: str) -> pl.DataFrame:
     """One row for each content that the subset needs, with its `bucket`. `scores` is best first."""
     in_subset = scores.filter(pl.col("tier") >= SUBSETS.index(subset)).drop_nulls("sha256")
-    contents = in_subset.select("sha256", "tier", "reason", "path", "tune", *PLACE_COLUMNS)
+    contents = in_subset.select(
+        "sha256",
+        "tier",
+        "reason",
+        "path",
+        "tune",
+        *PLACE_COLUMNS,
+        asked_bar_lines=pl.col("bar_lines").fill_null(""),
+    )
     contents = contents.unique("sha256", keep="first")
     n_buckets = {tier: _count_buckets(n_scores) for tier, n_scores in contents["tier"].value_counts().rows()}
     leading_bits = pl.col("sha256").str.head(8).str.to_integer(base=16)
@@ -67,7 +75,10 @@ def make_shards(
     needed = plan_shards(scores, subset)
     needed = needed.with_columns(suffix=_SUFFIX)
     needed = needed.join(
-        _reusable(conversions, settings, out), ["sha256", "suffix"], "left", maintain_order="left"
+        _reusable(conversions, settings, out),
+        ["sha256", "suffix", "asked_bar_lines"],
+        "left",
+        maintain_order="left",
     )
     sizes = {path: entry["rows"] for path, entry in conversions.shards.items()}
     readable, shard = pl.col("reason").is_null(), pl.col("shard_file")
@@ -115,7 +126,9 @@ def _jobs(needed: pl.DataFrame, settings: BuildSettings, out: Folder) -> list[Ca
         bucket = needed.slice(start, size)
         earlier = bucket.drop_nulls("reading_version").select(CONVERSION_SCHEMA.names)
         by_hash = {row["sha256"]: row for row in earlier.iter_rows(named=True)}
-        rows = bucket.select("sha256", "path", "suffix", "tune", *PLACE_COLUMNS).iter_rows()
+        rows = bucket.select(
+            "sha256", "path", "suffix", "asked_bar_lines", "tune", *PLACE_COLUMNS
+        ).iter_rows()
         return ShardJob(
             out.root,
             str(settings.encoding),
@@ -123,8 +136,8 @@ def _jobs(needed: pl.DataFrame, settings: BuildSettings, out: Folder) -> list[Ca
             encoding_version(settings),
             f"{state.RECEIPTS}/{attempt}-{number}.parquet",
             [
-                JobEntry(sha256, path, suffix, Place(*at), tune, by_hash.get(sha256))
-                for sha256, path, suffix, tune, *at in rows
+                JobEntry(sha256, path, suffix, bar_lines, Place(*at), tune, by_hash.get(sha256))
+                for sha256, path, suffix, bar_lines, tune, *at in rows
             ],
         )
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from typing import IO, Any, NamedTuple
@@ -17,6 +17,7 @@ from stavemill.dataset.columns import FACT_COLUMNS, TOKEN_COLUMNS, types_of
 from stavemill.dataset.layout import is_whole
 from stavemill.dataset.muspy_files import MuspyPlace
 from stavemill.dataset.works.fingerprints import fingerprint, notes_hash
+from stavemill.formats.sniffing import likely_suffix
 from stavemill.pipeline.building.inputs.hashing import Place, check_visible, tunes_of
 from stavemill.pipeline.building.parquet_files import cache_file
 from stavemill.pipeline.building.shards.facts import describe
@@ -30,6 +31,7 @@ CONVERSION_SCHEMA = pa.schema(
         "sha256": pa.string(),
         "reading_version": pa.string(),
         "suffix": pa.string(),
+        "asked_bar_lines": pa.string(),
         "reason": pa.string(),
         "detail": pa.string(),
         **types_of(*FACT_COLUMNS, "notes_hash"),
@@ -52,7 +54,8 @@ class JobEntry(NamedTuple):
     sha256: str
     path: str
     suffix: str
-    """With the bytes, all that a reader goes by."""
+    bar_lines: str
+    """With the suffix and the bytes, all that a reader goes by. Empty where the reader decides."""
     place: Place
     tune: int | None
     earlier: dict[str, Any] | None
@@ -122,7 +125,12 @@ def _read_shard(out: Folder, name: str) -> ShardArrays:
 
 
 def _new_row(job: ShardJob, entry: JobEntry) -> dict[str, Any]:
-    return {"sha256": entry.sha256, "reading_version": job.reading_version, "suffix": entry.suffix}
+    return {
+        "sha256": entry.sha256,
+        "reading_version": job.reading_version,
+        "suffix": entry.suffix,
+        "asked_bar_lines": entry.bar_lines,
+    }
 
 
 def _is_settled(row: dict[str, Any]) -> bool:
@@ -163,7 +171,11 @@ def _fetch(entry: JobEntry, job: ShardJob) -> bytes:
 
 
 def _read(item: _Item) -> None:
-    read = formats.read_muspy_json if item.entry.earlier else formats.read_bytes
+    read: Callable[[bytes, str], Score] = (
+        formats.read_muspy_json if item.entry.earlier else formats.read_bytes
+    )
+    if item.entry.bar_lines and not item.entry.earlier and likely_suffix(item.data) == ".mid":
+        read = partial(formats.read_midi, bar_lines=item.entry.bar_lines)
     item.score = read(item.data, item.entry.path.removesuffix(f"#{item.entry.tune}"))
     if not len(item.score):
         raise formats.ScoreError("no_notes", "it has no notes to play.")
