@@ -10,6 +10,8 @@ from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import MAX_FILE_BYTES, MAX_ZIP_MEMBERS, check_limit
 from stavemill.formats.xml_tree import nodes_query, parse_xml, string_query
 
+ZIP_ERRORS = (zipfile.BadZipFile, deflate.DeflateError, struct.error, ValueError, RuntimeError, OverflowError)
+"""zipfile lets the errors of each layer under it through."""
 _INDEX = "META-INF/container.xml"
 _DOCUMENT_SUFFIXES = (".xml", ".musicxml", ".mscx", ".msc")
 # Scores shrink some 10 to 60 times, and a run of one byte 1,000 times.
@@ -25,16 +27,8 @@ def unzip_score(data: bytes) -> bytes | bytearray:
         check_limit(data.count(b"PK\x01\x02"), MAX_ZIP_MEMBERS, "files in its zip container")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return _inflate(data, archive.getinfo(main_document(data, archive)))
-    # zipfile lets the errors of each layer under it through.
-    except (
-        zipfile.BadZipFile,
-        deflate.DeflateError,
-        struct.error,
-        ValueError,
-        RuntimeError,
-        OverflowError,
-    ) as error:
+            return inflate(data, archive.getinfo(main_document(data, archive)))
+    except ZIP_ERRORS as error:
         raise ScoreError(
             "malformed_zip",
             f"the zip container is damaged or cut short ({error}). Export or download the score again.",
@@ -49,7 +43,7 @@ def main_document(data: bytes, archive: zipfile.ZipFile) -> str:
         if name.lower().endswith(_DOCUMENT_SUFFIXES) and "META-INF/" not in name and "__MACOSX/" not in name
     ]
     if len(documents) != 1 and _INDEX in names:
-        index = parse_xml(_inflate(data, archive.getinfo(_INDEX)))
+        index = parse_xml(inflate(data, archive.getinfo(_INDEX)))
         listed = [name for name in map(_text, _root_files(index)) if name in archive.NameToInfo]
         documents = (
             [name for name in listed if name.lower().endswith(_DOCUMENT_SUFFIXES)] or documents or listed
@@ -60,7 +54,7 @@ def main_document(data: bytes, archive: zipfile.ZipFile) -> str:
     return min(documents, key=lambda name: (name.startswith("Excerpts/"), not name.endswith(".mscx")))
 
 
-def _inflate(data: bytes, member: zipfile.ZipInfo) -> bytes | bytearray:
+def inflate(data: bytes, member: zipfile.ZipInfo) -> bytes | bytearray:
     check_limit(member.file_size, MAX_FILE_BYTES, "bytes when unzipped")
     if member.file_size > _BOMB_BYTES:
         check_limit(member.file_size / (member.compress_size + 1), _BOMB_RATIO, "bytes for each zipped byte")

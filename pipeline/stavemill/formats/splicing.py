@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.midi.splicing import splice_midi
+from stavemill.formats.musicxml.splicing.splice import splice_musicxml
 from stavemill.formats.reading import format_suffix
 from stavemill.score import Score
 from stavemill.score.edits import Edit
@@ -11,9 +12,7 @@ from stavemill.score.edits import Edit
 Splicer = Callable[[bytes, Score, Edit], bytes]
 """From a file's contents, the score that they hold and an edit, to the edited contents."""
 
-_SPLICERS: dict[str, Splicer] = {
-    ".mid": splice_midi,
-}
+_SPLICERS: dict[str, Splicer] = {".mid": splice_midi, ".musicxml": splice_musicxml, ".mxl": splice_musicxml}
 """By the suffix that chooses the file's reader."""
 
 

@@ -12,6 +12,7 @@ from stavemill.formats.engraving.names import short_name, staff_names, usual_nam
 from stavemill.formats.engraving.page import page_defaults
 from stavemill.formats.engraving.quantise import BASE_DIVISIONS, Bars, lay_bars
 from stavemill.formats.engraving.spelling import bar_keys
+from stavemill.formats.engraving.staves import Clef
 from stavemill.formats.musicxml.harmony import harmony_content
 from stavemill.score import Key, Score, Track
 from stavemill.score.bars import full_bar_ticks
@@ -143,15 +144,15 @@ def _attribute_elements(part: EngravedPart, bars: Bars, keys: list[Key]) -> dict
                 f"<time><beats>{meter.numerator}</beats><beat-type>{meter.denominator}</beat-type></time>"
             )
         if bar == 0:
-            changes = f"<divisions>{bars.divisions}</divisions>{changes}{_clef_elements(part)}"
+            changes = f"<divisions>{bars.divisions}</divisions>{changes}{clef_elements(part.clefs)}"
         if changes:
             elements[bar] = f"<attributes>{changes}</attributes>\n"
     return elements
 
 
-def _clef_elements(part: EngravedPart) -> str:
-    elements = [f"<staves>{len(part.clefs)}</staves>"] if len(part.clefs) > 1 else []
-    for number, (sign, line, octave) in enumerate(part.clefs, 1):
+def clef_elements(clefs: list[Clef]) -> str:
+    elements = [f"<staves>{len(clefs)}</staves>"] if len(clefs) > 1 else []
+    for number, (sign, line, octave) in enumerate(clefs, 1):
         shift = f"<clef-octave-change>{octave}</clef-octave-change>" if octave else ""
         elements.append(f'<clef number="{number}"><sign>{sign}</sign><line>{line}</line>{shift}</clef>')
     return "".join(elements)

@@ -131,8 +131,12 @@ def _own_layout(track: Track, pitch: Ints, bar: Ints, keys: list[Key]) -> Layout
 
 def silent_part(bars: Bars) -> EngravedPart:
     """MusicXML needs at least one part."""
-    rests = [_bar_rest(bars, bar, "<voice>1</voice>", "") for bar in range(len(bars.meters))]
-    return EngravedPart("P1", Track(), [staves.TREBLE], {0: Track()}, rests)
+    return EngravedPart("P1", Track(), [staves.TREBLE], {0: Track()}, silent_bars(bars, 1))
+
+
+def silent_bars(bars: Bars, n_staves: int) -> list[str]:
+    no_notes = _NoteElements([], [], [], [], [], [], [], [], False, [])
+    return _bars([[]] * n_staves, no_notes, bars, [])
 
 
 def _dynamics(velocity: Ints) -> list[str]:
@@ -354,7 +358,12 @@ def _value_elements(value: Value) -> tuple[str, str, str, str]:
 def _bar_rest(bars: Bars, bar: int, voice: str, staff: str, hidden: bool = False) -> str:
     note = '<note print-object="no">' if hidden else "<note>"
     length = int(bars.written[bar + 1] - bars.written[bar])
-    if length == 4 * bars.divisions != full_bar_ticks(bars.meters[bar], bars.divisions):
-        # A whole rest stands for a full bar of any meter, which this bar is not.
+    full = full_bar_ticks(bars.meters[bar], bars.divisions)
+    # A whole rest stands for a full bar of any meter, so other bars need rests of their own length.
+    if length < full and length != 4 * bars.divisions:
+        (values,) = note_values((0, length), bars.divisions, bars.beat(bar), True)
+        shapes = (_value_elements(value)[:2] for value in values)
+        return "".join(f"{note}<rest/>{duration}{voice}{shape}{staff}</note>\n" for duration, shape in shapes)
+    if length == 4 * bars.divisions != full:
         return 2 * f"{note}<rest/><duration>{length // 2}</duration>{voice}<type>half</type>{staff}</note>\n"
     return f'{note}<rest measure="yes"/><duration>{length}</duration>{voice}{staff}</note>\n'

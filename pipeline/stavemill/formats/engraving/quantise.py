@@ -25,6 +25,8 @@ _STEPS = np.array([n for n in range(1, 64) if odd_part(n) <= MAX_TUPLET and norm
 # Notated music has few onsets that are off every simple grid, and few rests that start where no note would.
 _MOST_STRAY_ONSETS, _MOST_STRAY_ENDS = 0.05, 0.05
 _PLAIN_STEPS, _FINE_STEPS = (1, 2, 4), 16
+_CHANCE_TRIPLET_RESTS = 2
+"""So few are no sign of playing, even in a short passage that has no other triplets."""
 # Steps to a quarter for performed music, and how many quarters closer each must fit the onsets to be chosen.
 _PERFORMED_STEPS = np.array([4, 3, 8, 6])
 _PERFORMED_PENALTY = np.array([0, 0.03, 0.045, 0.05])
@@ -113,6 +115,7 @@ def _count_stray_ends(rest_steps: Ints, onset_steps: Ints) -> int:
         for steps in (rest_steps, onset_steps)
     )
     rests[list(_PLAIN_STEPS)] = 0
+    rests[3] -= _CHANCE_TRIPLET_RESTS
     return int(np.maximum(rests - 2 * onsets, 0).sum())
 
 
