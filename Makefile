@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 TORCH ?= torch==2.13.0
 folder = $(if $(2),--$(1) "$(2)")
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks gpu-check
 # A half-made environment must not pass for a whole one.
 .DELETE_ON_ERROR:
 
@@ -29,6 +29,9 @@ benchmarks: .venv/benchmark
 	"$(BIN)/python" -m benchmarks $(if $(SMALL),--small) $(call folder,out,$(OUT)) \
 	  $(call folder,corpus,$(CORPUS)) $(call folder,lakh,$(LAKH)) $(call folder,genres,$(GENRES)) \
 	  $(call folder,asap,$(ASAP)) $(call folder,groove,$(GROOVE)) $(call folder,jsb,$(JSB)) $(call folder,hymns,$(HYMNS))
+
+gpu-check: .venv/core
+	"$(BIN)/python" -m benchmarks.gpu_check $(call folder,dataset,$(DATASET))
 
 .venv/pyvenv.cfg:
 	@"$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'

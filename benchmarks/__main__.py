@@ -42,6 +42,7 @@ BENCHMARKS = {
     "training": "--data={data}",
     "busy_core": "--dataset={data}/ensemble",
     "sampling": "--dataset={data}/ensemble",
+    "gpu_check": "--dataset={data}/ensemble",
     "filling": "--data={data}/ensemble --out={out}",
     "ablations": "--dataset={data}/ensemble",
     "first_release": "--scores={corpus}/scores --out={out}",

@@ -42,6 +42,8 @@ class RefusesWhatMpsDoes(TorchDispatchMode):
         name = func.name().removeprefix("aten::")
         if func.namespace not in ("aten", "profiler", "prim") or name in operations_without_a_kernel():
             raise NotImplementedError(f"MPS has no {name}")
+        if "sort" in name.split(".")[0].split("_") or name.startswith("argsort"):
+            raise NotImplementedError("MPS has no stable sort of int64 before torch 2.13")
         result = func(*args, **kwargs or {})
         tensors = [each for each in tree_leaves((args, kwargs, result)) if isinstance(each, torch.Tensor)]
         if any(each.dtype in (torch.float64, torch.complex128) for each in tensors):
@@ -52,8 +54,8 @@ class RefusesWhatMpsDoes(TorchDispatchMode):
 
 
 @contextmanager
-def like_mps():
-    """The block gets the mode, with its `shapes`."""
+def described_as(described):
+    """Makes the code take every device for this `Hardware`."""
     describe = hardware.describe
     users = [
         module
@@ -62,6 +64,12 @@ def like_mps():
     ]
     with ExitStack() as stack:
         for module in users:
-            stack.enter_context(patch.object(module, "describe", lambda _: hardware.Hardware("mps")))
-        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        yield stack.enter_context(RefusesWhatMpsDoes())
+            stack.enter_context(patch.object(module, "describe", lambda _: described))
+        yield
+
+
+@contextmanager
+def like_mps():
+    """The block gets the mode, with its `shapes`."""
+    with described_as(hardware.Hardware("mps")), sdpa_kernel(SDPBackend.MATH), RefusesWhatMpsDoes() as mode:
+        yield mode

@@ -1,5 +1,8 @@
 """The choices for devices that the tests may not have."""
 
+import os
+from functools import cache
+
 import pytest
 import torch
 
@@ -88,6 +91,66 @@ def test_a_device_is_named_in_any_case_and_a_missing_one_lists_the_choices():
         pick_device("cuda:99")
 
 
+@pytest.fixture
+def cards(monkeypatch):
+    """Gives the computer some cards, each a compute capability. This torch has kernels only for 7.5 and later."""
+
+    def install(*capabilities):
+        def ones(size, device):
+            if capabilities[device.index] < (7, 5):
+                raise RuntimeError(
+                    "CUDA error: no kernel image is available for execution on the device\nMore."
+                )
+            return torch.zeros(size)
+
+        answers = {"device_count": len(capabilities), "is_available": bool(capabilities), "current_device": 0}
+        for name, answer in (answers | {"set_device": None, "get_device_name": "Old card"}).items():
+            monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda card: capabilities[card.index])
+        monkeypatch.setattr(torch, "ones", ones)
+
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(hardware, "_notify_once", cache(hardware.notify))
+    monkeypatch.setattr(hardware, "_unseen_card", hardware._unseen_card.__wrapped__)
+    return install
+
+
+def test_a_card_without_kernels_is_passed_over_with_the_remedy(cards, capsys, monkeypatch):
+    cards((7, 0))
+    assert pick_device() == pick_device() == CPU
+    (notice,) = capsys.readouterr().err.splitlines()
+    assert "Old card (cuda:0)" in notice and "CUDA 12.6" in notice
+    with pytest.raises(StavemillError, match=r"CUDA 12\.6"):
+        pick_device("cuda")
+
+    cards((7, 0), (8, 0))
+    assert pick_device() == pick_device("cuda:1") == torch.device("cuda:1")
+    for rank, cause in (("0", "no kernels"), ("2", "--nproc-per-node 2")):
+        monkeypatch.setenv("LOCAL_RANK", rank)
+        with pytest.raises(StavemillError, match=cause):
+            pick_device()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="stands in for nvidia-smi with a shell script")
+@pytest.mark.parametrize(("build", "remedy"), [(None, "Install a CUDA build"), ("13.0", "Update the driver")])
+def test_a_card_that_torch_does_not_see_is_mentioned(cards, capsys, monkeypatch, tmp_path, build, remedy):
+    cards()
+    monkeypatch.setattr(torch.version, "cuda", build)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert pick_device() == CPU and not capsys.readouterr().err
+
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Some card (UUID: GPU-0)'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    with pytest.raises(StavemillError, match=remedy):
+        pick_device("cuda")
+    with monkeypatch.context() as hidden:
+        hidden.setenv("CUDA_VISIBLE_DEVICES", "")
+        assert pick_device() == CPU
+    assert pick_device("cpu") == CPU and not capsys.readouterr().err
+    assert pick_device() == CPU and remedy in capsys.readouterr().err
+
+
 def test_data_parallel_threads_are_for_small_models_with_windows_to_share():
     assert [count_threads(*each) for each in ((2, 128, 6), (1, 128, 6), (8, 128, 1), (64, 128, 6), (8, 512, 16))] == [
         2, 1, 1, 4, 1,
@@ -111,6 +174,8 @@ def test_the_stand_in_for_mps_refuses_float64_and_missing_kernels():
             torch.zeros(2, dtype=torch.float64)
         with pytest.raises(NotImplementedError, match="MPS has no"):
             torch.ones(2, 2).to_mkldnn()
+        with pytest.raises(NotImplementedError, match="stable sort"):
+            torch.arange(3).argsort(stable=True)
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])

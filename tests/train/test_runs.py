@@ -20,7 +20,7 @@ from stavemill.train import open_run, train_four_models
 from stavemill.train.options import read_options
 from stavemill.train.scoring import held_out
 from stavemill.train.stepping.stepper import Stepper
-from tests.train.processes import start_train
+from tests.train.processes import compile_on_rank_zero_only, start_train
 from tests.train.tiny_runs import MICRO, make_dataset, make_run
 
 
@@ -70,18 +70,24 @@ def test_interrupted_runs_reach_the_weights_of_an_unbroken_one(data, tmp_path):
     assert steps == sorted(set(steps)) and set(range(5, 101, 5)) <= set(steps)
 
 
-def test_two_processes_train_like_one(data, tmp_path):
+def test_two_processes_train_like_one_though_only_one_can_compile(data, tmp_path):
     settings = {"steps": 6, "growth_steps": 0, "batch_size": 5, "micro_batch_tokens": 600, "device": "cpu"}
     one = make_run(data, tmp_path / "one", **settings)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
     torchrun["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
-    arguments = command(data, tmp_path / "two", **settings)
-    ranks = [start_train(arguments, tmp_path / f"log{rank}", RANK=str(rank), **torchrun) for rank in (0, 1)]
+    arguments = command(data, tmp_path / "two", compile=True, **settings)
+    ranks = [
+        start_train(arguments, tmp_path / f"log{rank}", compile_on_rank_zero_only, RANK=str(rank), **torchrun)
+        for rank in (0, 1)
+    ]
     for rank, process in enumerate(ranks):
-        process.join(60)
+        process.join(180)
         assert process.exitcode == 0, (tmp_path / f"log{rank}").read_text()
+    first, second = ((tmp_path / f"log{rank}").read_text() for rank in (0, 1))
+    assert "compile failed" not in first and "Warning" not in first
+    assert second.startswith("torch.compile failed (no C compiler)") and second.count("\n") == 1
     two = open_run(tmp_path / "two")
     torch.testing.assert_close(two.weights(), one.weights(), rtol=0, atol=2e-4)
     assert two.metrics()[-1]["train_loss"] == pytest.approx(one.metrics()[-1]["train_loss"], rel=1e-4)

@@ -33,7 +33,7 @@ class Decoder:
         """For each row, the token that the model reads next."""
         self.slots: list[int] = []
         """For each row, its place in the KV cache."""
-        self.graphs = Graphs() if self.kind == "cuda" else None
+        self.graphs = Graphs(self.device) if self.kind == "cuda" else None
         # A CUDA graph reads and writes fixed addresses, so every step goes through the same tensors.
         self.columns, self.recalled = (np.zeros_like(each) for each in model.reader.empty_inputs(max_rows))
         self.host_inputs = Inputs(torch.from_numpy(self.columns), torch.from_numpy(self.recalled))
@@ -111,12 +111,10 @@ class Decoder:
         n_slots = len(self.slots) if self.kind == "cpu" else len(self.outputs)
         span = round_up(max(self.positions) + 1, self.kv_cache.span_multiple)
         self.positions = [position + 1 for position in self.positions]
-        if self.graphs and span in self.graphs:
-            self.graphs[span].replay()
+        if self.graphs:
+            self.graphs.run(span, partial(self._forward, n_slots, span), (self.outputs, self.last_keys))
         else:
             self._forward(n_slots, span)
-            if self.graphs is not None:
-                self.graphs.record(span, partial(self._forward, n_slots, span))
         return self.outputs[slots]
 
     def _forward(self, n_slots: int, span: int) -> None:

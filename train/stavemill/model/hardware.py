@@ -1,6 +1,8 @@
 """Choosing the device, and the precision, attention kernel and packing that suit it."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -28,20 +30,90 @@ class Hardware:
     """torch.compile needs it on CUDA, and it needs Volta or later."""
 
 
+def notify(line: str) -> None:
+    """Tell the user of something that costs speed. Even a quiet run does."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def first_line(error: Exception) -> str:
+    """torch's errors run to many lines, and a compiler's error wraps the one that matters."""
+    cause = getattr(error, "inner_exception", error)
+    return (str(cause).strip() or type(cause).__name__).splitlines()[0][:200]
+
+
 def pick_device(name: str = "auto") -> torch.device:
+    """The device that `name` means. `auto` takes the fastest that works, and says so if it passes over a card."""
     cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     usable = [kind for kind, found in available.items() if found]
-    chosen = usable[0] if name.lower() == "auto" else name.lower()
+    is_auto = name.lower() == "auto"
+    chosen = usable[0] if is_auto else name.lower()
+    if not available["cuda"] and (is_auto or chosen.startswith("cuda")) and (problem := _unseen_card()):
+        if not is_auto:
+            raise StavemillError(problem)
+        _notify_once(f"{problem} Using the CPU.")
     if chosen not in usable + cards:
         raise StavemillError(
             f"The device {name!r} is not available here. Choose from: auto, {', '.join(usable + cards)}."
         )
-    if chosen == "cuda":
-        chosen = f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}"
-    if chosen.startswith("cuda"):
-        torch.cuda.set_device(chosen)
-    return torch.device(chosen)
+    if not chosen.startswith("cuda"):
+        return torch.device(chosen)
+
+    rank = os.environ.get("LOCAL_RANK")
+    if chosen != "cuda":
+        candidates = [chosen]
+    elif rank is None:
+        candidates = [f"cuda:{torch.cuda.current_device()}", *cards]
+    elif int(rank) < len(cards):
+        candidates = [cards[int(rank)]]
+    else:
+        raise StavemillError(
+            f"torchrun started more processes than there are cards. Use --nproc-per-node {len(cards)}."
+        )
+    for card in map(torch.device, candidates):
+        if not (problem := _probe(card)):
+            torch.cuda.set_device(card)
+            return card
+        if not is_auto or rank is not None:  # One rank on the CPU could not join the others.
+            raise StavemillError(problem)
+        _notify_once(f"{problem} Going on without it.")
+    return torch.device("cpu")
+
+
+_notify_once = cache(notify)
+
+
+def _probe(card: torch.device) -> str | None:
+    """Why the card cannot run a kernel, if it cannot. torch calls a card available without trying one."""
+    try:
+        torch.ones(2, device=card).sum().item()
+    except RuntimeError as error:
+        remedy = "Check it with nvidia-smi, or choose another device."
+        if "no kernel image" in str(error):
+            # These are the CUDA versions of torch's own builds that have kernels for the oldest and newest cards.
+            cuda = "12.6" if torch.cuda.get_device_capability(card) < (7, 5) else "12.8 or later"
+            remedy = f"This torch has no kernels for it: install torch's build for CUDA {cuda}."
+        return f"{torch.cuda.get_device_name(card)} ({card}) cannot be used: {first_line(error)}. {remedy}"
+    return None
+
+
+@cache
+def _unseen_card() -> str | None:
+    """Why torch does not see an NVIDIA card that the driver lists, unless the user has hidden it."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    try:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    if not listed.startswith(b"GPU"):
+        return None
+    if torch.version.cuda is None:
+        return "This computer has an NVIDIA card, but this torch is built for CPUs. Install a CUDA build of torch."
+    return (
+        f"This computer has an NVIDIA card that torch cannot reach. Update the driver to one for CUDA "
+        f"{torch.version.cuda}, or install a build of torch for an older CUDA."
+    )
 
 
 @cache

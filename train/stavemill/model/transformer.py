@@ -194,7 +194,7 @@ class Head(nn.Module):
     def forward(self, x: Tensor, targets: Tensor | None, key: Tensor, recalled: Tensor) -> Tensor:
         """`x` is [tokens, width], `key` is [tokens] and `recalled` is [tokens, recalled tokens]."""
         x = self.norm(x)
-        logits = F.linear(x, self.weight.to(x.dtype))
+        logits = (F.linear if x.is_cpu else padded_linear)(x, self.weight.to(x.dtype))
         if self.degrees is not None:
             # One output for each degree of the key, so that what is learnt in one key holds in all twelve.
             degree = (torch.arange(12, device=x.device) - key[:, None]) % 12
@@ -207,6 +207,11 @@ class Head(nn.Module):
         if targets is None:
             return logits
         return F.cross_entropy(logits, targets, ignore_index=NOT_SCORED, reduction="none")
+
+
+def padded_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """Tensor cores want a multiple of 64 outputs. Padding here keeps the stored weights the same on every device."""
+    return F.linear(x, F.pad(weight, (0, 0, 0, -len(weight) % 64)))[:, : len(weight)]
 
 
 class Rotary(nn.Module):

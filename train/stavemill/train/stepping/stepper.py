@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple
+from inspect import signature
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from stavemill.inputs.layout import Example
 from stavemill.inputs.packing import in_groups
 from stavemill.model.graphs import Graphs
-from stavemill.model.hardware import pick_dtype
+from stavemill.model.hardware import first_line, notify, pick_dtype
 from stavemill.model.settings import Settings
 from stavemill.model.transformer import Transformer
 from stavemill.train.stepping.micro_batches import MicroBatch, MicroBatchRunner
@@ -48,9 +49,9 @@ class Stepper:
         self.max_tokens = settings.micro_batch_tokens or self.runner.tokens_that_fit()
         self.optimizers = make_optimizers(model, settings, self.dtype)
         self.loss_scale = LossScale() if self.dtype == torch.float16 else None
-        if settings.compile:
-            model.compile_layers()
-        self.ddp = DistributedDataParallel(model, broadcast_buffers=False) if group.world_size > 1 else None
+        self.compiles = settings.compile
+        """Whether to run compiled layers. A failure turns it off."""
+        self.ddp = _wrap_in_ddp(model) if group.world_size > 1 else None
 
         # Gradients are views of one buffer: a single kernel clips or clears them, and graphs can rely on them.
         self.weights = list(model.parameters())
@@ -65,7 +66,7 @@ class Stepper:
         # CUDA graphs keep their own activations, so there must be room for those of warm-up and validation too.
         has_room = 3 * self.nominal_tokens <= self.max_tokens
         uses_graphs = settings.compile and group.world_size == 1 and has_room and self.runner.is_ragged
-        self.graphs = Graphs() if uses_graphs else None
+        self.graphs = Graphs(self.gradients.device) if uses_graphs else None
         self.graph_inputs: dict[Hashable, MicroBatch] = {}
 
     def load(self, examples: Sequence[Example]) -> Batch:
@@ -107,12 +108,44 @@ class Stepper:
         return nats * ((self.loss_scale.scale if self.loss_scale else 1) / self.nominal_tokens)
 
     def _backward(self, step: int, batches: Sequence[MicroBatch]) -> None:
-        graph = None if self.graphs is None else self._graph_for(self.graphs, batches[0])
+        if self.compiles:
+            try:
+                if not self.model.is_compiled:
+                    self._compile(batches[0])
+                return self._accumulate_all(step, batches)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:
+                self.compiles = False
+                notify(
+                    f"torch.compile failed ({first_line(error)}). Going on without it, which is slower. "
+                    "It needs a C compiler and Python's headers."
+                )
+            self._zero_gradients()
+        with torch.compiler.set_stance("force_eager") if self.model.is_compiled else nullcontext():
+            return self._accumulate_all(step, batches)
+
+    def _compile(self, batch: MicroBatch) -> None:
+        self.model.compile_layers()
+        if self.ddp:
+            # A trial with no communication, so that one rank's failure cannot leave the others waiting.
+            with self.ddp.no_sync():
+                self._accumulate(batch)
+            self._zero_gradients()
+
+    def _accumulate_all(self, step: int, batches: Sequence[MicroBatch]) -> None:
+        if self.graphs and not self.graph_inputs:
+            # The largest graph goes first, so that the others fit in the memory that it leaves in the pool.
+            full = Example([0], np.zeros(self.settings.context - 1, np.int64))
+            self._accumulate_by_graph(self.graphs, self.runner.pack([full] * self.settings.batch_size))
+            self._zero_gradients()
         _seed_device(self.device, self._dropout_seed(step, self.group.rank))
-        if graph is not None:
-            graph.replay()
-            return
         for batch in batches:
+            if self.graphs and (
+                _shape_of(batch) in self.graph_inputs or len(self.graph_inputs) < _MAX_GRAPHS
+            ):
+                self._accumulate_by_graph(self.graphs, batch)
+                continue
             with self.ddp.no_sync() if self.ddp and batch is not batches[-1] else nullcontext():
                 self._accumulate(batch)
 
@@ -139,26 +172,15 @@ class Stepper:
             self.nats += nats
             self.gradients += gradients
 
-    def _graph_for(self, graphs: Graphs, batch: MicroBatch) -> torch.cuda.CUDAGraph | None:
-        """The recorded forward and backward pass for this shape, with the batch copied into its inputs."""
-        if not graphs:
-            # The largest goes first, so that the others fit in the memory that it leaves in the pool.
-            full = Example([0], np.zeros(self.settings.context - 1, np.int64))
-            self._record(graphs, self.runner.pack([full] * self.settings.batch_size))
-        if _shape_of(batch) not in graphs:
-            if len(graphs) == _MAX_GRAPHS:
-                return None
-            self._record(graphs, batch)
-        for static, tensor in zip(self.graph_inputs[_shape_of(batch)].tensors, batch.tensors, strict=True):
+    def _accumulate_by_graph(self, graphs: Graphs, batch: MicroBatch) -> None:
+        """A graph reads fixed addresses, so each shape has inputs of its own, into which the batch is copied."""
+        shape = _shape_of(batch)
+        if shape not in self.graph_inputs:
+            self.graph_inputs[shape] = batch.to(self.device)
+        inputs = self.graph_inputs[shape]
+        for static, tensor in zip(inputs.tensors, batch.tensors, strict=True):
             static.copy_(tensor.pin_memory(), non_blocking=True)
-        return graphs[_shape_of(batch)]
-
-    def _record(self, graphs: Graphs, batch: MicroBatch) -> None:
-        inputs = batch.to(self.device)
-        self._accumulate(inputs)
-        self._zero_gradients()
-        graphs.record(_shape_of(batch), partial(self._accumulate, inputs))
-        self.graph_inputs[_shape_of(batch)] = inputs
+        graphs.run(shape, partial(self._accumulate, inputs), (self.nats, self.gradients))
 
     def _update(self, step: int, scored_tokens: Tensor) -> None:
         # Turn the gradient into a mean over all ranks' scored tokens. DDP has divided it by the world size.
@@ -170,6 +192,13 @@ class Stepper:
         self.gradients *= torch.minimum(to_mean, self.settings.clip / norm)
         rate = learning_rate(self.settings, step)
         self.threads.run(update_jobs(self.optimizers, rate))
+
+
+def _wrap_in_ddp(model: Transformer) -> DistributedDataParallel:
+    """The model's buffers are constants, so they are not synchronised. torch 2.13 renamed that option."""
+    is_renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+    options: dict[str, Any] = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(model, **options)
 
 
 def _shape_of(batch: MicroBatch) -> tuple[int, int, int]:
