@@ -41,3 +41,19 @@ def arranged(melody, seed):
         np.concatenate(each) for each in zip(*(np.broadcast_arrays(*row) for row in notes), strict=True)
     )
     return Score.from_notes(48, onset, 12, pitch, track, [Track(65), Track(73), Track(33)])
+
+
+def stepwise(seed, n_notes):
+    """Equal notes that move by step 94 times in 100."""
+    rng = np.random.default_rng(seed)
+    moves = np.where(rng.random(n_notes) < 0.94, 1, rng.integers(2, 5, n_notes)) * rng.choice(
+        [-1, 1], n_notes
+    )
+    degree = np.abs(np.cumsum(moves) % 28 - 14)
+    return Score.from_notes(48, np.arange(n_notes) * 24, 24, 60 + 12 * (degree // 7) + SCALE[degree % 7])
+
+
+def power_chords(seed):
+    """Forty bars of eighths, with a new root in each."""
+    roots = 40 + np.random.default_rng(seed).choice([0, 2, 5, 7, 9], 40).repeat(8)
+    return Score.from_notes(48, np.tile(np.arange(320) * 24, 2), 24, np.append(roots, roots + 7))

@@ -122,6 +122,17 @@ def test_a_recording_matches_the_score_that_has_a_part_for_each_hand():
     )
 
 
+def test_short_quick_performances_with_slips_are_matched():
+    def played(piece, player):
+        rng = np.random.default_rng([piece, player])
+        pitch = song(piece, 150).pitch + (rng.random(150) < 0.05) * rng.choice([-1, 1], 150)
+        onset = np.cumsum(rng.uniform(50, 130, 150))
+        return Score.from_notes(480, np.tile(onset, 2), 60, np.append(pitch, pitch - 24))
+
+    rows = prints(played(piece, player) for player in range(3) for piece in range(10))
+    assert group_works(rows).tolist() == list(range(10)) * 3
+
+
 def test_grooves_that_share_a_ride_cymbal_are_different_works():
     def groove(seed):
         rng = np.random.default_rng(seed)

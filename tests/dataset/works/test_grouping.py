@@ -1,18 +1,20 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from benchmarks import copies
 from stavemill.dataset import shares_work
-from stavemill.dataset.works import group_works, motif_index, sketch_index
+from stavemill.dataset.works import group_works, motif_index, strengths
 from stavemill.dataset.works.components import connected_labels
 from stavemill.dataset.works.fingerprints import join_fingerprints, samples_of
 from stavemill.dataset.works.grouping import _join_by_mean_strength, find_works
 from stavemill.dataset.works.matching import Matches
 from stavemill.dataset.works.sketches import SKETCH_WIDTH, likeness
-from tests.dataset.works.pieces import arranged, prints, song, tune
+from tests.dataset.works.pieces import arranged, power_chords, prints, song, stepwise, tune
 
 
 def random_rows(n_rows, seed=0):
@@ -25,7 +27,7 @@ def versions(originals, share, seed=1):
 
 
 def same_work(first, second):
-    return likeness(first, second, False) >= 1
+    return likeness(first, second, False)[0] >= 1
 
 
 def lowest_rows(labels):
@@ -69,9 +71,7 @@ def test_the_order_of_rows_does_not_matter():
 def test_crowded_buckets_take_few_comparisons_a_row(monkeypatch):
     """Half the rows are versions of one piece, and the rest have a figure in common."""
     compared = []
-    monkeypatch.setattr(
-        sketch_index, "likeness", lambda *rows: compared.append(len(rows[0])) or likeness(*rows)
-    )
+    monkeypatch.setattr(strengths, "likeness", lambda *rows: compared.append(len(rows[0])) or likeness(*rows))
     piece, figure = (random_rows(1, seed).repeat(10_000, 0) for seed in (3, 4))
     labels = group_works(np.concatenate((versions(piece, 0.8), versions(figure, 0.2, 2))))
     assert labels.tolist() == [0] * 10_000 + list(range(10_000, 20_000))
@@ -87,11 +87,25 @@ def test_a_long_chain_does_not_swallow_a_collection():
     assert not labels[:10].any() and np.bincount(labels).max() <= 20
 
 
+@pytest.mark.parametrize(("n_melodies", "n_notes"), [(150, 600), (60, 150), (20, 2000)])
+def test_melodies_that_share_only_their_steps_stay_apart_and_their_copies_are_found(n_melodies, n_notes):
+    melodies, rng = [stepwise(seed, n_notes) for seed in range(n_melodies)], np.random.default_rng(0)
+    labels = group_works(prints([*melodies, *(copies.edited(each, rng) for each in melodies[:10])]))
+    assert labels.tolist() == [*range(n_melodies), *range(10)]
+
+
+def test_songs_of_repeated_power_chords_stay_apart_and_their_copies_are_found():
+    songs, rng = [power_chords(seed) for seed in range(20)], np.random.default_rng(0)
+    rows = prints([*songs, *(copies.shortened(each, rng) for each in songs[:5])])
+    assert len(set(group_works(rows[:20, :SKETCH_WIDTH]))) < 10
+    assert group_works(rows).tolist() == [*range(20), *range(5)]
+
+
 def test_the_motif_index_gives_the_same_pairs_in_parts_and_batches(monkeypatch):
     samples = samples_of(prints([arranged(song(seed % 5), seed) for seed in range(20)]))
 
     def pairs():
-        batches = motif_index.motif_matches(samples, np.ones(len(samples), np.bool_), 0)
+        batches = motif_index.motif_matches(samples, np.ones(len(samples), np.bool_))
         return sorted(row for batch in batches for row in zip(*batch, strict=True))
 
     whole = pairs()

@@ -11,18 +11,9 @@ from stavemill.dataset.works.fingerprints import (
     Fingerprints,
     join_fingerprints,
 )
-from stavemill.dataset.works.matching import (
-    CLEAR,
-    DOUBT,
-    MATCH,
-    STRONGEST,
-    Matches,
-    distinct_rows,
-    find_matches,
-    pair_keys,
-)
+from stavemill.dataset.works.matching import Matches, distinct_rows, find_matches, pair_keys
 from stavemill.dataset.works.phrases import Ints, mix
-from stavemill.dataset.works.sketch_index import compare
+from stavemill.dataset.works.strengths import CLEAR, DOUBT, MATCH, STRONGEST, Strengths
 
 _LONGEST_CHAIN = 16
 """A group of more distinct scores stands only if its members are like one another, and not just linked."""
@@ -52,10 +43,11 @@ def find_works(fingerprints: Fingerprints) -> Works:
     if fingerprints.shape[1] != FINGERPRINT_WIDTH or not fingerprints.flags.c_contiguous:
         fingerprints = join_fingerprints([fingerprints])
     rows, places = distinct_rows(fingerprints)
-    matches = find_matches(fingerprints, rows)
+    strengths = Strengths(fingerprints)
+    matches = find_matches(fingerprints, rows, strengths)
     # Numbering rows by their places makes ties break the same way in any order of rows.
     by_place = Matches(places[matches.first], places[matches.second], matches.strength)
-    groups = _join_clear_matches(by_place, fingerprints, rows)
+    groups = _join_clear_matches(by_place, strengths, rows)
     _join_by_mean_strength(groups, by_place)
     lowest = np.full(len(rows), len(places))
     np.minimum.at(lowest, groups, rows)
@@ -87,9 +79,9 @@ def shares_work(fingerprints: Fingerprints, known: Fingerprints) -> NDArray[np.b
     return is_shared[works.original[len(known) :]]
 
 
-def _join_clear_matches(matches: Matches, fingerprints: Fingerprints, rows: Ints) -> Ints:
+def _join_clear_matches(matches: Matches, strengths: Strengths, rows: Ints) -> Ints:
     """Components of clear matches. A large one whose members are mostly unlike loses its weakest links."""
-    known_pairs = pair_keys(matches.first, matches.second)
+    known_pairs = pair_keys(matches.first, matches.second)[matches.strength >= DOUBT]
     links, weakest = matches.where(matches.strength >= CLEAR), CLEAR
     while True:
         groups = connected_labels(len(rows), links.first, links.second)
@@ -99,7 +91,7 @@ def _join_clear_matches(matches: Matches, fingerprints: Fingerprints, rows: Ints
         # The order of places is as good as random, so neighbours in it are a fair sample of pairs.
         are_together = groups[members[:-1]] == groups[members[1:]]
         one, other = members[:-1][are_together], members[1:][are_together]
-        are_alike = compare(fingerprints, rows[one], rows[other]) >= _SOME_LIKENESS
+        are_alike = strengths.by_sketch(rows[one], rows[other], _SOME_LIKENESS) >= MATCH
         are_alike |= np.isin(pair_keys(one, other), known_pairs)
         n_unlike = np.bincount(groups[one[~are_alike]], minlength=len(rows))
         is_loose = 2 * n_unlike > sizes

@@ -1,5 +1,6 @@
 """The pairs of scores that match, and how strongly."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,7 @@ from stavemill.dataset.works.fingerprints import Fingerprints, samples_of
 from stavemill.dataset.works.motif_index import MOST_ROWS, motif_matches
 from stavemill.dataset.works.phrases import Ints, mix
 from stavemill.dataset.works.sketch_index import sketch_matches
-
-HINT, DOUBT, MATCH, CLEAR, STRONGEST = 0.3, 0.6, 1.0, 4.0, 16.0
-"""Strengths of a pair. From HINT it counts in the mean between two groups, from DOUBT it keeps a work out of
-the holdouts, a mean of MATCH joins two groups, and one CLEAR pair joins them by itself."""
+from stavemill.dataset.works.strengths import HINT, STRONGEST, Strengths
 
 _ROWS_AT_ONCE = 1 << 12
 
@@ -41,18 +39,30 @@ def distinct_rows(fingerprints: Fingerprints) -> tuple[Ints, Ints]:
     return rows, places
 
 
-def find_matches(fingerprints: Fingerprints, rows: Ints) -> Matches:
+def find_matches(fingerprints: Fingerprints, rows: Ints, strengths: Strengths) -> Matches:
     """The pairs among `rows` that are hints or better, by their phrases or by their motifs."""
     if len(fingerprints) > MOST_ROWS:
         raise StavemillError(f"Works are found among at most {MOST_ROWS:,} scores. Use fewer sources.")
     is_used = np.zeros(len(fingerprints), np.bool_)
     is_used[rows] = True
-    batches = [
-        (rows[:0], rows[:0], np.zeros(0)),
-        *((first, second, CLEAR * found) for first, second, found in sketch_matches(fingerprints, rows)),
-        *motif_matches(samples_of(fingerprints), is_used, HINT),
-    ]
-    first, second, strength = map(np.concatenate, zip(*batches, strict=True))
+    candidates = _strongest(_motif_candidates(fingerprints, is_used, strengths))
+    by_motifs = candidates._replace(strength=strengths.by_motifs(*candidates))
+    matches = _strongest([by_motifs, *sketch_matches(fingerprints, rows, strengths)])
+    return matches.where(matches.strength >= HINT)
+
+
+def _motif_candidates(
+    fingerprints: Fingerprints, is_used: NDArray[np.bool_], strengths: Strengths
+) -> Iterator[Matches]:
+    for first, second, strength, n_shared in motif_matches(samples_of(fingerprints), is_used):
+        found = Matches(first, second, strength)
+        yield found.where((strength >= HINT) | strengths.may_cover(first, second, n_shared))
+
+
+def _strongest(batches: Iterable[tuple[Ints, Ints, NDArray[np.float64]]]) -> Matches:
+    """Each pair once, at its greatest strength."""
+    nothing = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0)
+    first, second, strength = map(np.concatenate, zip(nothing, *batches, strict=True))
     pairs, pair_of = np.unique(pair_keys(first, second), return_inverse=True)
     best = np.zeros(len(pairs))
     np.maximum.at(best, pair_of, np.minimum(strength, STRONGEST))

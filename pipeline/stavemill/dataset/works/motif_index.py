@@ -45,9 +45,12 @@ _MEETING = BitFields(first=_ROW_BITS, second=_ROW_BITS, transposition=4, weight=
 
 
 def motif_matches(
-    samples: NDArray[np.void], is_used: NDArray[np.bool_], weakest: float
-) -> Iterator[tuple[Ints, Ints, NDArray[np.float64]]]:
-    """Batches of used rows i < j and their strengths. A pair comes once for each interval between its keys."""
+    samples: NDArray[np.void], is_used: NDArray[np.bool_]
+) -> Iterator[tuple[Ints, Ints, NDArray[np.float64], Ints]]:
+    """Batches of used rows i < j, the strength of their shared motifs and the number of those.
+
+    A pair comes once for each transposition.
+    """
     postings, n_with_holders = _index(samples, is_used)
     n_meetings = (n_with_holders * (np.arange(_MOST_HOLDERS + 1) - 1) / 2).cumsum()
     most_holders = int(n_meetings.searchsorted(_MOST_MEETINGS, side="right")) - 1
@@ -58,13 +61,11 @@ def motif_matches(
         np.clip(n_samples, 0.1, 1) ** _SIZE_EXPONENT,
     )
     for at in _batches(postings, len(samples), most_holders):
-        first, second, weight = _shared_weights(postings, at)
+        first, second, weight, n_shared = _shared_weights(postings, at)
         scale = np.maximum(if_longer[first], if_longer[second]) * np.minimum(
             if_shorter[first], if_shorter[second]
         )
-        strength = weight * scale / _MATCHING_WEIGHT
-        kept = np.flatnonzero(strength >= weakest)
-        yield first[kept], second[kept], strength[kept]
+        yield first, second, weight * scale / _MATCHING_WEIGHT, n_shared
 
 
 def _index(samples: NDArray[np.void], is_used: NDArray[np.bool_]) -> tuple[Ints, Ints]:
@@ -131,8 +132,8 @@ def _batches(postings: Ints, n_rows: int, most_holders: int) -> Iterator[Ints]:
             yield _VISIT.get(visits[start:stop], "position")
 
 
-def _shared_weights(postings: Ints, at: Ints) -> tuple[Ints, Ints, Ints]:
-    """The weight of the motifs that the postings `at` share with later rows, by pair and by transposition."""
+def _shared_weights(postings: Ints, at: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The weight and number of the motifs that the postings `at` share with later rows, by pair and transposition."""
     n_later = _POSTING.get(postings[at], "n_later")
     own = postings[at].repeat(n_later)
     other = postings[(at + 1 + n_later - n_later.cumsum()).repeat(n_later) + np.arange(len(own))]
@@ -145,7 +146,8 @@ def _shared_weights(postings: Ints, at: Ints) -> tuple[Ints, Ints, Ints]:
     meetings.sort()
     starts = starts_of_runs(_MEETING.down_to(meetings, "transposition"))
     totals = np.add.reduceat(_MEETING.get(meetings, "weight"), starts)
-    return _MEETING.get(meetings[starts], "first"), _MEETING.get(meetings[starts], "second"), totals
+    first, second = _MEETING.get(meetings[starts], "first"), _MEETING.get(meetings[starts], "second")
+    return first, second, totals, np.diff(starts, append=len(meetings))
 
 
 def _weights(own: Ints, other: Ints) -> Ints:

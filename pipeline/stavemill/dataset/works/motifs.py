@@ -31,14 +31,14 @@ _RANKED = BitFields(hash=28, place=5, start=30)
 FIGURE = 0
 """The tunefulness of a motif that is part of an accompaniment figure."""
 
-_STEPS = 8
-_N_PLACES = 16
+N_STEPS = 8
+N_PLACES = 16
 _CHORDS_PER_QUARTER = 12
 """Notes of a part that start closer than this are one chord: 40 ms, at the usual tempo of a recording."""
 _FIGURE_PERIODS = (4, 6, 8)
 _FIGURE_WINDOW = 32
 _FIGURE_PERCENT = 60
-_DIGIT_VALUES = 11 ** np.arange(_STEPS)
+_DIGIT_VALUES = 11 ** np.arange(N_STEPS)
 _NUMBER_MASK = (1 << 28) - 1
 _POINTS_FOR_PITCHES = np.clip(np.arange(13) - 3, 0, 2)
 _IS_STEP = np.isin(np.arange(12), (1, 2, 10, 11))
@@ -54,18 +54,18 @@ def sample_motifs(score: Score) -> NDArray[np.void]:
         return sample
     part, tick, pitch = _top_lines(score, pitched)
     pitch_class = PITCH_CLASS[pitch]
-    starts = np.flatnonzero(part[:-_STEPS] == part[_STEPS:])
+    starts = np.flatnonzero(part[:-N_STEPS] == part[N_STEPS:])
     if not len(starts):
         return sample
     intervals = PITCH_CLASS[pitch_class[1:] - pitch_class[:-1]]
     numbers = np.correlate(intervals - 1, _DIGIT_VALUES)[starts] + 1
     first_tick, last_tick = score.onset[0], score.onset[-1]
-    places = (tick[starts] - first_tick) * _N_PLACES // (last_tick - first_tick + 1)
+    places = (tick[starts] - first_tick) * N_PLACES // (last_tick - first_tick + 1)
 
     ranked = np.sort(_RANKED.pack(hash=_shuffled(numbers), place=places, start=np.arange(len(starts))))
     distinct = ranked[starts_of_runs(_RANKED.get(ranked, "hash"))]
     kept = _RANKED.get(distinct[:N_SAMPLED], "start")
-    notes = starts[kept] + np.arange(_STEPS + 1)[:, None]
+    notes = starts[kept] + np.arange(N_STEPS + 1)[:, None]
     heard, lengths = pitch_class[notes], np.diff(tick[notes], axis=0)
     tunefulness = _tunefulness(heard, intervals[notes[:-1]], lengths, score.resolution)
     tunefulness[_is_figure(starts[kept], tick, pitch)] = FIGURE
@@ -93,6 +93,16 @@ def _top_lines(score: Score, pitched: Ints) -> tuple[Ints, Ints, Ints]:
     part, tick = part[chords], tick[chords]
     moves = starts_of_runs(part << 4 | PITCH_CLASS[pitch])
     return part[moves], tick[moves], pitch[moves]
+
+
+def intervals_of(numbers: Ints, n_steps: int = N_STEPS) -> Ints:
+    """The first `n_steps` intervals of motifs, in semitones upward from 1 to 11, along a new first axis."""
+    intervals, digits = [], numbers - 1
+    for _ in range(n_steps):
+        higher = digits // 11
+        intervals.append(digits - 11 * higher + 1)
+        digits = higher
+    return np.stack(intervals)
 
 
 def starts_of_runs(values: Ints) -> Ints:
@@ -124,7 +134,7 @@ def _is_figure(starts: Ints, tick: Ints, pitch: Ints) -> NDArray[np.bool_]:
     shapes = ((tick[1:] - tick[:-1]) * 5 + CONTOUR.take(pitch[1:] - pitch[:-1])).astype(np.int16)
     if len(shapes) < _FIGURE_WINDOW:
         return np.zeros(len(starts), np.bool_)
-    firsts = np.minimum(np.maximum(starts - (_FIGURE_WINDOW - _STEPS) // 2, 0), len(shapes) - _FIGURE_WINDOW)
+    firsts = np.minimum(np.maximum(starts - (_FIGURE_WINDOW - N_STEPS) // 2, 0), len(shapes) - _FIGURE_WINDOW)
     around = shapes.take(firsts + np.arange(_FIGURE_WINDOW)[:, None])
     is_figure = np.zeros(len(starts), np.bool_)
     for period in _FIGURE_PERIODS:

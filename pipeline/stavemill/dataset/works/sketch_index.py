@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stavemill.dataset.works.components import join_labels
-from stavemill.dataset.works.fingerprints import Fingerprints, samples_of
+from stavemill.dataset.works.fingerprints import Fingerprints
 from stavemill.dataset.works.phrases import Ints
-from stavemill.dataset.works.sketches import PARTS, SKETCH_WIDTH, likeness
+from stavemill.dataset.works.sketches import PARTS
+from stavemill.dataset.works.strengths import CLEAR, HINT, Strengths
 
 _BUCKET_BYTES = 3
 _BAND_STRIDE = 2
@@ -16,13 +17,12 @@ _NEIGHBOURS = 4
 """In a bucket, a row is compared with this many rows after it. So a crowded bucket costs no more a row."""
 _ENOUGH_MATCHES = 6
 """Two rows of one work that each have this many matches are not compared."""
-_ROWS_AT_ONCE = 1 << 12
 
 
 def sketch_matches(
-    fingerprints: Fingerprints, rows: Ints
+    fingerprints: Fingerprints, rows: Ints, strengths: Strengths
 ) -> Iterator[tuple[Ints, Ints, NDArray[np.float64]]]:
-    """Batches of close versions among `rows`, with their likeness.
+    """Batches of close versions among `rows`, with their strengths.
 
     They are enough to connect each work, but not all pairs of a large one.
     """
@@ -30,25 +30,14 @@ def sketch_matches(
     for first, second in _candidates(fingerprints, rows):
         wanted = np.minimum(n_matches[first], n_matches[second]) < _ENOUGH_MATCHES
         wanted |= labels[first] != labels[second]
+        if not wanted.any():
+            continue
         first, second = first[wanted], second[wanted]
-        found = compare(fingerprints, rows[first], rows[second])
-        match = found >= 1
-        first, second = first[match], second[match]
-        np.add.at(n_matches, np.concatenate((first, second)), 1)
-        join_labels(labels, first, second)
-        yield rows[first], rows[second], found[match]
-
-
-def compare(fingerprints: Fingerprints, first: Ints, second: Ints) -> NDArray[np.float64]:
-    """The likeness of pairs of rows."""
-    sketches, is_drums = fingerprints[:, :SKETCH_WIDTH], samples_of(fingerprints)["is_drums_alone"]
-    found = np.zeros(len(first))
-    for at in range(0, len(first), _ROWS_AT_ONCE):
-        one, other = first[at : at + _ROWS_AT_ONCE], second[at : at + _ROWS_AT_ONCE]
-        found[at : at + len(one)] = likeness(
-            sketches[one], sketches[other], is_drums[one] | is_drums[other] > 0
-        )
-    return found
+        strength = strengths.by_sketch(rows[first], rows[second])
+        is_clear, is_found = strength >= CLEAR, strength >= HINT
+        np.add.at(n_matches, np.concatenate((first[is_clear], second[is_clear])), 1)
+        join_labels(labels, first[is_clear], second[is_clear])
+        yield rows[first[is_found]], rows[second[is_found]], strength[is_found]
 
 
 def _candidates(fingerprints: Fingerprints, rows: Ints) -> Iterator[tuple[Ints, Ints]]:

@@ -15,7 +15,7 @@ _OUTER_SHARE = 0.25
 _PARTS_SHARE = 0.55
 _PARTS_SHARE_WITH_HARMONY = 0.35
 _HARMONY_SHARE = 0.15
-_DRUMS_SHARE = 0.5
+_COPY_SHARE = 0.5
 _THROWS_PER_BYTE = 6
 _NEVER = np.uint64(2**64 - 1)
 
@@ -47,11 +47,14 @@ def _min_hash(found: Phrases, width: int) -> Bytes:
     return first.astype(np.uint8)
 
 
-def likeness(first: Bytes, second: Bytes, are_drums: NDArray[np.bool_]) -> NDArray[np.float64]:
+def likeness(
+    first: Bytes, second: Bytes, are_drums: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Row by row, the share of phrases in common, as a multiple of the share that makes a close version.
 
-    Harmony only supports the parts: alone, it would match two slow tunes over one figure. Drummers all
-    play the same few patterns, so for drums alone every view has to agree.
+    Also returns the same for a near copy, whose outer voices and harmony both mostly agree. Drummers all
+    play the same few patterns, so drums alone match only as near copies. Otherwise harmony only supports the
+    parts: alone, it would match two slow tunes over one figure.
     """
     agreeing = np.bitwise_count(np.ascontiguousarray(first == second).view(np.uint64))
     outer, parts, harmony = (
@@ -60,4 +63,5 @@ def likeness(first: Bytes, second: Bytes, are_drums: NDArray[np.bool_]) -> NDArr
     )
     parts_share = np.where(harmony >= _HARMONY_SHARE, _PARTS_SHARE_WITH_HARMONY, _PARTS_SHARE)
     pitched = np.maximum(outer / _OUTER_SHARE, parts / parts_share)
-    return np.where(are_drums, np.minimum(outer, harmony) / _DRUMS_SHARE, pitched)
+    as_copy = np.minimum(outer, harmony) / _COPY_SHARE
+    return np.where(are_drums, as_copy, pitched), as_copy

@@ -11,7 +11,7 @@ from stavemill.dataset.opening import Dataset
 from stavemill.dataset.works.components import connected_labels
 from stavemill.dataset.works.fingerprints import Fingerprints, join_fingerprints
 from stavemill.dataset.works.grouping import find_works
-from stavemill.dataset.works.matching import CLEAR
+from stavemill.dataset.works.strengths import CLEAR
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
 from stavemill.pipeline.building.catalog.remarks import some_of
 from stavemill.pipeline.exploring.statistics import songs_frame

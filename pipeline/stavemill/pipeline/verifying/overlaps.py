@@ -22,7 +22,7 @@ from stavemill.dataset.works.fingerprints import (
     notes_hash,
 )
 from stavemill.dataset.works.grouping import find_works
-from stavemill.dataset.works.matching import CLEAR, MATCH, STRONGEST
+from stavemill.dataset.works.strengths import CLEAR, MATCH, STRONGEST
 from stavemill.formats import ScoreError
 from stavemill.formats.finding import find_scores
 from stavemill.formats.reading import score_readers

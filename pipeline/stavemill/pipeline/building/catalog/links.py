@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from stavemill.dataset.works.components import connected_labels
 from stavemill.dataset.works.grouping import find_works
-from stavemill.dataset.works.matching import CLEAR
 from stavemill.dataset.works.phrases import Ints
+from stavemill.dataset.works.strengths import CLEAR
 from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.names import each_value, piece_name
 
