@@ -14,6 +14,7 @@ from stavemill.train import loop, open_run, presets
 from stavemill.train.scoring import held_out
 from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
+from tests.pipeline.building import corpora
 from tests.train.tiny_runs import CPU, MICRO, make_dataset, make_run, plan_for
 
 
@@ -150,6 +151,30 @@ def test_a_song_that_a_run_trained_on_is_never_held_out_whatever_its_fingerprint
     trained = set(run.song_ids("train").to_pylist())
     assert trained & set(other.songs("test")["id"].to_pylist())
     assert not trained & set(held_out(run, other, "test")["id"].to_pylist())
+
+
+def test_a_song_with_the_title_and_composer_of_a_training_song_is_not_held_out(tmp_path):
+    def dataset(name, songs):
+        rows = ["path,split,title,composer"]
+        for seed, cells in songs.items():
+            corpora.save(corpora.tune(seed), tmp_path / name / f"{seed}.mid")
+            rows.append(f"{seed}.mid,{cells}")
+        (tmp_path / name / "metadata.csv").write_text("\n".join(rows))
+        corpora.quick_build(tmp_path / name, tmp_path / f"{name}-built")
+        return tmp_path / f"{name}-built"
+
+    preludes = dict.fromkeys(range(10, 19), "train,Prelude,Gow")
+    run = make_run(
+        dataset("a", {0: "train,Air,N. Gow", 1: "valid,Reel,Gow"} | preludes), tmp_path / "run", steps=1
+    )
+    tested = {2: "test,AIR (2),Gow N.", 3: "test,Air,Bach", 4: "test,Reel,Gow", 5: "test,Prelude,Gow"}
+    other = open_dataset(dataset("b", tested))
+    paths = dict(zip(*other.listing(["id", "path"]).to_pydict().values(), strict=True))
+    assert sorted(map(paths.get, held_out(run, other, "test")["id"].to_pylist())) == [
+        "3.mid",
+        "4.mid",
+        "5.mid",
+    ]
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])

@@ -7,7 +7,7 @@ from typing import Any
 from stavemill.common import StavemillError, format_versions
 from stavemill.common.folder import Folder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUBSETS = ("full", "metadata", "genre")
 """Each one holds those after it."""
 SPLITS = ("train", "valid", "test")

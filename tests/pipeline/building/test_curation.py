@@ -1,6 +1,7 @@
 """Which scores are left out, and what the catalog says about their music."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.pipeline.building.shards.facts import describe
-from stavemill.score import Key, Meter, Score, Tempo
+from stavemill.score import Key, Meter, Score, Tempo, Track
 from tests.pipeline.building.corpora import (
     by_path,
     catalog,
@@ -20,6 +21,16 @@ from tests.pipeline.building.corpora import (
     write_metadata,
 )
 
+
+def with_bass(score):
+    onset, pitch = np.append(score.onset, score.onset[::4]), np.append(score.pitch, score.pitch[::4] - 24)
+    return Score.from_notes(12, onset, 6, pitch, np.arange(len(onset)) >= len(score), [Track(30), Track(33)])
+
+
+def with_stray_note(score):
+    return replace(score, onset=np.append(score.onset[:-1], score.barlines[-1]))
+
+
 SCALE = np.array([octave * 12 + step for octave in range(4, 8) for step in (0, 2, 4, 5, 7, 9, 11)])
 FLAGGED = {
     "scale.json": (piece(np.tile([*SCALE[:15], *SCALE[13:0:-1]], 2), 6), "exercise"),
@@ -27,6 +38,13 @@ FLAGGED = {
     "dotted.json": (piece(np.add.outer(range(50, 62), [0, 4, 7]).ravel(), [9, 3, 12] * 12), "exercise"),
     "abandoned.json": (piece(*melody(1, 24), n_bars=32), "unfinished"),
     "few.json": (piece(*melody(2, 5)), "nearly_empty"),
+    "stretched.json": (piece(melody(5)[0], [*[12] * 63, 12 * 3 * 3600]), "nearly_empty"),
+    "riff.json": (piece(np.tile([40, 40, 43, 45, 40, 40, 46, 45], 40), 6), None),
+    "band.json": (with_bass(piece(np.tile([*SCALE[:15], *SCALE[13:0:-1]], 3), 6)), None),
+    "stray_note.json": (
+        with_stray_note(piece(*melody(6, 1200), n_bars=3500, tempos=(Tempo(0, 300.0),))),
+        None,
+    ),
     "even.json": (piece(melody(3)[0], 6), None),
     "last_bar_empty.json": (piece(melody(4)[0], 12, n_bars=17), None),
 }
@@ -38,9 +56,9 @@ def test_quality_filters_leave_out_only_what_they_flag(tmp_path, out):
     flags = {name: flag for name, (_, flag) in FLAGGED.items()}
     quick_build(tmp_path / "scores", out)
     assert by_path(out, "reason") == flags
-    assert quick_build(tmp_path / "scores", out, keep=["exercise"]).n_used == 5
+    assert quick_build(tmp_path / "scores", out, keep=["exercise"]).n_used == 8
     summary = quick_build(tmp_path / "scores", out, keep=["all"])
-    assert (summary.n_used, summary.n_read, by_path(out, "quality_flag")) == (7, 0, flags)
+    assert (summary.n_used, summary.n_read, by_path(out, "quality_flag")) == (11, 0, flags)
 
 
 def test_facts():

@@ -8,6 +8,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
+from stavemill.dataset.works.titles import value_keys
 from stavemill.pipeline import publish, verify
 from tests.pipeline.building.corpora import by_path, catalog, file_hashes, piece, quick_build, save, tune
 
@@ -144,7 +145,7 @@ def test_split_by_keeps_each_value_in_one_split_as_the_dataset_grows(tunes, out)
 
 
 def test_a_new_artist_who_covers_songs_of_two_splits_stays_in_one(tunes, out):
-    describe(tunes, composer={})
+    describe(tunes, composer={"00.mid": "Old"})
     quick_build(tunes, out, split_by="composer")
     before = by_path(out, "split")
     for split in ("train", "test"):
@@ -159,6 +160,66 @@ def test_a_name_is_one_value_in_any_order(tunes, out):
     spellings = ("The Beatles", "Beatles, The", "J. S. Bach", "bach, j.s.", "Take 1 of 2", "Take 2 of 1")
     describe(tunes, composer={f"{seed:02}.mid": spellings[seed % 6] for seed in range(40)})
     assert "each of its 4 values lies in one split" in str(quick_build(tunes, out, split_by="composer"))
+
+
+@pytest.mark.parametrize(
+    "credit",
+    [
+        "Lay; Guest",
+        "Guest;lay",
+        "Lay feat. Guest",
+        "Guest (ft. Lay)",
+        "Lay & Guest",
+        "Guest, Lay",
+        "Guest/Lay",
+        "Lay_feat_Guest",
+    ],
+)
+def test_a_joint_credit_counts_for_each_of_its_names(credit):
+    keys = value_keys(["Lay", credit, "Lay Low", "Daft Punk", "Simon & Garfunkel", "Simon & Schuster"])
+    assert [cell for cell in keys if set(keys[cell]) & set(keys["Lay"])] == ["Lay", credit]
+    assert set(keys["Simon & Garfunkel"]).isdisjoint(keys["Simon & Schuster"]) and len(keys["Daft Punk"]) == 1
+
+
+@pytest.mark.parametrize("lost", [(), ("placements.parquet", "build-state/placements.parquet")])
+def test_an_artist_keeps_their_split_after_their_files_have_left(tunes, out, lost):
+    artists = {f"{seed:02}.mid": f"Artist {seed}" for seed in range(40)}
+    describe(tunes, composer=artists)
+    quick_build(tunes, out, split_by="composer")
+    gone = held_out(out)
+    for path in gone:
+        (tunes / path).unlink()
+    for name in lost:
+        (out / name).unlink()
+    describe(tunes, composer=artists)
+    quick_build(tunes, out)
+    add(tunes, range(100, 104))
+    new = {f"new{seed}.mid": path for seed, path in enumerate(gone, 100)}
+    describe(tunes, composer=artists | {name: f"{artists[path]}; Guest {path}" for name, path in new.items()})
+    quick_build(tunes, out)
+    assert held_out(out) == {name: gone[path] for name, path in new.items()}
+
+
+def test_split_by_a_column_without_values_is_refused(tunes, built_tunes):
+    before = file_hashes(built_tunes)
+    with pytest.raises(StavemillError, match="No score has a composer"):
+        quick_build(tunes, built_tunes, split_by="composer")
+    assert file_hashes(built_tunes) == before
+    describe(tunes, composer={"00.mid": "Gow"})
+    assert "no composer, and are split by their works alone: 39." in str(
+        quick_build(tunes, built_tunes, split_by="composer")
+    )
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"split_by": "path"}])
+def test_frozen_holdouts_are_replaced_only_when_the_command_says_so(tunes, built_tunes, change):
+    quick_build(tunes, built_tunes, freeze_holdouts=True)
+    before = held_out(built_tunes)
+    with pytest.raises(StavemillError, match=r"are frozen.*--no-freeze-holdouts"):
+        quick_build(tunes, built_tunes, **change)
+    assert held_out(built_tunes) == before
+    said = str(quick_build(tunes, built_tunes, freeze_holdouts=True, **change))
+    assert "split afresh" in said and "are frozen" in said
 
 
 def test_given_splits_come_before_split_by(tunes, benchmark_splits, out):

@@ -291,8 +291,13 @@ def test_a_held_out_song_that_proves_to_be_a_training_work_leaves(tmp_path, out)
     assert "Removed the full subset" in str(summary) and not verify(out).problems
 
 
-def test_works_that_are_somewhat_like_another_are_held_out_last():
+def test_the_holdouts_stay_short_rather_than_take_works_that_are_somewhat_like_another():
     scores = pl.DataFrame({"unit": range(100), "work": map(str, range(100))}).with_columns(
-        split=pl.lit(UNPLACED, pl.Int64), tier=0, is_song=True, is_doubtful=pl.col("unit") >= 10
+        split=pl.lit(UNPLACED, pl.Int64),
+        given=pl.lit(UNPLACED, pl.Int64),
+        tier=0,
+        is_song=True,
+        is_doubtful=pl.col("unit") >= 6,
     )
-    assert sorted(draw_lots(scores, 0, ()).filter(pl.col("drawn") > 0)["unit"]) == list(range(10))
+    held_out = draw_lots(scores, 0, ()).filter(pl.col("drawn") > 0)
+    assert sorted(held_out["unit"]) == list(range(6)) and held_out["drawn"].n_unique() == 2

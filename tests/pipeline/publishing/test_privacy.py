@@ -10,6 +10,7 @@ from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.formats import to_midi
 from stavemill.pipeline import export, publish, query, report, stats, verify
+from tests.pipeline.building.corpora import quick_build, save, tune
 from tests.pipeline.small_dataset import build_in_process, made_score, pipeline
 
 PUBLIC = "path NOT LIKE 'secret/%' AND (client IS NULL OR client <> 'Secret Ltd')"
@@ -55,6 +56,45 @@ def test_nothing_left_out_and_no_own_column_is_in_any_file(labelled, tmp_path):
     assert hidden.height >= 5 and "air 23" in text
     words = ("secret", "diary", "home_of", "client", "acme", "mood", "calm", '"fee"')
     assert [word for word in (*words, *hidden["sha256"].str.head(16)) if word in text] == []
+
+
+@pytest.mark.parametrize("how", ["--where", "removed"])
+def test_a_work_is_not_published_under_the_name_of_a_score_that_was_left_out(tmp_path, how):
+    scores, out = tmp_path / "scores", tmp_path / "dataset"
+    for number in range(8):
+        save(tune(number), scores / f"{number}.mid")
+        save(tune(number, transposed=2), scores / f"secret{number}.mid")
+    works = "path,work\nsecret0.mid,Secret commission\nsecret1.mid,Open air\n1.mid,Open air\n"
+    (scores / "metadata.csv").write_text(works)
+    build_in_process(scores, out, where="path NOT LIKE 'secret%'" if how == "--where" else None)
+    hidden = query("SELECT notes_hash FROM catalog WHERE path LIKE 'secret%'", out)["notes_hash"]
+    if how == "removed":
+        quick_build(sorted(scores.glob("?.mid")), out, metadata=scores / "metadata.csv")
+
+    publish(out, out=tmp_path / "release", allow_licenses=["all"])
+
+    text = all_text(tmp_path / "release")
+    assert [word for word in ("secret", *hidden.str.head(16)) if word in text] == [] and "open air" in text
+    listed = pl.DataFrame(open_dataset(tmp_path / "release").listing(["id", "work"]))
+    assert listed["work"].n_unique() == 8
+    assert sorted(listed.rows()) == sorted(
+        pl.read_parquet(tmp_path / "release/data/full")["id", "work"].rows()
+    )
+
+
+def test_the_card_lists_the_leaks_that_verify_reports_and_no_private_column(tmp_path):
+    rows = ["path,split,work,client"]
+    for number, (seed, split) in enumerate([(0, "train"), (0, "test"), (1, "train"), (2, "valid")]):
+        save(tune(seed, transposed=number), tmp_path / f"scores/{number}.mid")
+        rows.append(f"{number}.mid,{split},w{number},Acme {min(number, 2)}")
+    (tmp_path / "scores/metadata.csv").write_text("\n".join(rows))
+    build_in_process(tmp_path / "scores", tmp_path / "dataset", split_by="client")
+    assert len(verify(tmp_path / "dataset").given_leaks) == 2
+    publish(tmp_path / "dataset", out=tmp_path / "release")
+    card = (tmp_path / "release/README.md").read_text("utf-8")
+    assert "Known leaks between the splits: 2." in card and "lie in one split" not in card
+    assert "test and train hold versions of one piece: 0.mid, 1.mid" in card and "2.mid, 3.mid" in card
+    assert "client" not in all_text(tmp_path / "release")
 
 
 def test_it_rebuilds_without_the_scores_that_were_left_out(labelled, scores, tmp_path):

@@ -3,15 +3,18 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks import copies
 from stavemill.common import StavemillError
 from stavemill.formats import to_midi
 from stavemill.pipeline import overlap, publish
-from tests.dataset.works.pieces import arranged, song, tune
-from tests.pipeline.building.corpora import save
-from tests.pipeline.small_dataset import pipeline
+from stavemill.pipeline.verifying.pairing import MOST_PARTNERS, pair_scores
+from tests.dataset.works.pieces import arranged, prints, song, tune
+from tests.pipeline.building.corpora import save, write_metadata
+from tests.pipeline.small_dataset import build_in_process, pipeline
 
 
 @pytest.fixture
@@ -45,6 +48,41 @@ def test_every_pair_is_listed_with_its_strength(tmp_path):
     assert [row[:2] for row in pairs(found)] == [(f"{a}.mid", f"{b}.mid") for a in (0, 1) for b in (2, 3)]
     assert found.matches["strength"].is_between(1, 15).all()
     assert overlap(tmp_path / "a/0.mid", tmp_path / "b/other.mid").matches.is_empty()
+
+
+def test_every_one_of_many_edited_copies_is_listed(tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(150):
+        save(copies.edited(tune(1, 200), rng), tmp_path / f"copies/{number}.mid")
+    original = save(tune(1, 200), tmp_path / "original.mid")
+    for sides in ((tmp_path / "copies", original), (original, tmp_path / "copies")):
+        found = overlap(*sides)
+        assert sorted(found.n_matched) == [1, 150] and found.matches["strength"].min() >= 4
+
+
+def test_the_pairs_of_many_equal_scores_grow_with_their_number_and_not_its_square():
+    scores = pl.DataFrame({"notes_hash": ["a"] * 4000}).with_columns(
+        title=pl.lit("Air"), composer=pl.lit("Gow")
+    )
+    found, is_cut = pair_scores(scores, 2000, prints([tune(1, 3)]).repeat(4000, 0))
+    assert is_cut and len(found) < MOST_PARTNERS * 4000
+    assert found["a_row"].n_unique() == found["b_row"].n_unique() == 2000
+
+
+def test_a_title_and_composer_match_unless_the_title_is_generic(tmp_path):
+    out = tmp_path / "dataset"
+    rows = [
+        {"path": f"{seed}.mid", "title": "Prelude" if seed else "Help!", "composer": "The Beatles"}
+        for seed in range(10)
+    ]
+    for seed in range(10):
+        save(tune(seed), tmp_path / f"a/{seed}.mid")
+    write_metadata(tmp_path / "a", rows)
+    for seed, title in ((20, "help"), (21, "Prelude")):
+        save(replace(tune(seed), title=title, composer="Beatles; Guest"), tmp_path / f"b/{seed}.musicxml")
+    build_in_process(tmp_path / "a", out)
+    for side in (tmp_path / "a", out):
+        assert pairs(overlap(side, tmp_path / "b")) == [("0.mid", "20.musicxml", "same title")]
 
 
 def test_the_command_prints_each_format(mine, data):

@@ -151,6 +151,11 @@ def test_a_published_folder_is_checked_too(data, tmp_path):
     flip_a_byte(tmp_path / "data/full/train-00000.parquet")
     (tmp_path / "genre.json").unlink()
     assert [problem.split()[2] for problem in verify(tmp_path).problems] == ["altered:", "missing."]
+    found = verify(tmp_path, "metadata")
+    assert found.subsets == ("metadata",) and not found.problems
+    assert verify(tmp_path, "genre").problems == ("genre.json is missing.",)
+    with pytest.raises(StavemillError, match="no subset 'genres'"):
+        verify(tmp_path, "genres")
 
 
 @pytest.mark.parametrize("field", ["shards", "counts", "songs", "settings"])

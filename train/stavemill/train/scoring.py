@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from stavemill.common import StavemillError
 from stavemill.dataset import Dataset
 from stavemill.dataset.works import shares_work
+from stavemill.dataset.works.titles import LISTED_TITLES, title_hashes
 from stavemill.inputs.layout import Example
 from stavemill.inputs.packing import NOT_SCORED, in_groups
 from stavemill.model.runs import Run
@@ -71,7 +72,7 @@ def _scored_tokens(runner: MicroBatchRunner, examples: Sequence[Example]) -> tup
 
 
 def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
-    """A split's songs, less any work that the run or one of its bases trained on.
+    """A split's songs, less any work that the run or one of its bases trained on, by notes or title.
 
     A song that one of them held out itself stays held out from it, since that split may be the user's own word.
     """
@@ -96,4 +97,15 @@ def held_out(run: Run, dataset: Dataset, split: str) -> pa.Table:
         in_doubt = ~(is_seen | were_in("valid", generation) | were_in("test", generation))
         if in_doubt.any():
             is_seen[in_doubt] = shares_work(dataset.fingerprints(split)[in_doubt], works()[start:stop])
+            is_seen |= in_doubt & _have_trained_title(run, generation, dataset, songs)
     return songs.filter(pa.array(~is_seen))
+
+
+def _have_trained_title(run: Run, generation: int, dataset: Dataset, songs: pa.Table) -> NDArray[np.bool_]:
+    """Which songs have the title and composer of a training song. Runs record those from format version 3."""
+    found, recorded = np.zeros(len(songs), bool), run.song_table()
+    if recorded is not None and "titles" in recorded.column_names:
+        trained = pc.list_flatten(recorded["titles"].filter(pc.equal(recorded["generation"], generation)))
+        titles = title_hashes(dataset.listing(LISTED_TITLES), songs["id"])
+        found[pc.list_parent_indices(titles).filter(pc.is_in(titles.flatten(), trained)).to_numpy()] = True
+    return found

@@ -64,10 +64,10 @@ class Published:
         if (own := Placements.load(out)) is None:
             return published
         smaller, larger = sorted((own, published), key=lambda placements: len(placements.rows))
-        odd = smaller.rows.join(larger.rows, ["sha256", "work", "split"], "anti")
+        odd = smaller.rows.join(larger.rows, ["sha256", "split"], "anti")
         if own.seed != published.seed or len(odd):
             raise StavemillError(f"{out} holds a dataset with other splits. Rebuild into a new --out.")
-        return replace(published, rows=larger.rows)
+        return replace(published, rows=larger.rows, labels=own.labels)
 
     def inputs(self, local: pl.DataFrame, sources: Sequence[Source]) -> pl.DataFrame:
         """The listed scores, each with the place of a local copy, and then the local scores not listed."""

@@ -63,5 +63,7 @@ def publish(
         print("Withheld for their licence (add --allow-license NAME if you have the right to share them):")
         for licence, count in list(withheld.items())[:_LINES_SHOWN]:
             print(f"  {count:,} {licence!r}")
+    if release.leaks:
+        print(f"Leaks between the splits, which the card lists: {len(release.leaks):,}")
     if not (url and creator):
         print("Before you upload it, add --url and --creator, which say where it lies and who made it.")

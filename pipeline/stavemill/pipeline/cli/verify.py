@@ -30,7 +30,7 @@ def verify(
         raise StavemillError(
             f"{data} failed {len(found.problems):,} of its checks:{_indented(found.problems)}\n"
             "Copy damaged files again, or delete them and rerun the command that wrote them. "
-            "For a leak, build into a new folder."
+            "For a leak, run `pipeline build` again, or build into a new folder."
         )
     print(*found.checked, sep="\n")
     if found.given_leaks:

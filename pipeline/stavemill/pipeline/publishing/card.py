@@ -15,6 +15,7 @@ CARD = "README.md"
 
 _SIZES_BELOW = {10**3: "n<1K", 10**4: "1K<n<10K", 10**5: "10K<n<100K", 10**6: "100K<n<1M", 10**7: "1M<n<10M"}
 _MOST_LICENCES = 30
+_MOST_LEAKS = 50
 
 
 def dataset_card(release: Release) -> str:
@@ -25,6 +26,7 @@ def dataset_card(release: Release) -> str:
         f"# {markdown_text(release.name)}",
         f"{release.summary} {made_by}".strip(),
         *_subsets(release),
+        *_leaks(release),
         *_licences(release),
         *_credits(release),
         *_data(release),
@@ -83,6 +85,17 @@ def _subsets(release: Release) -> list[str]:
             else []
         ),
     ]
+
+
+def _leaks(release: Release) -> list[str]:
+    lines = [markdown_text(each.removeprefix("Leak: ")) for each in release.leaks[:_MOST_LEAKS]]
+    if len(release.leaks) > _MOST_LEAKS:
+        lines.append(f"{len(release.leaks) - _MOST_LEAKS:,} more.")
+    if release.n_namesakes:
+        lines.append(
+            f"Held-out songs that have the composer and title of a training song: {release.n_namesakes:,}."
+        )
+    return ["## Leaks", "\n".join(f"- {line}" for line in lines)] if lines else []
 
 
 def _licences(release: Release) -> list[str]:

@@ -17,9 +17,16 @@ from stavemill.pipeline.publishing.card import CARD, dataset_card
 from stavemill.pipeline.publishing.credits import find_credits
 from stavemill.pipeline.publishing.croissant import CROISSANT, croissant
 from stavemill.pipeline.publishing.release import Release, describe_file, install, json_bytes
-from stavemill.pipeline.publishing.selection import check_same_choice, named_columns, write_lists
+from stavemill.pipeline.publishing.selection import (
+    check_same_choice,
+    known_leaks,
+    named_columns,
+    public_work_names,
+    write_lists,
+)
 from stavemill.pipeline.publishing.song_files import write_data
 from stavemill.pipeline.verifying.checks import verify
+from stavemill.pipeline.verifying.leaks import PLACEMENT, count_namesakes
 
 _STAGING = ".stavemill-publishing"
 
@@ -71,16 +78,21 @@ def publish(
 
     with _staging(target) as staged:
         stage = Folder(staged)
-        manifests = {each.subset: write_lists(each, stage, own_columns) for each in datasets}
+        work_names = public_work_names(datasets)
+        manifests = {each.subset: write_lists(each, stage, own_columns, work_names) for each in datasets}
         release = Release(
             name,
             url,
             creator,
             manifests,
-            write_data(datasets, manifests, staged, allow_licenses, own_columns) if include_data else {},
+            write_data(datasets, manifests, staged, allow_licenses, own_columns, work_names)
+            if include_data
+            else {},
             dict(tally_licences(songs_frame(datasets[0], ["license"])).rows()),
             own_columns,
             find_credits(datasets),
+            known_leaks(datasets, own_columns),
+            count_namesakes(songs_frame(datasets[0], PLACEMENT)),
         )
         stage.write(SCHEMA_FILE, json_bytes(manifest_schema()))
         files = [describe_file(stage, each) for each in stage.stamps()]

@@ -29,6 +29,10 @@ class Release:
     own_columns: dict[str, Column]
     """Those that were named."""
     credits: list[Credit]
+    leaks: list[str]
+    """A sentence for each group of songs that `verify` finds in two splits."""
+    n_namesakes: int
+    """The held-out songs that have the composer and title of a training song."""
 
     @property
     def widest(self) -> str:
@@ -47,11 +51,10 @@ class Release:
     @property
     def summary(self) -> str:
         counts = self.manifests[self.widest]["counts"]
-        splits = (
-            f"The split or the work of {counts['given']:,} songs is the publisher's own."
-            if counts.get("given")
-            else "All versions of a work lie in one split, the same in every subset."
-        )
+        given = f"The split or the work of {counts.get('given', 0):,} songs is the publisher's own. "
+        leaks = f"Known leaks between the splits: {len(self.leaks):,}."
+        whole = "All versions of a work that were found lie in one split, the same in every subset."
+        splits = (given if counts.get("given") else "") + (leaks if self.leaks else whole)
         return f"Symbolic music built with stavemill: {counts['songs']:,} songs in {counts['works']:,} works. {splits}"
 
 

@@ -57,6 +57,7 @@ def write_data(
     root: Path,
     also_allowed: Collection[str],
     named: Collection[str],
+    work_names: Mapping[str, str],
 ) -> dict[str, SubsetData]:
     """By subset. Where every score has a record or a genre the subsets are equal, and one is copied."""
     data: dict[str, SubsetData] = {}
@@ -67,7 +68,7 @@ def write_data(
         if twin in data:
             data[dataset.subset] = _copy_songs(data[twin], root, twin, dataset.subset)
         else:
-            data[dataset.subset] = _write_songs(dataset, root, also_allowed, named)
+            data[dataset.subset] = _write_songs(dataset, root, also_allowed, named, work_names)
     return data
 
 
@@ -80,11 +81,16 @@ def _copy_songs(songs: SubsetData, root: Path, subset: str, equal_subset: str) -
 
 
 def _write_songs(
-    dataset: Dataset, root: Path, also_allowed: Collection[str], named: Collection[str]
+    dataset: Dataset,
+    root: Path,
+    also_allowed: Collection[str],
+    named: Collection[str],
+    work_names: Mapping[str, str],
 ) -> SubsetData:
     columns = song_columns({name: column for name, column in dataset.own_columns.items() if name in named})
     listed = [name for name in columns if name not in _MUSIC]
     songs = songs_frame(dataset, [*listed, "split", "shard", "row", "n_notes"])
+    songs = songs.with_columns(pl.col("work").replace(dict(work_names)))
     allowed = [each for each in songs["license"].unique() if allows_sharing(each, also_allowed)]
     is_allowed = pl.col("license").is_in(pl.Series(allowed, dtype=pl.String).implode(), nulls_equal=True)
     included, withheld = (

@@ -1,6 +1,7 @@
 """Checking that a dataset or a published folder is whole and unaltered, and looking for leaks."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,6 @@ from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
 from stavemill.dataset.arrow_copy import arrow_copy_name
-from stavemill.dataset.columns import LISTING_COLUMNS
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.dataset.release import FileEntry, recorded_files, released_manifest
 from stavemill.pipeline.exploring.statistics import songs_frame
@@ -22,6 +22,7 @@ from stavemill.pipeline.verifying.leaks import (
     count_namesakes,
     fresh_leaks,
     recorded_leaks,
+    split_by_column,
     split_by_leaks,
 )
 
@@ -56,7 +57,7 @@ def verify(
     folder = Folder(data)
     if not layout.built_subsets(folder) or subset not in (None, *layout.built_subsets(folder)):
         if folder.exists(layout.RELEASE):
-            return _verify_release(folder, quick)
+            return _verify_release(folder, subset, quick)
         open_dataset(data, subset)  # Raises, with the remedy.
     datasets = [
         _open(folder, layout.manifest_path(each))
@@ -88,7 +89,7 @@ def verify(
         if not is_training_copy:
             problems.append(f"{layout.CATALOG} is missing or damaged.")
         stored = []
-    leaks = [*recorded_leaks(placed), *(leak for each in readable for leak in _split_by_leaks(each))]
+    leaks = [*recorded_leaks(placed), *(leak for each in readable for leak in split_by_leaks(each))]
     # A copy for training may go without the MusPy files, but not without some of them.
     stored = stored if any(map(folder.exists, stored)) else []
     problems += filter(None, (_stored_fault(folder, name, quick) for name in stored))
@@ -102,29 +103,27 @@ def verify(
     return replace(found, checked=(*found.checked, lack)) if is_training_copy else found
 
 
-def _verify_release(folder: Folder, quick: bool) -> Verification:
+def _verify_release(folder: Folder, subset: str | None, quick: bool) -> Verification:
     files = recorded_files(folder)
+    if subset is not None:
+        recorded = {entry["path"] for entry in files}
+        subsets = [each for each in layout.SUBSETS if released_manifest(each) in recorded]
+        if subset not in subsets:
+            raise StavemillError(f"{folder} has no subset {subset!r}. Choose from: {', '.join(subsets)}.")
+        others = "|".join(each for each in layout.SUBSETS if each != subset)
+        files = [
+            entry for entry in files if not re.match(rf"(data/|splits/|subsets/)?({others})\b", entry["path"])
+        ]
     faults = {
         entry["path"]: _fault(folder, entry, quick and entry["path"].startswith("data/")) for entry in files
     }
     manifests = map(released_manifest, layout.SUBSETS)
     datasets = [_open(folder, name) for name in manifests if name in faults and not faults[name]]
-    placed = [
-        songs_frame(each, PLACEMENT) for each in datasets if not faults.get(each.manifest["songs"]["path"])
-    ]
+    readable = [each for each in datasets if not faults.get(each.manifest["songs"]["path"])]
+    placed = [songs_frame(each, PLACEMENT) for each in readable]
+    leaks = [*recorded_leaks(placed), *(leak for each in readable for leak in split_by_leaks(each))]
     problems = list(filter(None, faults.values()))
-    return _conclude(datasets, placed, len(files), problems, list(recorded_leaks(placed)), quick, False)
-
-
-def _split_by_leaks(dataset: Dataset) -> Iterator[Leak]:
-    if (column := _split_by(dataset)) is not None:
-        yield from split_by_leaks(songs_frame(dataset, list(dict.fromkeys([*PLACEMENT, column]))), column)
-
-
-def _split_by(dataset: Dataset) -> str | None:
-    """The column that the subset was split by, if its split list has it."""
-    column = dataset.manifest.get("splitting", {}).get("split_by")
-    return column if column in LISTING_COLUMNS | dataset.own_columns else None
+    return _conclude(datasets, placed, len(files), problems, leaks, quick, False)
 
 
 def _conclude(
@@ -138,6 +137,7 @@ def _conclude(
 ) -> Verification:
     subsets = tuple(each.subset for each in datasets)
     songs = pl.concat(placed).unique("id") if placed else pl.DataFrame()
+    leaks = list(dict.fromkeys(leaks))  # Subsets share their songs, and so their leaks.
     given = tuple(leak.sentence for leak in leaks if leak.is_given)
     but_for = ", but for the leaks below" if given else ""
     checked = [
@@ -147,7 +147,9 @@ def _conclude(
     ]
     if compared_notes:
         checked.append(f"No song clearly matches one of another split by its notes{but_for}.")
-        checked += [f"No {by} lies in two splits{but_for}." for by in set(map(_split_by, datasets)) - {None}]
+        checked += [
+            f"No {by} lies in two splits{but_for}." for by in set(map(split_by_column, datasets)) - {None}
+        ]
     if placed and (n_namesakes := count_namesakes(songs)):
         checked.append(
             f"Held-out songs that have the composer and title of a training song: {n_namesakes:,}."
@@ -157,6 +159,11 @@ def _conclude(
     if any(each.manifest["format_version"] == 1 for each in datasets):
         checked.append(
             "Not checked: other arrangements and performances, which format version 1 does not find. "
+            "Run `pipeline build` again to take them out of the holdouts."
+        )
+    elif any(each.manifest["format_version"] == 2 for each in datasets):
+        checked.append(
+            "Not checked: likely versions of short pieces, which format version 2 does not find. "
             "Run `pipeline build` again to take them out of the holdouts."
         )
     elif compared_notes:

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from stavemill.dataset import layout
+from stavemill.dataset.columns import LISTING_COLUMNS
 from stavemill.dataset.opening import Dataset
 from stavemill.dataset.works.components import connected_labels
 from stavemill.dataset.works.fingerprints import Fingerprints, join_fingerprints
 from stavemill.dataset.works.grouping import find_works
 from stavemill.dataset.works.strengths import CLEAR
-from stavemill.pipeline.building.catalog.names import each_value, piece_name
+from stavemill.pipeline.building.catalog.names import each_value, exploded, title_keys
 from stavemill.pipeline.building.catalog.remarks import some_of
 from stavemill.pipeline.exploring.statistics import songs_frame
 
@@ -42,8 +43,17 @@ def recorded_leaks(placed: Sequence[pl.DataFrame]) -> Iterator[Leak]:
                 yield leak._replace(is_given=False) if column == "id" else leak
 
 
-def split_by_leaks(songs: pl.DataFrame, column: str) -> Iterator[Leak]:
-    return _straddling(each_value(songs.with_columns(key=column)), "key", f"one {column}")
+def split_by_leaks(dataset: Dataset, what: str | None = None) -> Iterator[Leak]:
+    """`what` stands in for the column's name, where that is private."""
+    if (column := split_by_column(dataset)) is not None:
+        songs = songs_frame(dataset, list(dict.fromkeys([*PLACEMENT, column])))
+        yield from _straddling(each_value(songs.with_columns(key=column)), "key", f"one {what or column}")
+
+
+def split_by_column(dataset: Dataset) -> str | None:
+    """The column that the subset was split by, if its split list has it."""
+    column = dataset.manifest.get("splitting", {}).get("split_by")
+    return column if column in LISTING_COLUMNS | dataset.own_columns else None
 
 
 def fresh_leaks(datasets: Sequence[Dataset]) -> Iterator[Leak]:
@@ -78,8 +88,9 @@ def songs_with_fingerprints(
 
 def count_namesakes(songs: pl.DataFrame) -> int:
     """The held-out songs that have the composer and title of a training song."""
-    named = songs.select("split", name=piece_name()).drop_nulls()
-    return named.filter(pl.col("split") != "train").join(named.filter(split="train"), "name", "semi").height
+    named = exploded(songs.select("id", "split", key=title_keys(songs)))
+    held_out = named.filter(pl.col("split") != "train")
+    return held_out.join(named.filter(split="train"), "key", "semi")["id"].n_unique()
 
 
 def _straddling(songs: pl.DataFrame, column: str, what: str) -> Iterator[Leak]:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,14 +22,14 @@ from stavemill.dataset.works.fingerprints import (
     join_fingerprints,
     notes_hash,
 )
-from stavemill.dataset.works.grouping import find_works
-from stavemill.dataset.works.strengths import CLEAR, MATCH, STRONGEST
 from stavemill.formats import ScoreError
-from stavemill.formats.finding import find_scores
+from stavemill.formats.finding import find_scores, survey_files
 from stavemill.formats.reading import score_readers
 from stavemill.pipeline.verifying.leaks import songs_with_fingerprints
+from stavemill.pipeline.verifying.pairing import MOST_PARTNERS, pair_scores
+from stavemill.scraper.collection.metadata import read_metadata
 
-_SCORES = pl.Schema(dict.fromkeys(("path", "id", "split", "notes_hash"), pl.String()))
+_SCORES = pl.Schema(dict.fromkeys(("path", "id", "split", "notes_hash", "title", "composer"), pl.String()))
 _SONGS_A_TASK = 256
 
 
@@ -36,7 +37,7 @@ _SONGS_A_TASK = 256
 class Overlap:
     matches: pl.DataFrame
     """A row for each pair, the strongest first: a_path, b_path, match, strength, and for a dataset the
-    song's split and id. A `match` is "same notes", "clear" or "likely"."""
+    song's split and id. A `match` is "same notes", "clear", "likely", "same title" or "same work"."""
     n_scores: tuple[int, int]
     """Compared, of A and of B."""
     n_matched: tuple[int, int]
@@ -52,7 +53,7 @@ class _Side:
 
 
 def overlap(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> Overlap:
-    """List the pairs of scores, one from each side, whose notes match.
+    """List the pairs of scores, one from each side, that have matching notes or one title and composer.
 
     Args:
         a: A dataset or a release with data (all its songs), a local folder of scores, or one score.
@@ -62,45 +63,29 @@ def overlap(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> Overlap:
         if each.kind() is None:
             raise StavemillError(f"{each} does not exist. Name a dataset, a folder of scores or a score.")
     one, other = _open(a), _open(b)
-    works = find_works(join_fingerprints((one.fingerprints, other.fingerprints)))
-    scores = pl.concat([one.scores, other.scores]).with_columns(original=works.original).with_row_index("row")
-    left = scores.head(len(one.scores)).select(pl.all().name.prefix("a_"))
-    right = scores.tail(len(other.scores)).select(pl.all().name.prefix("b_"))
-
-    first, second, strength = works.matches
-    is_match = (strength >= CLEAR) | ((works.label[first] == works.label[second]) & (strength >= MATCH))
-    first, second, strength = works.matches.where(is_match)
-    originals = np.unique(works.original)
-    pairs = pl.DataFrame(
-        {
-            "a_original": np.concatenate((first, second, originals)),
-            "b_original": np.concatenate((second, first, originals)),
-            "strength": np.concatenate((strength, strength, np.full(len(originals), STRONGEST))),
-        }
+    scores = pl.concat([one.scores, other.scores])
+    pairs, is_cut = pair_scores(
+        scores, len(one.scores), join_fingerprints((one.fingerprints, other.fingerprints))
     )
-    alike = left.join(pairs, "a_original").join(right, "b_original").select("a_row", "b_row", "strength")
-    copies = left.join(right, left_on="a_notes_hash", right_on="b_notes_hash")
-    found = pl.concat([copies.select("a_row", "b_row", strength=pl.lit(STRONGEST)), alike])
-    found = found.unique(["a_row", "b_row"], keep="first").join(left, "a_row").join(right, "b_row")
-    match = (
-        pl.when(pl.col("a_notes_hash") == pl.col("b_notes_hash")).then(pl.lit("same notes"))
-        .when(pl.col("strength") >= CLEAR).then(pl.lit("clear"))
-        .otherwise(pl.lit("likely"))
-    )  # fmt: skip
+    found = pairs.hstack(scores[pairs["a_row"]].select(pl.all().name.prefix("a_")))
+    found = found.hstack(scores[pairs["b_row"]].select(pl.all().name.prefix("b_")))
+    notes = one.notes + other.notes
+    if is_cut:
+        notes.append(
+            f"Where both sides have over {MOST_PARTNERS} versions of a piece, only some of their pairs are listed."
+        )
     of_datasets = [
         f"{letter}_{name}"
         for letter, side in (("a", one), ("b", other))
         for name in ("split", "id")
         if not side.scores["id"].has_nulls()
     ]
-    matches = found.select(
-        "a_path", "b_path", match.alias("match"), pl.col("strength").round(1), *of_datasets
-    )
+    matches = found.select("a_path", "b_path", "match", pl.col("strength").round(1), *of_datasets)
     return Overlap(
-        matches.sort(-pl.col("strength"), "a_path", "b_path"),
-        (len(left), len(right)),
+        matches.sort(-pl.col("strength"), "a_path", "b_path", nulls_last=True),
+        (len(one.scores), len(other.scores)),
         (found["a_row"].n_unique(), found["b_row"].n_unique()),
-        one.notes + other.notes,
+        notes,
     )
 
 
@@ -117,7 +102,7 @@ def _open(location: str | os.PathLike[str]) -> _Side:
 
 def _of_dataset(subsets: list[Dataset]) -> _Side:
     songs, fingerprints = songs_with_fingerprints(subsets, _SCORES.names())
-    if all(subset.manifest["format_version"] == layout.FORMAT_VERSION for subset in subsets):
+    if all(subset.manifest["format_version"] > 1 for subset in subsets):
         return _Side(songs, fingerprints)
     tasks = (ids.to_series().to_list() for ids in songs.select("id").iter_slices(_SONGS_A_TASK))
     try:
@@ -135,32 +120,58 @@ def _from_scores(dataset: Dataset, ids: list[str]) -> Fingerprints:
 
 def _of_files(root: Path, given: str) -> _Side:
     files = [root] if root.is_file() else find_scores(root)
+    names = [file.relative_to(root.parent if root.is_file() else root).as_posix() for file in files]
+    described, notes = ({}, []) if root.is_file() else _described(root, names)
     rows, prints, failures = [], [], []
-    for file, results in zip(files, map_on_cores(_read_file, files), strict=True):
-        name = as_text(file.relative_to(root.parent if root.is_file() else root).as_posix())
+    for name, results in zip(map(as_text, names), map_on_cores(_read_file, files), strict=True):
+        title, composer = described.get(name, (None, None))
         for number, result in enumerate(results, 1):
             path = name + (f"#{number}" if len(results) > 1 else "")
             if isinstance(result, str):
                 failures.append(f"{path} ({result})")
             else:
-                rows.append((path, None, None, result[0]))
-                prints.append(result[1])
+                # The title that metadata gives to a tune book is not its tunes'.
+                own_title = title if title and len(results) == 1 else result.title
+                rows.append((path, None, None, result.notes_hash, own_title, composer or result.composer))
+                prints.append(result.fingerprint)
     if not rows:
         raise StavemillError(f"There is no readable score in {given}. Check the path.")
-    notes = [f"Not read in {given}: {len(failures):,}, such as {failures[0]}."] if failures else []
+    if failures:
+        notes.append(f"Not read in {given}: {len(failures):,}, such as {failures[0]}.")
     matrix = np.frombuffer(b"".join(prints), np.uint8).reshape(-1, FINGERPRINT_WIDTH)
     return _Side(pl.DataFrame(rows, _SCORES, orient="row"), matrix, notes)
 
 
-def _read_file(file: Path) -> list[tuple[str, bytes] | str]:
-    """For each score of a file, its notes_hash and fingerprint, or the reason that it has none."""
-    results: list[tuple[str, bytes] | str] = []
+def _described(root: Path, scores: list[str]) -> tuple[dict[str, tuple[str | None, str | None]], list[str]]:
+    """The title and composer that a folder's metadata gives each file, or a note of why it cannot be read."""
+    folder = Folder(root)
+    try:
+        records = read_metadata(*folder.remote(), list(survey_files(folder).stamps), scores).records
+    except StavemillError as error:
+        return {}, [f"Titles were taken from the scores alone. {error}"]
+    rows = pl.DataFrame(records).select("path", "title", "composer").rows()
+    return {path: (title, composer) for path, title, composer in rows}, []
+
+
+class _Read(NamedTuple):
+    notes_hash: str
+    fingerprint: bytes
+    title: str | None
+    composer: str | None
+
+
+def _read_file(file: Path) -> list[_Read | str]:
+    """Each score of a file, or the reason that it could not be read."""
+    results: list[_Read | str] = []
     for read in score_readers(file):
         try:
             score = read()
-            results.append((notes_hash(score), fingerprint(score).tobytes()) if len(score) else "no_notes")
         except ScoreError as error:
             # Metadata often lies beside scores as JSON.
             if error.reason != "not_a_score" or file.suffix.lower() != ".json":
                 results.append(error.reason)
+            continue
+        title, composer = (text and as_text(text) for text in (score.title, score.composer))
+        found = _Read(notes_hash(score), fingerprint(score).tobytes(), title, composer)
+        results.append(found if len(score) else "no_notes")
     return results

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from stavemill.common.outputs import Outputs
 from stavemill.dataset.layout import SPLITS
 from stavemill.dataset.works import join_fingerprints
+from stavemill.dataset.works.titles import LISTED_TITLES, title_hashes
 from stavemill.model.checkpoints import LAST, TrainingProgress, checkpoint_bytes
 from stavemill.model.runs import RUN_FILE, SONGS_FILE, VOCABULARY_FILE, WORKS_FILE
 from stavemill.train.plan import NewPlan
@@ -51,6 +52,9 @@ def _song_table(plan: NewPlan) -> bytes:
     for split in SPLITS:
         ids = plan.dataset.songs(split)["id"]
         generation = pa.repeat(len(plan.run.lineage) - 1, len(ids))
-        tables.append(pa.table({"generation": generation, "split": pa.repeat(split, len(ids)), "id": ids}))
-    pq.write_table(pa.concat_tables(tables), file)
+        songs = pa.table({"generation": generation, "split": pa.repeat(split, len(ids)), "id": ids})
+        if split == "train":
+            songs = songs.append_column("titles", title_hashes(plan.dataset.listing(LISTED_TITLES), ids))
+        tables.append(songs)
+    pq.write_table(pa.concat_tables(tables, promote_options="default"), file)
     return file.getvalue()

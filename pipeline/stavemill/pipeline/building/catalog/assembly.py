@@ -5,6 +5,7 @@ from typing import IO
 
 import polars as pl
 
+from stavemill.common import StavemillError
 from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
 from stavemill.pipeline.building.catalog.curation import (
     as_stored,
@@ -15,6 +16,7 @@ from stavemill.pipeline.building.catalog.curation import (
     user_column,
 )
 from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
+from stavemill.pipeline.building.catalog.names import each_value
 from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.catalog.splits import Placing, place
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS
@@ -81,6 +83,11 @@ def make_catalog(
             is_song=pl.col("reason").is_null(),
             by=pl.lit(None, pl.String) if by is None else user_column(by),
         )  # fmt: skip
+        if by is not None and len(readable) and each_value(readable.select(key="by")).is_empty():
+            raise StavemillError(
+                f"No score has a {by} to split by. Give it in the metadata or with --labels-from, or use "
+                "--split-by work."
+            )
         placing = place(readable, fingerprints, placements)
     catalog = curated(placing).with_columns(status=_STATUS)
     return catalog.sort("source", "path", "id"), placing.placements

@@ -56,7 +56,6 @@ def commit(
     input_notes: Sequence[str] = (),
 ) -> Committed:
     """Turn converted scores into the dataset."""
-    before = placements
     if not placements.is_published:
         placements = placements.asked_for(settings)
         check_split_by(placements.split_by, inputs.schema)
@@ -78,7 +77,7 @@ def commit(
         name: manifest for name, (manifest, listing) in earlier.items() if _still_holds(listing, placements)
     }
     kept, notes = _manifests_to_keep(still_placed, marker["asked_for"], subsets, settings)
-    notes += split_remarks(catalog, before, placements)
+    notes += split_remarks(catalog, placements)
     manifests = {
         name: write_subset(
             out, name, catalog, fingerprints, conversions.shards, settings, placements.splitting

@@ -10,17 +10,30 @@ from stavemill.dataset.columns import COLUMNS, OWN_PREFIX, schema_of
 FEWEST_NOTES = 16
 NO_COLUMNS = pl.Schema()
 
+_NOTES_OF_A_SONG = 1000
 _EXERCISE_TITLE = r"(?i)\b(exercises?|scales|(major|minor|chromatic) scale|warm[- ]?ups?|arpeggios|drills?)\b"
-_is_nearly_empty = (pl.col("n_notes") < FEWEST_NOTES) | (pl.col("n_empty_bars") > 0.9 * pl.col("n_bars"))
+_is_silent = (pl.col("n_empty_bars") > 0.9 * pl.col("n_bars")) & (pl.col("n_notes") < _NOTES_OF_A_SONG)
+# Damage to a MIDI file's delta times leaves hours of silence or of one held note.
+_is_stretched = (pl.col("seconds") > 3600) & (pl.col("n_notes") < pl.col("seconds"))
+_is_nearly_empty = (pl.col("n_notes") < FEWEST_NOTES) | _is_silent | _is_stretched
 # An editor opens a new score with 32 empty bars, and an abandoned one still has many of them.
 _is_unfinished = pl.col("n_empty_bars_at_end") >= pl.max_horizontal(8, pl.col("n_bars") / 3)
+_has_exercise_title = pl.col("title").str.contains(_EXERCISE_TITLE).fill_null(False)
 _figure_needed = (
-    pl.when(pl.col("title").str.contains(_EXERCISE_TITLE)).then(0.7)
+    pl.when(_has_exercise_title).then(0.7)
     .when(pl.col("even_rhythm") >= 0.85).then(0.85)
     .otherwise(0.95)
 )  # fmt: skip
 _has_given_split = pl.col("given_split").is_not_null()
-_is_exercise = pl.col("repeated_figure") >= _figure_needed
+_is_solo = (pl.col("instruments").list.len() == 1) & (pl.col("n_tracks") <= 2)
+# A song's riff repeats a figure too, but on the same few pitches. An exercise is brief, or takes it up a scale.
+_is_brief = pl.col("n_notes") <= 12 * pl.col("n_pitches")
+_travels = (
+    (pl.col("n_pitches") >= 15) & (pl.col("even_rhythm") >= 0.85) & (pl.col("n_notes") < _NOTES_OF_A_SONG)
+)
+_is_exercise = (
+    (pl.col("repeated_figure") >= _figure_needed) & _is_solo & (_is_brief | _travels | _has_exercise_title)
+)
 QUALITY_FLAG = (
     pl.when(_is_nearly_empty).then(pl.lit("nearly_empty"))
     .when(_is_unfinished).then(pl.lit("unfinished"))

@@ -13,16 +13,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stavemill.dataset.works.components import connected_labels
+from stavemill.dataset.works.fingerprints import samples_of
 from stavemill.dataset.works.grouping import find_works
+from stavemill.dataset.works.motif_overlap import motif_overlap
 from stavemill.dataset.works.phrases import Ints
 from stavemill.dataset.works.strengths import CLEAR
+from stavemill.dataset.works.titles import MOST_WORKS_A_TITLE
 from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
-from stavemill.pipeline.building.catalog.names import each_value, piece_name
+from stavemill.pipeline.building.catalog.names import each_value, exploded
 
-MOST_WORKS_A_TITLE = 8
-"""A title that one composer gave to more pieces than this, such as Prelude, is generic and links nothing."""
 MOST_WORKS_BY_TITLES = 32
 """Titles that would chain more than this many different pieces are ignored."""
+_EXCERPT_DISTANCE = 2.5
+"""In sixteenths of a score. Whole versions of a piece have their motifs at nearly the same places."""
 
 
 Mask = NDArray[np.bool_]
@@ -80,10 +83,20 @@ class Evidence(NamedTuple):
     """Scores that are somewhat alike."""
     original: Ints
     """For each score, the first one with an equal fingerprint. Only that one has matches."""
+    samples: NDArray[np.void]
+    sample_of: Ints
+    """Each score's row in `samples`."""
+
+    def are_excerpts(self, links: Links) -> Mask:
+        """Which links are matches of one score with only a stretch of the other, such as a medley."""
+        is_excerpt, is_match = np.zeros(len(links.tie), np.bool_), links.tie <= Tie.CLEAR_MATCH
+        rows = self.sample_of[links.first[is_match]], self.sample_of[links.second[is_match]]
+        is_excerpt[is_match] = motif_overlap(self.samples, *rows).distance >= _EXCERPT_DISTANCE
+        return is_excerpt
 
 
 def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame, fingerprints: FingerprintTable) -> Evidence:
-    """`nodes` has node, sha256, notes_hash and given_work. `rows` has node, title, composer, given_work and by."""
+    """`nodes` has node, sha256, notes_hash and given_work. `rows` has node, given_work, titles and values."""
     n_scores, is_given = len(nodes), nodes["given_work"].is_not_null().to_numpy()
     works = find_works(fingerprints.matrix)
     printed = fingerprints.places.join(nodes.select("sha256", "node"), "sha256", maintain_order="left")
@@ -91,6 +104,8 @@ def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame, fingerprints: Finge
     node = printed.select(pl.min("node").over(pl.Series(works.original))).to_series().to_numpy()
     original = np.arange(n_scores)
     original[printed["node"].to_numpy()] = node
+    sample_of = np.zeros(n_scores, np.int64)
+    sample_of[printed["node"].to_numpy()] = printed["place"].to_numpy()
     copies, joining = np.flatnonzero(original != np.arange(n_scores)), works.joining
     links = Links(
         n_scores,
@@ -105,18 +120,23 @@ def gather_evidence(nodes: pl.DataFrame, rows: pl.DataFrame, fingerprints: Finge
     links = links.with_hubs(nodes.select("node", key="notes_hash"), Tie.SAME_NOTES)
     links = links.with_hubs(rows.select("node", key="given_work"), Tie.GIVEN_WORK)
     links = _with_titles(links, rows.filter(pl.col("given_work").is_null()), n_scores)
-    links = links.with_hubs(each_value(rows.select("node", key="by")), Tie.SPLIT_BY)
+    links = links.with_hubs(each_value(rows.select("node", key="values")), Tie.SPLIT_BY)
 
     one, other = node[works.matches.first], node[works.matches.second]
     is_open = ~(is_given[one] & is_given[other])
     return Evidence(
-        links, Pairs(overruled.first, overruled.second), Pairs(one[is_open], other[is_open]), original
+        links,
+        Pairs(overruled.first, overruled.second),
+        Pairs(one[is_open], other[is_open]),
+        original,
+        samples_of(fingerprints.matrix),
+        sample_of,
     )
 
 
 def _with_titles(links: Links, rows: pl.DataFrame, n_scores: int) -> Links:
     by_notes = links.components()
-    named = rows.select("node", key=piece_name()).drop_nulls()
+    named = exploded(rows.select("node", key="titles"))
     named = named.with_columns(work=by_notes[named["node"].to_numpy()])
     named = named.filter(pl.col("work").n_unique().over("key") <= MOST_WORKS_A_TITLE)
     titled = links.with_hubs(named.drop("work"), Tie.TITLE)

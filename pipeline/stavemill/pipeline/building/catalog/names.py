@@ -1,40 +1,34 @@
-"""Text from the metadata, in a form that is equal however it was typed."""
+"""The keys of `dataset.works.titles`, for the columns of a table."""
 
 import polars as pl
 
-_PLACEHOLDER = (
-    r"^((new|my|untitled)?(score|song|title|track|piece|tune)?|untitled.*|unknown|noname|piano)\d{0,2}$"
-)
-_VERSION_NUMBER = r"(\.\d{1,2}| \(\d{1,2}\))$"
-_PIECE_NUMBER = r"\b(no|nr|op|vol|pt|bwv|kv?|d)\.\d+$"
+from stavemill.dataset.works.titles import piece_keys, value_keys
+
+TEXTS = pl.List(pl.String)
 
 
-def piece_name() -> pl.Expr:
-    """Composer and title, without case, accents, punctuation or a version's number."""
-    title, composer = _folded(pl.col("title")), _sorted_words(pl.col("composer"))
-    bare = pl.when(title.str.contains(_PIECE_NUMBER)).then(title)
-    title = bare.otherwise(title.str.replace(_VERSION_NUMBER, "")).str.replace_all(r"[^\p{L}\p{N}]", "")
-    name = pl.format("{}/{}", composer, title)
-    return pl.when(~title.str.contains(_PLACEHOLDER), composer != "").then(name)
+def title_keys(rows: pl.DataFrame) -> pl.Series:
+    """A list for each row, from its title and composer."""
+    # Polars turns Python's strings into a column many times faster than its lists.
+    joined = ["\n".join(piece_keys(*named)) or None for named in rows.select("title", "composer").iter_rows()]
+    return pl.Series(joined, dtype=pl.String).str.split("\n")
+
+
+def as_texts(cells: pl.Series) -> pl.Series:
+    """A column of any type, with each cell as a list of strings."""
+    if isinstance(cells.dtype, pl.List):
+        return cells.cast(TEXTS)
+    return cells.cast(pl.String).to_frame().select(pl.concat_list(pl.all())).to_series()
+
+
+def exploded(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row for each item of the lists in the column `key`."""
+    return rows.filter(pl.col("key").list.len() > 0).explode("key").drop_nulls("key")
 
 
 def each_value(rows: pl.DataFrame) -> pl.DataFrame:
-    """A row for each value in the column `key`, in which "Beatles, The" and "the beatles" are one."""
-    if isinstance(rows.schema["key"], pl.List):
-        rows = rows.filter(pl.col("key").list.len() > 0).explode("key")
-    if rows.schema["key"] == pl.String:
-        text, words = pl.col("key"), _sorted_words(pl.col("key"))
-        # Numbers that swap places are another date, opus or session.
-        key = pl.when(text.str.contains(r"\d") | (words == "")).then(_folded(text)).otherwise(words)
-        rows = rows.with_columns(key=key).filter(pl.col("key") != "")
-    return rows.drop_nulls("key")
-
-
-def _sorted_words(text: pl.Expr) -> pl.Expr:
-    words = _folded(text).str.replace_all(r"\bthe\b", "").str.extract_all(r"[\p{L}\p{N}]+")
-    return words.list.sort().list.join("")
-
-
-def _folded(text: pl.Expr) -> pl.Expr:
-    unaccented = text.str.normalize("NFKD").str.replace_all(r"[\u0300-\u036f]", "")
-    return unaccented.str.to_lowercase().str.strip_chars()
+    """A row for each value in the column `key`, which becomes that value's key."""
+    rows = exploded(rows.with_columns(key=as_texts(rows["key"])))
+    pairs = [(cell, key) for cell, keys in value_keys(rows["key"].unique()).items() for key in keys]
+    keys = pl.DataFrame(pairs, {"cell": pl.String, "key": pl.String}, orient="row")
+    return rows.rename({"key": "cell"}).join(keys, "cell").drop("cell")

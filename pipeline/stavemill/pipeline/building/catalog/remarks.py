@@ -6,28 +6,32 @@ import polars as pl
 
 from stavemill.dataset.layout import SPLITS
 from stavemill.pipeline.building.catalog.curation import user_column
+from stavemill.pipeline.building.catalog.holdouts import HOLDOUT_SHARE
 from stavemill.pipeline.building.catalog.manifests import count_reasons, is_song
 from stavemill.pipeline.building.catalog.names import each_value
 from stavemill.pipeline.building.catalog.placements import Placements
 from stavemill.pipeline.building.summary import describe_reasons
 
 _NAMED = 3
+_SHORT = 0.8
 _GIVEN_LEAK = "Leak in the given splits or works, kept as given:"
 _is_given = pl.col("given_split").is_not_null()
 
 
-def split_remarks(catalog: pl.DataFrame, before: Placements, after: Placements) -> Iterator[str]:
+def split_remarks(catalog: pl.DataFrame, placements: Placements) -> Iterator[str]:
     """`catalog` has the columns of `Placing.findings`."""
     splits = pl.col("split", "earlier_split", "first_split").cast(pl.Enum(SPLITS))
     rows = catalog.select("path", "status", "reason", "given_split", "work_is_given", splits)
     songs = rows.filter(is_song)
-    if len(before.rows) and before.split_by != after.split_by:
-        yield f"The scores were split afresh, by {after.split_by or 'work'}."
-    if after.split_by:
-        keys = catalog.select("status", "split", "given_split", key=user_column(after.split_by))
-        yield from _on_split_by(keys.filter(is_song), after.split_by)
-    if after.freeze_holdouts:
+    if placements.is_afresh:
+        yield f"The scores were split afresh, by {placements.split_by or 'work'} and with seed {placements.seed}."
+    if placements.split_by:
+        keys = catalog.select("status", "split", "given_split", key=user_column(placements.split_by))
+        yield from _on_split_by(keys.filter(is_song), placements.split_by)
+    if placements.freeze_holdouts:
         yield "The holdouts are frozen: new works go to train."
+    else:
+        yield from _on_short_holdouts(songs)
     yield from _on_moves(songs)
     if songs.select((_is_given | pl.col("work_is_given")).any()).item():
         yield from _on_given_leaks(songs)
@@ -37,7 +41,10 @@ def split_remarks(catalog: pl.DataFrame, before: Placements, after: Placements) 
 
 
 def _on_split_by(songs: pl.DataFrame, column: str) -> Iterator[str]:
-    n_splits = each_value(songs).group_by("key").agg(pl.n_unique("split"))["split"]
+    values = each_value(songs.with_row_index())
+    n_splits = values.group_by("key").agg(pl.n_unique("split"))["split"]
+    if n_without := len(songs) - values["index"].n_unique():
+        yield f"Songs that have no {column}, and are split by their works alone: {n_without:,}."
     if n_torn := (n_splits > 1).sum():
         yield f"{_GIVEN_LEAK} {n_torn:,} of the {len(n_splits):,} values of {column} lie in two splits."
     else:
@@ -45,6 +52,17 @@ def _on_split_by(songs: pl.DataFrame, column: str) -> Iterator[str]:
     empty = " and ".join(name for name in SPLITS[1:] if name not in songs["split"])
     if empty and songs["given_split"].has_nulls():
         yield f"Too few values of {column} share no work with the others to fill {empty}."
+
+
+def _on_short_holdouts(songs: pl.DataFrame) -> Iterator[str]:
+    share = round(HOLDOUT_SHARE * len(songs))
+    for holdout in SPLITS[1:]:
+        held_out = songs.filter(split=holdout)
+        if len(held_out) < _SHORT * share - 1 and not songs.select(_is_given.any()).item():
+            yield (
+                f"{holdout} has {_count(held_out)}, short of its {share:,}: the other works are in training "
+                "already, or could be versions of training songs."
+            )
 
 
 def _on_moves(songs: pl.DataFrame) -> Iterator[str]:

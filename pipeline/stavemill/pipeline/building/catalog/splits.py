@@ -14,7 +14,7 @@ from stavemill.dataset.works.phrases import Ints
 from stavemill.pipeline.building.catalog.fingerprint_table import FingerprintTable
 from stavemill.pipeline.building.catalog.holdouts import TEST, TRAIN, UNPLACED, VALID, draw_lots
 from stavemill.pipeline.building.catalog.links import Evidence, Links, Mask, Tie, gather_evidence
-from stavemill.pipeline.building.catalog.placements import PLACEMENT_COLUMNS, Placements
+from stavemill.pipeline.building.catalog.placements import LABELS, PLACEMENT_COLUMNS, Placements, labels_of
 from stavemill.pipeline.building.parquet_files import ID_DIGITS
 
 _NUMBER_OF_SPLIT = {name: number for number, name in enumerate(layout.SPLITS)}
@@ -44,14 +44,21 @@ def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placemen
         placed: What earlier builds decided.
     """
     nodes = _nodes(scores, placed)
-    rows = scores.join(nodes.select("sha256", "node"), "sha256")
-    evidence = gather_evidence(nodes, rows, fingerprints)
+    rows = scores.hstack(labels_of(scores, scores["by"]).drop("sha256"))
+    departed = placed.labels.join(scores, "sha256", "anti")
+    labelled = pl.concat([rows.select(*LABELS.names(), "given_work"), departed], how="diagonal")
+    node_of = nodes.select("sha256", "node")
+    evidence = gather_evidence(nodes, labelled.join(node_of, "sha256"), fingerprints)
     history = _History.of(nodes, evidence.links)
     closed = history.closed_holdouts(placed.freeze_holdouts)
 
-    trusted = _trusted_links(nodes, evidence.links, history, placed.format_version)
+    trusted = _trusted_links(nodes, evidence, history, placed.format_version)
     split = _move_leaks(trusted, history)
     split, is_bridge = _inherit_splits(evidence, split, history.is_new)
+    # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
+    heeds_doubts = placed.split_by is None
+    if heeds_doubts:
+        split, is_bridge = _follow_doubts(evidence, split, history.is_new, is_bridge)
     is_placed = ~is_bridge & ~(history.is_new & np.isin(split, closed))
     links = evidence.links.among(is_placed)
 
@@ -59,17 +66,19 @@ def place(scores: pl.DataFrame, fingerprints: FingerprintTable, placed: Placemen
     work = _work_names(nodes, links, trusted, split, history.is_given)
     nodes = nodes.with_columns(
         work=work,
-        unit=links.among(split == UNPLACED).components()[:n_scores],
+        unit=links.where(split[links.first] == split[links.second]).components()[:n_scores],
         split=split[:n_scores],
         is_bridge=is_bridge[:n_scores],
         is_placed=is_placed[:n_scores],
-        # With --split-by nearly every large unit has some doubt, and only the smallest would be held out.
-        is_doubtful=_has_doubts(evidence, work) if placed.split_by is None else False,
+        is_doubtful=heeds_doubts & _has_doubts(evidence, work),
     )
-    split = _draw_the_rest(nodes, rows, placed.seed, closed)
+    split = _draw_the_rest(nodes, scores.join(node_of, "sha256"), placed.seed, closed)
 
     grown = nodes.with_columns(split=_names(split)).filter("is_placed").select(PLACEMENT_COLUMNS)
-    placements = replace(placed, rows=grown, format_version=layout.FORMAT_VERSION)
+    labels = labelled.with_columns(pl.when(pl.col("given_work").is_null()).then("titles")).select(
+        LABELS.names()
+    )
+    placements = replace(placed, rows=grown, labels=labels, format_version=layout.FORMAT_VERSION)
     return Placing(placements, _findings(nodes, _lowest_of_versions(links, evidence, split)))
 
 
@@ -127,23 +136,40 @@ def _nodes(scores: pl.DataFrame, placed: Placements) -> pl.DataFrame:
     return nodes.drop("notes_hash_right", "split", "tier").with_columns(node=pl.int_range(pl.len()))
 
 
-def _trusted_links(nodes: pl.DataFrame, links: Links, history: _History, format_version: int) -> Links:
-    """The links between placed scores that may move them or merge their works.
+def _trusted_links(nodes: pl.DataFrame, evidence: Evidence, history: _History, format_version: int) -> Links:
+    """The links that may move placed scores or merge their works.
 
     A match's strength shifts a little as the collection grows. So that placed scores stay put, a match
-    counts only if it is clear and crosses splits, or if an older format version never looked for it.
+    between two of them counts only if it is clear and crosses splits, or if an older format version never
+    looked for it. A new score's links count if they show that scores of two splits are versions of it.
     """
-    links, split = links.among(~history.is_new), history.split
+    links = evidence.links.with_hubs(nodes.select("node", key="work"), Tie.EARLIER_WORK)
+    n_hubs = links.n_nodes - len(history.given)
+    split, is_new = (
+        np.pad(history.split, (0, n_hubs), constant_values=UNPLACED),
+        np.pad(history.is_new, (0, n_hubs)),
+    )
+    is_of_new = is_new[links.first] | is_new[links.second]
+    is_trusted = ~is_of_new
     if format_version == layout.FORMAT_VERSION:
         is_leak = (links.tie == Tie.CLEAR_MATCH) & (split[links.first] != split[links.second])
-        links = links.where(is_leak | (links.tie > Tie.CLEAR_MATCH))
-    return links.with_hubs(nodes.select("node", key="work"), Tie.EARLIER_WORK)
+        is_trusted &= is_leak | (links.tie > Tie.CLEAR_MATCH)
+
+    def spans_splits(is_kept: Mask) -> Mask:
+        groups = links.where(is_kept).components()
+        is_above_lowest = (split != UNPLACED) & (split != _lowest(groups, split))
+        return np.isin(groups[links.first], groups[is_above_lowest])
+
+    is_version = is_of_new & (links.tie != Tie.SPLIT_BY)
+    is_version &= spans_splits(is_trusted | is_version)
+    is_version[is_version] = ~evidence.are_excerpts(links.where(is_version))
+    return links.where(is_trusted | is_version & spans_splits(is_trusted | is_version))
 
 
 def _move_leaks(trusted: Links, history: _History) -> Ints:
     """Each node's split, once linked scores have moved to the lowest of theirs. A given split stays."""
-    groups = trusted.components()[: len(history.given)]
-    return np.where(history.is_given, history.given, _lowest(groups, history.split))
+    lowest = _lowest(trusted.components()[: len(history.given)], history.split)
+    return np.where(history.is_given | history.is_new, history.split, lowest)
 
 
 def _inherit_splits(evidence: Evidence, split: Ints, is_new: Mask) -> tuple[Ints, Mask]:
@@ -173,6 +199,33 @@ def _inherit_splits(evidence: Evidence, split: Ints, is_new: Mask) -> tuple[Ints
     n_scores = len(evidence.original)
     is_bridge[:n_scores] |= is_bridge[evidence.original] & is_new[:n_scores]
     return split, is_bridge
+
+
+def _follow_doubts(evidence: Evidence, split: Ints, is_new: Mask, is_bridge: Mask) -> tuple[Ints, Mask]:
+    """Keep new scores from putting a doubt across two splits, which a fresh build never does.
+
+    A new work that is somewhat like held-out songs, and no others, joins them. Any other new score that is
+    somewhat like one of another split becomes a bridge.
+    """
+    is_free = split == UNPLACED
+    links = evidence.links.among(is_free & ~is_bridge)
+    unit = links.components()
+    unit[: len(evidence.original)] = unit[evidence.original]
+    one, other = np.append(*evidence.doubts), np.append(*evidence.doubts[::-1])
+    is_open = ~is_bridge[one] & ~is_bridge[other] & (unit[one] != unit[other])
+    one, other = one[is_open], other[is_open]
+
+    # The draw will send a doubtful work to train.
+    lowest = np.full(len(split), UNPLACED)
+    np.minimum.at(lowest, unit[one], np.where(is_free, TRAIN, split)[other])
+    split = np.where(is_free & ~is_bridge & (lowest[unit] != TRAIN), lowest[unit], split)
+    expected = np.where(split == UNPLACED, TRAIN, split)
+    # Of two new scores, the held-out one gives way.
+    gives_way = is_new[one] & np.where(
+        is_new[other], expected[one] > expected[other], expected[one] != expected[other]
+    )
+    is_bridge = is_bridge | is_new & np.isin(unit, unit[one[gives_way]])
+    return np.where(is_bridge, UNPLACED, split), is_bridge
 
 
 def _draw_the_rest(nodes: pl.DataFrame, rows: pl.DataFrame, seed: int, closed: list[int]) -> Ints:
