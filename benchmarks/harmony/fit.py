@@ -1,0 +1,43 @@
+"""Fit the chord and key finders on the labelled music that is not held out, and rewrite their coefficients.
+
+python -m benchmarks.harmony.fit --pop909 DIR --when-in-rome DIR --lakh DIR
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harmony import fit_chords, fit_keys
+from benchmarks.harmony.labels import collections_from_arguments
+from stavemill.analysis import chords, coefficients
+
+
+def examples(collections, module):
+    return [
+        (1.0, example)
+        for pieces in collections.values()
+        for piece in pieces
+        if not piece.is_held_out and (piece.keys or module is fit_chords)
+        for example in module.examples(piece)
+    ]
+
+
+def rewrite(tables):
+    """Replace the numbers of each named table, and keep the comments beside them."""
+    path = Path(coefficients.__file__)
+    text = path.read_text("utf-8")
+    for name, table in tables.items():
+        rows = iter(np.atleast_2d(table))
+        head, body, tail = re.fullmatch(rf"(?s)(.*\b{name} = _table\(\n)(.*?)(\n\).*)", text).groups()
+        body = re.sub(r"\[.*\]", lambda _, rows=rows: f"[{', '.join(f'{x:5.2f}' for x in next(rows))}]", body)
+        text = head + body + tail
+    path.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    labelled = collections_from_arguments(__doc__)
+    chords.CHORDS = fit_chords.fit(examples(labelled, fit_chords))
+    major, minor = fit_keys.fit(examples(labelled, fit_keys))
+    by_name = {f"_{name.upper()}": table for name, table in chords.CHORDS._asdict().items()}
+    rewrite(by_name | {"_MAJOR": major, "_MINOR": minor})
