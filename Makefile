@@ -1,10 +1,11 @@
+# For Linux and macOS. On Windows, run `pip install -e .` and the commands themselves.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # The release that the tests are known to pass with. The package itself takes any from 2.11.
 TORCH ?= torch==2.13.0
 folder = $(if $(2),--$(1) "$(2)")
 
-.PHONY: demo test lint benchmarks gpu-check
+.PHONY: demo test oldest lint benchmarks gpu-check
 # A half-made environment must not pass for a whole one.
 .DELETE_ON_ERROR:
 
@@ -17,6 +18,9 @@ demo: .venv/core
 
 test: .venv/dev
 	"$(BIN)/pytest" -q -n auto --maxprocesses 8 --dist loadfile
+
+oldest: .venv/core
+	.ci/oldest "$(BIN)/python"
 
 lint: .venv/dev
 	"$(BIN)/ruff" check .

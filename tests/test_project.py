@@ -1,9 +1,11 @@
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from stavemill.common.cli import run_app
 
@@ -60,3 +62,16 @@ def test_sockets_beyond_loopback_are_refused():
         "only use loopback"
         in subprocess.run([sys.executable, "-c", child], capture_output=True, text=True).stderr
     )
+
+
+def test_colabs_numerical_libraries_need_no_upgrade():
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    allowed = {each.name: each.specifier for each in map(Requirement, dependencies)}
+    colab = {
+        "numpy": "2.1.3",
+        "pyarrow": "18.1.0",
+        "numba": "0.61.2",
+        "torch": "2.11.0",
+        "fsspec": "2025.3.0",
+    }
+    assert [name for name, version in colab.items() if version not in allowed[name]] == []
