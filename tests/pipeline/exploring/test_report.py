@@ -91,17 +91,30 @@ def test_a_page_that_someone_else_wrote_is_kept(data, tmp_path):
     assert parsed(report(path, data, n_samples=0, overwrite=True)).h1.text == "The full subset"
 
 
-def test_every_input_is_counted_and_each_reason_is_explained(data, tmp_path):
-    page = parsed(report(tmp_path / "report.html", data, "genre", n_samples=0))
-    intake = page.find("h2", string="What came in").parent
-    assert [tile.dd.text for tile in intake.select(".tiles div")] == ["44", "30", "14"]
-    reasons = {term.text: term.find_next_siblings("dd", limit=2) for term in intake.select(".glossary dt")}
-    assert sum(int(term.split()[0]) for term in reasons) == 14
+def intake(page):
+    section = page.find("h2", string="What came in").parent
+    reasons = {term.text: term.find_next_siblings("dd", limit=2) for term in section.select(".glossary dt")}
+    return [tile.dd.text for tile in section.select(".tiles div")], reasons
+
+
+def test_every_input_is_counted_and_each_reason_is_explained(page_file):
+    page = parsed(page_file)
+    totals, reasons = intake(page)
+    assert totals == ["44", "41", "3"] and sum(int(term.split()[0]) for term in reasons) == 3
     meaning, example = reasons["1 rejected: malformed_xml"]
     assert "XML is damaged" in meaning.text and example.text.startswith("broken.musicxml: ")
-    assert reasons["11 skipped: not_in_subset"][0].text == "It has no genre."
-    assert "Songs. 11 more were left out of this subset for having no genre." in page.text
-    assert page.find("dt", string="metadata").find_next("dd").text.endswith("record describes.")
+    assert reasons["1 excluded: duplicate"][1].text == "copy.mid: a copy of 07.mid"
+    assert "Exact copies left out: 1." in page.text
+    assert page.find("h3", string="metadata").find_next("p").text.endswith("record describes.")
+
+
+def test_a_subset_does_not_count_the_duplicates_of_a_wider_one(data, tmp_path):
+    page = parsed(report(tmp_path / "report.html", data, "genre", n_samples=0))
+    totals, reasons = intake(page)
+    assert totals == ["44", "30", "14"] and list(reasons) == ["14 skipped: not_in_subset"]
+    assert reasons["14 skipped: not_in_subset"][0].text == "It has no genre."
+    assert "Songs. 14 more were left out of this subset for having no genre." in page.text
+    assert "Exact copies left out: 0." in page.text
 
 
 def test_every_reason_in_the_source_has_a_meaning():
@@ -164,3 +177,14 @@ def test_a_phone_and_a_desktop_can_read_it(band_page, tmp_path):
             """
         )
         assert scrolled > 300 and topmost == counted.genres["genre"][0]
+        assert "Scroll it sideways" in browser.execute_script("return document.body.innerText")
+
+        n_cut = browser.execute_script(
+            """
+            const cells = [...document.querySelectorAll("td.number")];
+            cells.forEach(cell => cell.textContent = "1,137,455,863");
+            const right = it => it.getBoundingClientRect().right;
+            return cells.filter(cell => right(cell) > right(cell.closest(".panel"))).length;
+            """
+        )
+        assert n_cut == 0

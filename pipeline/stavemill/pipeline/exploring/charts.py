@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 _NOTHING = '<p class="note">None.</p>'
+_PHONE_COLUMNS = 5
 
 
 def text(value: object) -> str:
@@ -67,7 +68,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
         )
 
     body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
-    return f'<div class="scroll"><table class="plain"><tr>{line("th", header)}</tr>{body}</table></div>'
+    return f'<table class="plain"><tr>{line("th", header)}</tr>{body}</table>'
 
 
 def heatmap(rows: Sequence[str], columns: Sequence[str], shares: Mapping[tuple[str, str], float]) -> str:
@@ -86,9 +87,9 @@ def heatmap(rows: Sequence[str], columns: Sequence[str], shares: Mapping[tuple[s
         f"<tr><th>{text(row)}</th>{''.join(cell(shares.get((row, column), 0)) for column in columns)}</tr>"
         for row in rows
     )
-    return (
-        f'<div class="scroll"><table class="heat"><thead><tr><td></td>{head}</tr></thead>{body}</table></div>'
-    )
+    grid = f'<table class="heat"><thead><tr><td></td>{head}</tr></thead>{body}</table>'
+    cue = f'<p class="note cue">The table has {len(columns)} columns. Scroll it sideways for any that are hidden.</p>'
+    return f'{cue if len(columns) > _PHONE_COLUMNS else ""}<div class="scroll">{grid}</div>'
 
 
 def picture(wide_png: bytes, narrow_png: bytes, description: str) -> str:

@@ -89,21 +89,28 @@ def _summary(dataset: Dataset, counted: Stats, songs: pl.DataFrame) -> str:
     if settings["where"]:
         about += f" Selected where {settings['where']}"
     totals = {name: counts[name] for name in ("songs", "works", "notes", "tokens")}
-    sizes = counted.subsets.transpose(include_header=True, header_name="", column_names="subset")
-    subsets = charts.table(sizes.columns, sizes.rows())
-    subsets += charts.glossary((name, meaning, ()) for name, meaning in SUBSET_MEANINGS.items())
+    # A table for each subset, because a phone is too narrow for three columns of large numbers.
+    subsets = [
+        panel(name, charts.table(["", "count"], list(sizes.items())), SUBSET_MEANINGS[name])
+        for name, sizes in counted.subsets.rows_by_key("subset", named=True, unique=True).items()
+    ]
     note = "A song is a score that is used. A work is all the songs that are one piece of music."
     return (
         f'<h1>The {charts.text(dataset.subset)} subset</h1><p class="note">{charts.text(about)}</p>'
         + charts.tiles({**totals, "hours": f"{songs['seconds'].sum() / 3600:,.1f}"})
-        + section("Subsets and splits", panel("", subsets, note))
+        + f'<p class="note">{note}</p>'
+        + section("Subsets and splits", *subsets)
     )
 
 
 def _intake(dataset: Dataset, songs: pl.DataFrame, left_out: pl.DataFrame) -> str:
     details = pl.DataFrame(dataset.catalog(["id", "detail"]))
-    example = pl.concat_str("path", "detail", separator=": ", ignore_nulls=True).str.slice(0, 300)
-    examples = left_out.join(details, "id", "left", maintain_order="left").with_columns(example=example)
+    kept = songs.select(duplicate_of="id", kept="a copy of " + pl.col("path"))
+    examples = left_out.join(details, "id", "left", maintain_order="left")
+    examples = examples.join(kept, "duplicate_of", "left", maintain_order="left")
+    detail = pl.when(pl.col("status") != "skipped").then(pl.coalesce("kept", "detail"))
+    example = pl.concat_str("path", detail, separator=": ", ignore_nulls=True).str.slice(0, 300)
+    examples = examples.with_columns(example=example)
     entries = [
         (
             f"{n_scores:,} {status}: {reason}",
@@ -206,12 +213,12 @@ def _duplicates(dataset: Dataset) -> str:
     )
     labels = {1: "1 score", 10: "10 or more"}
     note = (
-        f"{n_shared['scores'].sum():,} scores share {n_shared.height:,} works. Exact copies left out: "
-        f"{n_exact:,}. The other versions of a work are kept, in one split"
+        f"Exact copies left out: {n_exact:,}. With them, {n_shared['scores'].sum():,} scores are versions of "
+        f"{n_shared.height:,} works. The other versions of a work are kept, in one split"
     )
     note += " unless the metadata says otherwise." if dataset.manifest["counts"].get("given") else "."
     return section(
-        "Duplicates",
+        "Duplicates and versions",
         panel(
             "Works by size",
             bars([(labels.get(size, f"{size} scores"), n) for size, n in by_size.rows()]),

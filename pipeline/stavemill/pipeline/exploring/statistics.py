@@ -53,12 +53,17 @@ def count(dataset: Dataset) -> Stats:
 
 
 def left_out_scores(dataset: Dataset) -> pl.DataFrame:
-    """The id, path, status and reason of each input score that is not a song of the subset."""
-    columns = ["id", "path", "status", "reason"]
+    """The id, path, status, reason and duplicate_of of each input score that is not a song of the subset.
+
+    A score outside the subset counts as skipped, whatever a wider subset's build has made of it.
+    """
+    columns = ["id", "path", "status", "reason", "duplicate_of"]
     listed = pl.DataFrame(dataset.listing(columns))
     outside = pl.DataFrame(dataset.catalog(columns)).join(listed, "id", "anti")
     outside = outside.with_columns(
-        pl.col("status").replace("ok", "skipped"), pl.col("reason").fill_null("not_in_subset")
+        status=pl.lit("skipped"),
+        reason=pl.when(pl.col("status") == "skipped").then("reason").otherwise(pl.lit("not_in_subset")),
+        duplicate_of=pl.lit(None, pl.String),
     )
     return pl.concat([listed.filter(pl.col("status") != "ok"), outside]).sort("id")
 
