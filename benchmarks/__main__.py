@@ -28,7 +28,7 @@ BENCHMARKS = {
     "functions": "--corpus={corpus}",
     "tokens": "--corpus={corpus} --performances={asap}?",
     "leaks": "--corpus={corpus}",
-    "works": "--lakh={lakh} --asap={asap} --groove={groove}",
+    "works": "--lakh={lakh} --asap={asap} --groove={groove} --genres={genres}",
     "build": "--corpus={corpus}",
     "midi_build": "--lakh={lakh}",
     "midi_editing": "--lakh={lakh}",

@@ -1,17 +1,20 @@
 """How well other people's arrangements and performances are found, against the collections' own names.
 
-    python -m benchmarks.works --lakh DIR --asap DIR --groove DIR [--small]
+    python -m benchmarks.works --lakh DIR --asap DIR --groove DIR --genres DIR [--small]
 
 Lakh is Raffel's clean subset, as ARTIST/TITLE[.N].mid. ASAP is by Foscarin et al., and Groove by Gillick et
-al. The settings were chosen on the artists and composers from A to M.
+al. The five genres are rp-bot's Ultimate-MIDI-Scraper. The settings were chosen on the artists and composers
+from A to M.
 """
 
 import argparse
 import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -27,6 +30,13 @@ from stavemill.pipeline import BuildSettings, build
 FEWEST_NOTES = 16
 """A build leaves out shorter scores."""
 SMALL = 120
+N_LARGEST = 20
+EXCERPTS = {
+    "first 150 notes": slice(150),
+    "first 300 notes": slice(300),
+    "first 600 notes": slice(600),
+    "last 300 notes": slice(-300, None),
+}
 
 
 def lakh_song(path: Path) -> str:
@@ -46,17 +56,19 @@ def midi_files(root: Path) -> list[Path]:
     return sorted(path.relative_to(root) for path in root.rglob("*.mid"))
 
 
-def fingerprint_of(path: Path) -> np.ndarray | None:
+def fingerprint_of(path: Path, notes: slice) -> np.ndarray | None:
     try:
         score = read(path)
     except ScoreError:
         return None
-    return fingerprint(score) if len(score) >= FEWEST_NOTES else None
+    is_kept = np.zeros(len(score), bool)
+    is_kept[notes] = True
+    return fingerprint(score.select(is_kept)) if len(score) >= FEWEST_NOTES else None
 
 
-def fingerprints(root: Path, files: list[Path]) -> dict[Path, np.ndarray]:
+def fingerprints(root: Path, files: list[Path], notes: slice = slice(None)) -> dict[Path, np.ndarray]:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        rows = pool.map(fingerprint_of, [root / file for file in files], chunksize=50)
+        rows = pool.map(partial(fingerprint_of, notes=notes), [root / file for file in files], chunksize=50)
         return {file: row for file, row in zip(files, rows, strict=True) if row is not None}
 
 
@@ -86,6 +98,16 @@ def pair_rows(name: str, prints: dict[Path, np.ndarray], truth_of: Callable[[Pat
     return rows
 
 
+def largest_works(prints: dict[Path, np.ndarray]) -> list[tuple[int, str]]:
+    """The size and the file names of each, for a reader to judge whether it is one song."""
+    works = group_works(np.stack(list(prints.values())))
+    names = np.array([lakh_song(path) for path in prints])
+    return [
+        (size, "; ".join(sorted(set(names[works == work]))))
+        for work, size in Counter(works.tolist()).most_common(N_LARGEST)
+    ]
+
+
 def built(root: Path, files: list[Path], **settings: object) -> pl.DataFrame:
     """The catalog of a build from some of a folder's files."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -106,7 +128,7 @@ def leaked(catalog: pl.DataFrame) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name in ("--lakh", "--asap", "--groove"):
+    for name in ("--lakh", "--asap", "--groove", "--genres"):
         parser.add_argument(name, type=Path, required=True)
     parser.add_argument("--small", action="store_true", help="a smoke run")
     options = parser.parse_args()
@@ -117,10 +139,17 @@ def main() -> None:
         files = midi_files(root)
         return files[:SMALL] + files[SMALL:][-SMALL:] if options.small else files
 
-    rows = pair_rows("Lakh", fingerprints(lakh, sample(lakh)), lakh_song)
+    lakh_prints = fingerprints(lakh, sample(lakh))
+    rows = pair_rows("Lakh", lakh_prints, lakh_song)
     rows += pair_rows("ASAP", fingerprints(options.asap, sample(options.asap)), asap_piece)
+    performances = [file for file in sample(options.asap) if file.stem != "midi_score"]
+    for name, notes in EXCERPTS.items():
+        rows += pair_rows(f"ASAP, {name}", fingerprints(options.asap, performances, notes), asap_piece)
     header = "Pairs of files", "Files", "Precision", "Recall", "F1", "Largest work", "CPU s to group"
     print(markdown_table(header, rows), end="\n\n", flush=True)
+
+    mixed = lakh_prints | fingerprints(options.genres, sample(options.genres))
+    print(markdown_table(("Files", "Lakh with the five genres"), largest_works(mixed)), end="\n\n")
 
     others = [file for file in sample(lakh) if not is_tuned_on(file)]
     builds = {"Notes alone": {}, "With artist and title": {"labels_from": "{artist}/{title}"}}

@@ -133,6 +133,19 @@ def test_short_quick_performances_with_slips_are_matched():
     assert group_works(rows).tolist() == list(range(10)) * 3
 
 
+def test_recordings_match_however_their_players_spread_the_chords():
+    def played(piece, player):
+        rng = np.random.default_rng([piece, player])
+        pitch = song(piece, 75).pitch[:, None] - [0, 5, 9, 20]
+        # The tune leads, and now and then a lower note comes late enough to be heard by itself.
+        lag = np.where(rng.random((75, 1)) < 0.4, [0, 5, 10, 55], [0, 5, 10, 15])
+        onset = np.cumsum(rng.uniform(200, 300, 75))[:, None] + lag
+        return replace(Score.from_notes(480, onset.ravel(), 100, pitch.ravel()), is_performance=True)
+
+    rows = prints(played(piece, player) for player in range(2) for piece in range(10))
+    assert group_works(rows).tolist() == list(range(10)) * 2
+
+
 def test_grooves_that_share_a_ride_cymbal_are_different_works():
     def groove(seed):
         rng = np.random.default_rng(seed)

@@ -35,6 +35,8 @@ N_STEPS = 8
 N_PLACES = 16
 _CHORDS_PER_QUARTER = 12
 """Notes of a part that start closer than this are one chord: 40 ms, at the usual tempo of a recording."""
+_SPREADS_PER_QUARTER = 8
+"""In a recording, a note is on the outside of its chord if none lies beyond it within this time: 60 ms."""
 _FIGURE_PERIODS = (4, 6, 8)
 _FIGURE_WINDOW = 32
 _FIGURE_PERCENT = 60
@@ -90,9 +92,26 @@ def _top_lines(score: Score, pitched: Ints) -> tuple[Ints, Ints, Ints]:
     is_later = tick[1:] - tick[:-1] > score.resolution // _CHORDS_PER_QUARTER
     chords = np.concatenate(([True], is_later | (part[1:] != part[:-1]))).nonzero()[0]
     pitch = np.maximum.reduceat(score.pitch[order], chords) & 0x7F
-    part, tick = part[chords], tick[chords]
+    lines = [(part[chords], tick[chords], pitch)]
+    if score.is_performance and len(playing) == 1:
+        # Each player spreads a chord differently, so two of them seldom agree on the line above.
+        lines += [_outer_line(score, pitched, direction) for direction in (1, -1)]
+    part, tick, pitch = map(np.concatenate, zip(*lines, strict=True))
     moves = starts_of_runs(part << 4 | PITCH_CLASS[pitch])
     return part[moves], tick[moves], pitch[moves]
+
+
+def _outer_line(score: Score, pitched: Ints, direction: int) -> tuple[Ints, Ints, Ints]:
+    """The notes that are the highest (1) or lowest (-1) around their onsets, as a part of their own."""
+    onset = score.onset[pitched]
+    firsts = starts_of_runs(onset)
+    tick, height = onset[firsts], np.maximum.reduceat(direction * (score.pitch[pitched] & 0x7F), firsts)
+    spread = score.resolution // _SPREADS_PER_QUARTER
+    windows = np.stack((tick.searchsorted(tick - spread), tick.searchsorted(tick + spread, "right")), axis=1)
+    # reduceat also reduces the stretches between windows, and needs an element where the last one stops.
+    is_outer = height == np.maximum.reduceat(np.append(height, 0), windows.ravel())[::2]
+    part = np.full(np.count_nonzero(is_outer), len(score.tracks) + (direction > 0))
+    return part, tick[is_outer], direction * height[is_outer]
 
 
 def intervals_of(numbers: Ints, n_steps: int = N_STEPS) -> Ints:
