@@ -151,3 +151,9 @@ def test_audio_without_fluidsynth_is_refused_before_any_work(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(StavemillError, match="needs FluidSynth"):
         convert(["absent.mid"], "wav", "out")
+
+
+def test_what_the_new_file_lacks_is_passed_on():
+    Path("song.abc").write_text("X:1\nK:C\n(CD)\nw:la la\n")
+    assert convert(["song.abc"], "midi", "out")[0].left_out == ("lyrics", "slurs")
+    assert convert(["song.abc"], "png", "out")[0].left_out == ()

@@ -9,7 +9,7 @@ import pytest
 
 from stavemill.formats import read, write
 from stavemill.formats.audio import can_render_audio
-from stavemill.generate import Generator
+from stavemill.generate import Generator, Sample
 from stavemill.score import Key, Meter, Score, Tempo, Track
 from stavemill.studio.making.pieces import Pieces
 from tests.browser import fits, needs_browser
@@ -58,6 +58,10 @@ def kept(served, number):
     return Pieces(served.out).open(number)
 
 
+def keep(served, score):
+    Pieces(served.out).add(Sample(score, np.zeros(0), {"opened_file": "duet.mid"}))
+
+
 def visit(page, served):
     page.visit(served.address)
     page.find("#order")
@@ -80,7 +84,7 @@ def upload(page, path):
 
 
 def open_duet(page, served, **details):
-    Pieces(served.out).add(duet(**details), {"opened_file": "duet.mid"})
+    keep(served, duet(**details))
     visit(page, served)
 
 
@@ -236,7 +240,7 @@ def test_a_long_piece_is_played_engraved_and_drawn_a_passage_at_a_time(page, ser
 
 def test_pieces_and_the_form_outlive_a_reload_and_a_restart(page, served):
     for _ in range(25):
-        Pieces(served.out).add(duet(), {"opened_file": "duet.mid"})
+        keep(served, duet())
     visit(page, served)
     page.press("[name=control-genre][value=folk]")
     page.press("[name=beats][value='32']")

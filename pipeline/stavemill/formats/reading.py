@@ -60,7 +60,11 @@ def score_readers(path: Path) -> list[Callable[[], Score]]:
             tunes = split_tunes(data) if format_suffix(data, path.name) == ".abc" else []
     if len(tunes) < 2:
         return [partial(read, path)]
-    return [partial(read_abc, tune, f"{path}#{number}") for number, tune in enumerate(tunes, 1)]
+    return [partial(_read_tune, tune, f"{path}#{number}") for number, tune in enumerate(tunes, 1)]
+
+
+def _read_tune(tune: bytes, name: str) -> Score:
+    return read_abc(tune, name).with_source(SourceFile(name, tune))
 
 
 def format_suffix(data: bytes, name: str) -> str:

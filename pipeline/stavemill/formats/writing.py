@@ -10,6 +10,10 @@ from stavemill.score import Score
 
 FORMAT_SUFFIX = {"muspy": ".json", "midi": ".mid", "musicxml": ".musicxml", "png": ".png", "wav": ".wav"}
 _SUFFIXES = (*FORMAT_SUFFIX.values(), ".midi", ".xml")
+_OWN_SUFFIXES: dict[str | None, tuple[str, str]] = {
+    "midi": (".mid", ".midi"),
+    "musicxml": (".musicxml", ".xml"),
+}
 
 
 def check_can_write(suffix: str) -> None:
@@ -41,8 +45,19 @@ def to_bytes(score: Score, suffix: str) -> bytes:
     raise ValueError(f"No format has the suffix {suffix!r}.")
 
 
+def _edited_file(score: Score, suffix: str) -> bytes | None:
+    if not (score.source and score.source.is_edited):
+        return None
+    from stavemill.formats.editing import own_format, spliced, unzipped
+
+    is_own = suffix.lower() in _OWN_SUFFIXES.get(own_format(score.source), ())
+    return unzipped(spliced(score)) if is_own else None
+
+
 def write(score: Score, path: str | os.PathLike[str]) -> None:
     """Write MusPy JSON, MIDI, MusicXML, a piano roll or audio. The file is whole or absent, never half written.
+
+    A sample that was made from a MIDI or MusicXML file is, in that format, the file with the edit made in it.
 
     Args:
         score: Any score.
@@ -51,6 +66,6 @@ def write(score: Score, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if path.suffix.lower() not in _SUFFIXES:
         raise StavemillError(f"{path}: cannot write this kind of file. Use {', '.join(_SUFFIXES)}.")
-    data = to_bytes(score, path.suffix)
+    data = _edited_file(score, path.suffix) or to_bytes(score, path.suffix)
     with atomic_write(path) as partial:
         partial.write_bytes(data)

@@ -16,12 +16,14 @@ from stavemill.common.outputs import Outputs
 from stavemill.common.parallel import map_on_cores
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.finding import explain_no_scores, find_scores, survey_files
+from stavemill.formats.losses import unread_marks
 from stavemill.formats.reading import score_readers
 from stavemill.formats.writing import FORMAT_SUFFIX, check_can_write, to_bytes
 from stavemill.score import Score
 
 # Folders of scores also hold metadata and settings with these suffixes.
 _SHARED_SUFFIXES = (".json", ".xml")
+_NOT_SCORES = (".png", ".wav")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Conversion:
     message: str = ""
     warnings: tuple[str, ...] = ()
     """The guesses that reading it took."""
+    left_out: tuple[str, ...] = ()
+    """The kinds of thing, such as "lyrics", that the source has and the new score file lacks."""
 
 
 class _Input(NamedTuple):
@@ -47,6 +51,7 @@ class _Input(NamedTuple):
 class _Rendered(NamedTuple):
     data: bytes
     warnings: tuple[str, ...]
+    left_out: tuple[str, ...]
 
 
 def convert(
@@ -145,7 +150,8 @@ def _render(suffix: str, read: Callable[[], Score]) -> _Rendered | StavemillErro
     """The error is returned, so that a worker goes on to the next score."""
     try:
         score = read()
-        return _Rendered(to_bytes(score, suffix), score.warnings)
+        left_out = () if suffix in _NOT_SCORES else tuple(unread_marks(score.source))
+        return _Rendered(to_bytes(score, suffix), score.warnings, left_out)
     except StavemillError as error:
         return error
     except MemoryError:
@@ -166,4 +172,4 @@ def _save(item: _Input, target: Path, rendered: _Rendered | StavemillError, outp
         outputs.write(target.relative_to(outputs.folder), rendered.data)
     except (StavemillError, OSError) as error:
         return result("failed", f"{item.source}: {error}")
-    return result("converted", warnings=rendered.warnings)
+    return result("converted", warnings=rendered.warnings, left_out=rendered.left_out)

@@ -170,6 +170,12 @@ def test_a_continuation_is_heard_after_a_fade_and_before_the_closing_events():
     ]
 
 
+def test_notes_that_had_faded_to_nothing_stay_unheard_around_a_continuation():
+    faded = "00 b00700 8200 903e40 60 904040 60 904140 60 803e00 00 804000 00 804100"
+    data = midi_file(f"{NOTE} " * 4 + "00 903c40 20 803c00" + faded)
+    assert read_midi(edited(data, [(768, 96, 72)])).pitch.tolist() == [60] * 5 + [72]
+
+
 def test_long_ticks_are_divided_to_hold_the_new_notes_and_short_ones_are_kept():
     for division, expected in ((4, 12), (100, 100)):
         result = edited(midi_file(NOTE, division=division), [(100, 100, 72)], None, resolution=300)

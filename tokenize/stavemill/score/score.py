@@ -68,6 +68,8 @@ class Pedal(NamedTuple):
 class SourceFile(NamedTuple):
     name: str
     data: bytes
+    is_edited: bool = False
+    """Whether the score is an edit of the file, and not just what was read from it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -127,6 +127,9 @@ def generate(
         list[str] | None,
         Option("--format", metavar="NAME", help="midi, musicxml, muspy, png or wav. By default all."),
     ] = None,
+    only_new: Annotated[
+        bool, Option("--only-new", help="Write the new notes alone, lined up with your file.")
+    ] = False,
     out: Annotated[Path, Option(metavar="DIR", help="Where the samples go.")] = Path("samples"),
     list_choices: Annotated[bool, Option("--choices", help="List what the run can be asked for.")] = False,
 ) -> None:
@@ -167,14 +170,17 @@ def generate(
     if path := prompt or accompany or rewrite:
         named = {"continued_file" if prompt else "given_file": path.name}
         samples = [replace(each, record=each.record | named) for each in samples]
-    for sample, saved in zip(samples, save_samples(samples, out, chosen_formats), strict=True):
-        score = sample.score
+    all_saved = save_samples(samples, out, chosen_formats, only_new)
+    for saved in all_saved:
+        score = saved.score
         first, *others = saved.files.values()
         also = f" (also {', '.join(path.suffix for path in others)})" if others else ""
         n_beats = score.end_tick / score.resolution
         print(
             f"{first}{also}: {len(score):,} notes in {n_beats:.0f} beats, on {', '.join(score.instruments)}"
         )
+    for remark in dict.fromkeys(remark for saved in all_saved for remark in saved.remarks):
+        print(remark)
     print(f"The music is in {out.absolute()} (run {generator.run.name}, --seed {samples[0].record['seed']}).")
     if not format_names and "wav" not in chosen_formats:
         print(HOW_TO_GET_AUDIO)

@@ -112,6 +112,11 @@ class Sample:
     given: Score | None = None
     """The music that was given, as it was."""
 
+    def __post_init__(self) -> None:
+        if self.given is not None and self.given.source:
+            source = self.given.source._replace(is_edited=True)
+            object.__setattr__(self, "score", self.score.with_source(source))
+
 
 def bar_ticks(score: Score, bars: tuple[int, int] | None) -> Ints:
     """Where the first of some numbered bars starts, and the last ends. None means all."""

@@ -8,7 +8,7 @@ from stavemill.formats.errors import ScoreError
 NOTE_OFF, NOTE_ON, CONTROL, PROGRAM_CHANGE, PITCH_BEND = 0x80, 0x90, 0xB0, 0xC0, 0xE0
 SYSEX, ESCAPE, META = 0xF0, 0xF7, 0xFF
 TEXT, COPYRIGHT, TRACK_NAME, DEVICE_NAME, PORT, END_OF_TRACK = 0x01, 0x02, 0x03, 0x09, 0x21, 0x2F
-TEMPO, METER, KEY, SEQUENCER_DATA = 0x51, 0x58, 0x59, 0x7F
+MARKER, TEMPO, METER, KEY, SEQUENCER_DATA = 0x06, 0x51, 0x58, 0x59, 0x7F
 SAME_PART = b"\x7dsame part"
 """Sequencer data, under the id that is free for all: this track holds more notes of the one before."""
 KARAOKE_TITLE = b"@T"

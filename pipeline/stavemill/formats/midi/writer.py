@@ -209,6 +209,7 @@ def _conductor_track(score: Score, end_tick: int) -> bytes:
     events = [(0, kind, text.encode(errors="replace")) for kind, text in texts if text]
     keys = score.keys or ([] if score.is_drum.all() else [inferred_key(score)])
     events += signature_events(played_meters(score), keys, score.tempos)
+    events += [(tick, chunks.MARKER, chord.name.encode()) for tick, chord in score.chords]
     pieces, now = [], 0
     for tick, kind, body in sorted(events, key=lambda event: event[0]):
         if tick <= end_tick:

@@ -34,6 +34,9 @@ def convert_command(
     if guesses := Counter(name for done in conversions for name in done.warnings):
         named = ", ".join(f"{name} ({count:,})" for name, count in guesses.most_common())
         print(f"Read with warnings, which docs/reading.md explains: {named}", file=sys.stderr)
+    if lost := Counter(name for done in conversions for name in done.left_out):
+        named = ", ".join(f"{name} ({count:,})" for name, count in lost.most_common())
+        print(f"Left out, with the number of scores that had each: {named}", file=sys.stderr)
     if counts["failed"]:
         raise typer.Exit(1)
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from stavemill.formats.editing import own_format
+from stavemill.formats.losses import listed
+from stavemill.generate.own_file import what_is_lacking
 from stavemill.score import Track
 from stavemill.score.bars import bar_edges
 from stavemill.score.scales import pitch_counts
@@ -15,6 +18,7 @@ from stavemill.tokenize.controls import control_named
 from stavemill.tokenize.keys import KEY_NAMES, fits_best
 
 _MOST_NAMED = 8
+_SCORE_FORMATS = ("midi", "musicxml", "muspy")
 _ENDINGS = {"end-of-song": "ends by itself", "length": "stops at the length"}
 
 
@@ -34,7 +38,7 @@ def part_names(piece: StoredPiece) -> list[str]:
 def _listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED:
         return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    return listed(names)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -66,7 +70,8 @@ def _came_out(piece: StoredPiece) -> list[str]:
 
 
 def _rewritten_parts(piece: StoredPiece) -> list[int]:
-    return np.unique(piece.part_of_track[piece.record.get("parts") or []]).tolist()
+    tracks = np.isin(np.arange(len(piece.score.tracks)), piece.record.get("parts") or [])
+    return np.unique(piece.part_of_track[tracks]).tolist()
 
 
 def _asked_for(piece: StoredPiece) -> list[str]:
@@ -122,10 +127,12 @@ def card(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any]:
             "It has": _came_out(piece),
             "Warnings": guesses,
         }
+    lacking = what_is_lacking(record.get("marks") or (), own_format(piece.score.source), _SCORE_FORMATS)
+    facts["Your file"] = [" ".join(filter(None, [*record.get("remarks", ()), lacking]))]
     return {
         "number": piece.number,
         "title": piece.score.title or record.get("opened_file") or "Untitled",
-        "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if words},
+        "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if any(words)},
         "parent": record.get("parent"),
         "order": _order_again(piece, models),
     }

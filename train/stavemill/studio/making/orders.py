@@ -6,8 +6,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from stavemill.common import StavemillError
+from stavemill.formats.editing import first_bars
 from stavemill.generate import Request
-from stavemill.studio.making.passages import cut_bars, sounding_in
+from stavemill.generate.request import bar_ticks
+from stavemill.score.bars import first_bar_number
+from stavemill.studio.making.passages import sounding_in
 from stavemill.studio.making.pieces import StoredPiece
 
 MAX_BEATS = 128
@@ -38,7 +41,8 @@ def to_request(order: Order, piece: StoredPiece | None) -> Request:
     if piece is None or order.task == "continue":
         prompt = piece.score if piece else None
         if prompt is not None and order.bars:
-            prompt = cut_bars(prompt, *order.bars)
+            bar_ticks(prompt, order.bars)  # It refuses bars that the piece lacks.
+            prompt = first_bars(prompt, order.bars[1] - first_bar_number(prompt) + 1)
         return Request(**settings, beats=order.beats, ending=bool(order.ending), prompt=prompt)
     if order.task == "accompany":
         return Request(**settings, bars=order.bars, accompany=piece.score)

@@ -9,16 +9,15 @@ from pathlib import Path
 
 from stavemill.common import StavemillError
 from stavemill.formats import to_musicxml
+from stavemill.formats.editing import own_format
+from stavemill.formats.musicxml.passages import musicxml_passage
 from stavemill.generate.request import bar_ticks
 from stavemill.score import Score
+from stavemill.score.bars import first_bar_number
 from stavemill.score.excerpts import excerpt
 
 _ENGRAVER = Path(__file__).with_name("engraver.py")
 _ENGRAVING_SECONDS = 60
-
-
-def cut_bars(score: Score, first: int, last: int) -> Score:
-    return excerpt(score, *bar_ticks(score, (first, last)).tolist())
 
 
 def sounding_in(score: Score, first: int, last: int) -> Score:
@@ -29,14 +28,13 @@ def sounding_in(score: Score, first: int, last: int) -> Score:
 
 def sheet_music(score: Score, first: int, last: int, width_pixels: int) -> list[str]:
     """Pages of SVG. They hold the score's own text, so show them only as images."""
-    musicxml = to_musicxml(cut_bars(score, first, last)).decode()
-    parts = [_numbered_from(first, part) for part in musicxml.split("</part>")]
+    musicxml = _musicxml(score, first, last)
     # Verovio is C++ fed with whatever a user's file led to. On its own, it can crash or hang and do no harm.
     command = [sys.executable, "-P", str(_ENGRAVER), str(width_pixels)]
     try:
         done = subprocess.run(
             command,
-            input="</part>".join(parts).encode(),
+            input=musicxml,
             capture_output=True,
             check=True,
             timeout=_ENGRAVING_SECONDS,
@@ -46,6 +44,16 @@ def sheet_music(score: Score, first: int, last: int, width_pixels: int) -> list[
             f"Verovio could not engrave bars {first} to {last}. Download the MusicXML, and open it in a score editor."
         ) from None
     return json.loads(done.stdout)
+
+
+def _musicxml(score: Score, first: int, last: int) -> bytes:
+    """The user's own notation, if the piece has any."""
+    ticks = bar_ticks(score, (first, last)).tolist()
+    if score.source and own_format(score.source) == "musicxml":
+        lowest = first_bar_number(score)
+        return musicxml_passage(score.source.data, range(first - lowest, last - lowest + 1))
+    parts = to_musicxml(excerpt(score, *ticks)).decode().split("</part>")
+    return "</part>".join(_numbered_from(first, part) for part in parts).encode()
 
 
 def _numbered_from(first: int, part: str) -> str:

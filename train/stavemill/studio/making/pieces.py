@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stavemill.common import StavemillError
 from stavemill.common.format_versions import parse_versioned
 from stavemill.formats import read
+from stavemill.formats.editing import own_format
 from stavemill.generate import Sample, save_samples
 from stavemill.generate.output import FORMAT_VERSION, RECORD_SUFFIX
 from stavemill.score import Score
@@ -20,8 +21,8 @@ from stavemill.score.parts import part_of_track
 from stavemill.studio.playback import as_heard
 
 DEFAULT_FOLDER = Path("pieces")
-_SCORE_SUFFIXES = (".json", ".musicxml", ".mid")
-"""In order of preference: the format that loses least comes first."""
+_SCORE_SUFFIXES = (".json", ".mxl", ".musicxml", ".mid")
+"""In order of preference: the format that loses least comes first. The user's own file goes before them all."""
 _RECORD_NAME = re.compile(rf"sample-(\d+){re.escape(RECORD_SUFFIX)}")
 
 
@@ -41,12 +42,12 @@ class StoredPiece:
 
 
 @lru_cache(maxsize=24)
-def _read(number: int, record: Path, score: Path, *written_at: int) -> StoredPiece:
+def _read(number: int, record_path: Path, scores: tuple[Path, ...], *written_at: int) -> StoredPiece:
     """`written_at` only keys the cache."""
     remedy = "Restore it from a copy, or open the piece's own file as a score."
-    return StoredPiece(
-        number, read(score), parse_versioned(record.read_bytes(), FORMAT_VERSION, record, "record", remedy)
-    )
+    record = parse_versioned(record_path.read_bytes(), FORMAT_VERSION, record_path, "record", remedy)
+    own = [path for path in scores if path.suffix == record.get("own_file")]
+    return StoredPiece(number, read(own[0]) if own else read(scores[0]).with_source(None), record)
 
 
 class Pieces:
@@ -65,17 +66,18 @@ class Pieces:
 
     def open(self, number: int) -> StoredPiece:
         record = self.path(number, RECORD_SUFFIX)
-        scores = (self.path(number, suffix) for suffix in _SCORE_SUFFIXES)
-        score = next(filter(Path.is_file, scores), None)
-        if not (score and record.is_file()):
+        present = {
+            suffix: path for suffix in _SCORE_SUFFIXES if (path := self.path(number, suffix)).is_file()
+        }
+        if not (present and record.is_file()):
             raise StavemillError(
                 f"Piece {number} is no longer in {self.folder}. Put its files back, or open another."
             )
-        return _read(number, record, score, record.stat().st_mtime_ns, score.stat().st_mtime_ns)
+        written_at = (path.stat().st_mtime_ns for path in (record, *present.values()))
+        return _read(number, record, tuple(present.values()), *written_at)
 
-    def add(self, score: Score, record: dict[str, Any]) -> int:
-        """Keep a piece under the next free number."""
-        (saved,) = save_samples(
-            [Sample(score, np.zeros(0, np.int64), record)], self.folder, ["muspy", "midi"]
-        )
+    def add(self, sample: Sample) -> int:
+        """Keep a piece under the next free number, with the user's own file if it was made from one."""
+        own = own_format(sample.score.source)
+        (saved,) = save_samples([sample], self.folder, ["muspy", "midi", own or "midi"])
         return int(saved.record.name.removeprefix("sample-").removesuffix(RECORD_SUFFIX))

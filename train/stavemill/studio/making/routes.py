@@ -8,13 +8,15 @@ import numpy as np
 from flask import Blueprint, Response, abort, request
 
 from stavemill.common import StavemillError
-from stavemill.formats import ScoreError, read_bytes
+from stavemill.formats import ScoreError
+from stavemill.formats.editing import own_format, read_source, unzipped, written_bars
 from stavemill.formats.limits import MAX_FILE_BYTES
 from stavemill.formats.writing import to_bytes
-from stavemill.generate import first_bar_number
+from stavemill.generate import Sample, first_bar_number
 from stavemill.generate.generator import OnProgress
 from stavemill.generate.output import RECORD_SUFFIX, SUFFIX_OF_FORMAT, choose_formats, samples_folder
 from stavemill.score.bars import bar_edges
+from stavemill.score.score import SourceFile
 from stavemill.score.ticks import to_seconds
 from stavemill.studio.guard import json_body
 from stavemill.studio.jobs import POLL_SECONDS, Job, Jobs
@@ -88,9 +90,9 @@ class MakingRoutes:
             (sample,) = model.generator.generate(wanted, on_progress)
             record = {**sample.record, "weights": model.id}
             if parent:
-                opened_file = parent.record.get("opened_file")
-                record |= {"parent": parent.number, "bars": order.bars, "opened_file": opened_file}
-            return self.pieces.add(sample.score, record)
+                inherited = {name: parent.record.get(name) for name in ("opened_file", "marks")}
+                record |= {"parent": parent.number, "bars": order.bars, **inherited}
+            return self.pieces.add(replace(sample, record=record))
 
         self.job = self.jobs.start(work) or abort(
             429, "The studio is composing something else. Try again shortly."
@@ -112,10 +114,11 @@ class MakingRoutes:
     def upload(self) -> _Json:
         name = request.args.get("name", "")
         request.max_content_length = 2 * MAX_FILE_BYTES  # So that it is the reader that refuses.
-        score = read_bytes(request.stream.read(MAX_FILE_BYTES + 1), name)
+        score = read_source(SourceFile(name, request.stream.read(MAX_FILE_BYTES + 1)))
         if not len(score):
             raise ScoreError("no_notes", "the score has no notes. Open another.", name)
-        return {"piece": self.pieces.add(score, {"opened_file": name, "warnings": score.warnings})}
+        record = {"opened_file": name, "warnings": score.warnings}
+        return {"piece": self.pieces.add(Sample(score, np.zeros(0, np.int64), record, given=score))}
 
     def _card(self, number: int) -> _Json:
         try:
@@ -145,6 +148,7 @@ class MakingRoutes:
             "seconds": seconds_of(score),
             "parts": [{"name": name, "drums": track.is_drum} for name, track in parts],
             "first_bar": first_bar_number(score),
+            "written_bars": written_bars(score.source),
             "bar_edges": to_seconds(score, bar_edges(score)).round(4).tolist(),
         }
 
@@ -170,7 +174,8 @@ class MakingRoutes:
             suffix, data = RECORD_SUFFIX, self.pieces.path(number, RECORD_SUFFIX).read_bytes()
         else:
             suffix = SUFFIX_OF_FORMAT.get(kind) or abort(404, f"There is no format {kind!r}.")
-            data = to_bytes(score, suffix)
+            is_own = kind == own_format(score.source)
+            data = unzipped(score.source) if is_own and score.source else to_bytes(score, suffix)
         disposition = f"attachment; filename={self.pieces.path(number, suffix).name}"
         return Response(
             data, headers={"Content-Disposition": disposition}, mimetype="application/octet-stream"

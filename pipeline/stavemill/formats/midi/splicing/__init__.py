@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.midi.events import MAX_TICK, Ints
+from stavemill.formats.midi.chunks import split_file
+from stavemill.formats.midi.events import MAX_TICK, Ints, read_events
 from stavemill.formats.midi.splicing.ending import add_signatures, cut, make_room
 from stavemill.formats.midi.splicing.new_parts import NewParts
 from stavemill.formats.midi.splicing.own_parts import edit_own_parts
@@ -63,6 +64,12 @@ def cut_midi(data: bytes, before: Score, tick: int) -> bytes:
     song = Song(data)
     cut(song, tick // 2 if "smpte_time" in before.warnings else tick)
     return song.to_bytes()
+
+
+def count_ports(data: bytes) -> int:
+    """How many MIDI ports have notes."""
+    events = read_events(split_file(data, set()).tracks, set())
+    return len(np.unique(events.channel[events.is_strike] // 16))
 
 
 def _refinement(before: Score, added: Score) -> int:

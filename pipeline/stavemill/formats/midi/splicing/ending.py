@@ -4,7 +4,8 @@ import numpy as np
 
 from stavemill.formats.midi import chunks
 from stavemill.formats.midi.chunks import KEY, METER, SUSTAIN, SYSEX, TEMPO
-from stavemill.formats.midi.splicing.patch import control, meta
+from stavemill.formats.midi.notes import Notes
+from stavemill.formats.midi.splicing.patch import Side, control, meta
 from stavemill.formats.midi.splicing.song import CONTROLLERS, Song
 from stavemill.formats.midi.synthesiser import Control
 
@@ -49,11 +50,17 @@ def make_room(song: Song, start: int, stop: int) -> None:
     for note in np.flatnonzero((song.is_unended | np.isin(notes.end, silences)) & (song.part >= 0)).tolist():
         song.release(note, int(notes.end[note]))
 
+    # A note that has faded to nothing would be heard once the volume is back.
+    is_faded = (song.part < 0) & (notes.end > start) & ~song.is_unended
+    for note in np.flatnonzero(is_faded & (notes.onset < start)).tolist():
+        song.release(note, start)
+    is_late[notes.strike[is_faded & (notes.onset == start)]] = True
+
     song.retime(np.where(is_late, np.maximum(events.tick, start) + stop - start, events.tick))
     for channel, down, up in song.history.presses:
         if down <= start and (up is None or up >= stop):
             _lift_pedal(song, channel, start)
-    _undo_fades(song, start)
+    _undo_fades(song, start, stop, set(notes.channel[is_faded & (notes.onset >= start)].tolist()))
 
 
 def _lift_pedal(song: Song, channel: int, tick: int) -> None:
@@ -61,22 +68,28 @@ def _lift_pedal(song: Song, channel: int, tick: int) -> None:
         song.patch.insert(track, tick, [control(channel, SUSTAIN, 0)])
 
 
-def _undo_fades(song: Song, tick: int) -> None:
-    """Bring each volume that has faded back to its usual level."""
-    heard = song.notes._make(column[song.in_score] for column in song.notes)
+def _undo_fades(song: Song, start: int, stop: int, with_later_notes: set[int]) -> None:
+    """Bring each volume that has faded back to its usual level. It fades again for notes after the new bars."""
+    heard = Notes(*(column[song.in_score] for column in song.notes))
     restored_ports = set()
     for channel in np.unique(heard.channel).tolist():
-        is_its = heard.channel == channel
+        is_its, port = heard.channel == channel, channel // 16
         for name in (*CONTROLLERS, Control.MASTER_VOLUME):
             usual = int(np.median(song.value(name, channel, heard.onset[is_its])))
-            if song.value(name, channel, tick) >= _FADED_SHARE * usual:
+            faded, track = int(song.value(name, channel, start)), int(heard.track[is_its].max())
+            if faded >= _FADED_SHARE * usual:
                 continue
-            track = int(heard.track[is_its].max())
             if name in CONTROLLERS:
-                song.patch.insert(track, tick, [control(channel, CONTROLLERS[name], usual)])
-            elif channel // 16 not in restored_ports:
-                restored_ports.add(channel // 16)
-                song.patch.insert(track, tick, [_MASTER_VOLUME % usual])
+                up, down = (control(channel, CONTROLLERS[name], level) for level in (usual, faded))
+                fades_again = channel in with_later_notes
+            elif port not in restored_ports:
+                restored_ports.add(port)
+                up, down = _MASTER_VOLUME % usual, _MASTER_VOLUME % faded
+                fades_again = any(other // 16 == port for other in with_later_notes)
+            else:
+                continue
+            song.patch.insert(track, start, [up])
+            song.patch.insert(track, stop, [down] * fades_again, Side.BEFORE)
 
 
 def add_signatures(song: Song, signatures: list[tuple[int, int, bytes]]) -> None:

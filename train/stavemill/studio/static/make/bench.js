@@ -25,16 +25,30 @@ let undone = [];
 export const pause = () => player?.pause();
 
 const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
-// Bars are numbered as in the sheet music: a pickup is bar 0.
+// Bars are counted as they are played, and a pickup is bar 0.
 const lastBar = () => piece.first_bar + piece.bar_edges.length - 2;
 const startOf = (bar) => piece.bar_edges[bar - piece.first_bar];
+
+/** The user's own score prints other numbers on some bars, as after a repeat. */
+function asWritten([first, last]) {
+  const numbers = piece.written_bars.slice(first - piece.first_bar, last - piece.first_bar + 1);
+  if (numbers.every((number, at) => number === String(first + at))) return "";
+  const runs = [];
+  for (const number of numbers) {
+    if ([0, 1].includes(number - runs.at(-1)?.at(-1))) runs.at(-1).push(number);
+    else runs.push([number]);
+  }
+  const ranges = runs.map((run) => (run[0] === run.at(-1) ? run[0] : `${run[0]}–${run.at(-1)}`));
+  return ` (${ranges.join(", ")} in the sheet music)`;
+}
 
 function choose(changes) {
   const { bars, parts } = Object.assign(chosen, changes);
   roll?.show(chosen);
   const names = new Intl.ListFormat("en-GB").format(parts.map((at) => piece.parts[at].name));
   const isAny = Boolean(bars || parts.length);
-  byId("selected").textContent = isAny ? `of ${names || "every part"}` : "Drag over the roll to select bars and parts.";
+  const selected = `of ${names || "every part"}${bars ? asWritten(bars) : ""}`;
+  byId("selected").textContent = isAny ? selected : "Drag over the roll to select bars and parts.";
   byId("unselect").hidden = !isAny;
   byId("continue").textContent = bars && bars[1] < lastBar() ? `Continue after bar ${bars[1]}` : "Continue";
   byId("accompany").textContent = bars ? "Add a part in these bars" : "Add a part";
