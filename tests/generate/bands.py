@@ -76,3 +76,23 @@ def assert_within_limits(score, limits, is_new=None):
         limit = limits[instrument_of(score, track)]
         assert limit["lowest"] <= score.pitch[note] <= limit["highest"]
         assert len(sounding) <= limit["at_once"] and (sounding == score.pitch[note]).sum() == 1
+
+
+def choir(number):
+    """Four voices in block chords, with a piano, a bass and drums."""
+    rng, meters = np.random.default_rng(number), (Meter(0, 3 + number % 2, 4),)
+    roots = rng.choice([0, 5, 7], 12).repeat(2)
+    chord = [72, 67, 64 - number % 2, 48, 60, 64 - number % 2, 67, 72, 36]
+    pitch = np.r_[(roots + np.array(chord)[:, None]).ravel(), np.tile([36, 38], 12)]
+    tracks = [*[Track(52)] * 4, Track(0), Track(32), Track(0, True)]
+    track = np.repeat([0, 1, 2, 3, 4, 4, 4, 4, 5, 6], 24)
+    barlines = regular_barlines(meters, 24, 1)
+    return Score.from_notes(
+        1, np.tile(np.arange(24), 10), 1, pitch, track, tracks, meters=meters, barlines=barlines
+    )
+
+
+def sounding(score, beat):
+    """The notes that sound at a time in quarter notes."""
+    tick = beat * score.resolution
+    return score.select((score.onset <= tick) & (score.onset + score.duration > tick))

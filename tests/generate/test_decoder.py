@@ -15,15 +15,14 @@ from tests.train.tiny_runs import MICRO, lively_model, plan_for
 def test_cached_sampling_gives_the_logits_of_a_full_pass(request, dataset, recipe):
     plan = plan_for(request.getfixturevalue(dataset), recipe=recipe, **{**MICRO, "layers": 2})
     model = lively_model(plan)
-    windows = [
-        pack(model.reader, [each]).inputs.map(lambda tensor: tensor[:100]) for each in plan.batches().at(1)
-    ]
+    examples = plan.batches().at(1)
+    windows = [pack(model.reader, [each]).inputs.map(lambda tensor: tensor[:100]) for each in examples]
     with torch.no_grad():
         whole = [model(each, window_by_window([100]), torch.float32) for each in windows]
 
     decoder = Decoder(model, 5)
     for starts in ([25, 0, 9, 60], [0, 0, 3]):
-        rows = {index: model.reader.open(100) for index in range(len(starts))}
+        rows = {index: model.reader.open(100, examples[index].plan) for index in range(len(starts))}
         for index, start in enumerate(starts):
             rows[index].read(windows[index].tokens[: start + 1].long().numpy())
         decoder.prefill(list(rows.values()))

@@ -10,8 +10,7 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
 from stavemill.generate.constraints import limits_by_sound
-from stavemill.model.closes import close_traits, count_closes
-from stavemill.score import Key, Meter, Score, Tempo
+from stavemill.score import Key, Meter, Tempo
 from stavemill.tokenize.controls import CONTROLS
 from tests.generate.bands import QUARTET, RANGES, assert_within_limits, instrument_of
 
@@ -26,7 +25,7 @@ def test_a_run_knows_the_range_and_the_chords_of_its_training_songs(ensemble):
 
 
 def test_no_limit_goes_below_what_notation_can_show():
-    assert limits_by_sound({"piano": {"lowest": 0, "highest": 5, "at_once": 3}})[0] == (12, 12, 1)
+    assert limits_by_sound({"piano": {"lowest": 0, "highest": 5, "at_once": 3}})[0][:3] == (12, 12, 1)
 
 
 @pytest.mark.parametrize(("beats", "temperature"), [(1, 1), (5, 0), (40, 3), (None, 1)])
@@ -39,7 +38,7 @@ def test_each_part_asked_for_plays_and_no_other_and_all_keep_their_limits(genera
         bands, generator.generate_each([{"instrument": b} for b in bands], request), strict=True
     ):
         assert Counter(parts(sample.score)) == Counter(band)
-        assert sample.score.onset.max() < (beats or 64) * sample.score.resolution
+        assert sample.score.onset.max() < (beats or 80) * sample.score.resolution
         assert_within_limits(sample.score, generator.run.limits)
 
 
@@ -88,14 +87,16 @@ def test_every_meter_and_tempo_on_offer_comes_out(barred):
         ("B major / G# minor", Key(0, 5)),
     ],
 )
-def test_the_key_and_a_tempo_in_numbers_are_written_as_they_were_asked_for(ensemble, typed, key):
-    score = ensemble.generate(Request({"key": typed, "tempo": 97.5}, seed=0, beats=8))[0].score
-    assert (score.keys, score.tempos) == ((key,), (Tempo(0, 97.5),))
+def test_the_key_and_a_tempo_in_numbers_are_written_as_they_were_asked_for(barred, typed, key):
+    score = barred.generate(Request({"key": typed, "tempo": 97.5}, seed=0, beats=8))[0].score
+    (written,) = score.keys
+    assert written == key._replace(mode=key.mode or written.mode) and score.tempos == (Tempo(0, 97.5),)
 
 
-def test_with_the_aids_off_the_model_is_on_its_own(ensemble):
+def test_with_the_aids_off_the_model_is_on_its_own(ensemble, prefixed):
     controls = {"instrument": ["violin"], "time_signature": "3/4", "tempo": 100, "key": "D"}
-    sample = ensemble.generate(Request(controls, seed=0, beats=16, aids=False))[0]
+    assert len(ensemble.generate(Request(controls, seed=0, beats=16, aids=False))[0].score.instruments) > 1
+    sample = prefixed.generate(Request(controls, seed=0, beats=16, aids=False))[0]
     score = sample.score
     assert len(score.instruments) > 1 and not score.keys and not sample.record["aids"]
     assert score.meters[0] != Meter(0, 3, 4) and score.tempos[0] != Tempo(0, 100)
@@ -119,31 +120,6 @@ def test_an_ending_fills_the_last_whole_bar_and_nothing_outlasts_it(barred, beat
         assert_within_limits(score, barred.run.limits)
 
 
-@pytest.mark.parametrize(("trait", "value"), [("top", 0), ("top", 2), ("length", 0), ("length", 3)])
-def test_a_model_that_only_runs_in_sixteenths_closes_as_the_training_songs_do(ensemble, trait, value):
-    closes = {name: [0] * 13 for name in ensemble.run.closes}
-    closes[trait][value] = 100
-    generator, love = (
-        Generator(replace(ensemble.run, closes=closes)),
-        torch.zeros(ensemble.model.vocabulary_size),
-    )
-    names = ensemble.run.encoding.vocabulary
-    love[names.index("duration_3")] = 30
-    love[[names.index(f"position_{3 * step}") for step in range(12)]] = 300 - 20 * torch.arange(12.0)
-    request = Request({"instrument": "violin", "time_signature": "3/4"}, n=3, seed=0, beats=9, ending=True)
-    with generator.model.head.register_forward_hook(lambda _, __, logits: logits + love):
-        assert [close_traits(sample.score)[trait] for sample in generator.generate(request)] == [value] * 3
-
-
-def test_the_traits_of_a_perfect_cadence_in_a_minor():
-    chords = [(45, 57, 60, 64), (50, 57, 62, 65), (45, 57, 60, 64), (40, 56, 59, 64), (45, 57, 60, 64)]
-    notes = [(beat, 2 if beat == 4 else 1, pitch) for beat, chord in enumerate(chords) for pitch in chord]
-    score = Score.from_notes(1, *zip(*notes, strict=True), barlines=np.array([0, 4]))
-    traits = {"fills_last_bar": 1, "bass": 0, "top": 7, "clashes": 0, "bass_step": 5, "length": 3}
-    assert close_traits(score) == traits
-    assert {name: counts.index(2) for name, counts in count_closes([score, score]).items()} == traits
-
-
 def test_progress_only_rises_through_an_ending_and_a_piece_does_not_depend_on_its_batch(ensemble):
     shares, request = [], Request({"time_signature": "3/4"}, n=2, seed=0, beats=12, ending=True)
     together = ensemble.generate(request, shares.append)
@@ -151,25 +127,25 @@ def test_progress_only_rises_through_an_ending_and_a_piece_does_not_depend_on_it
     assert together[0].tokens.tolist() == ensemble.generate(replace(request, n=1))[0].tokens.tolist()
 
 
-def test_the_model_is_told_how_many_bars_are_left(ensemble):
-    read, names = [], ensemble.run.vocabulary.tokens
-    with ensemble.model.embedding.register_forward_hook(
+def test_a_model_without_lanes_is_told_how_many_bars_are_left(prefixed):
+    read, names = [], prefixed.run.vocabulary.tokens
+    with prefixed.model.embedding.register_forward_hook(
         lambda _, inputs, __: read.append(inputs[0][-1:].tolist())
     ):
-        ensemble.generate(Request({"time_signature": "3/4"}, seed=0, beats=15, ending=True, guidance=1))
+        prefixed.generate(Request({"time_signature": "3/4"}, seed=0, beats=15, ending=True, guidance=1))
     cues = [names[token] for tokens in read for token in tokens if names[token].startswith("bars-left")]
     assert list(dict.fromkeys(cues)) == ["bars-left_4", "bars-left_3", "bars-left_2", "bars-left_1"]
 
 
 def test_the_record_says_how_a_sample_ended_and_from_which_checkpoint(ensemble):
-    record = ensemble.generate(Request(seed=0, beats=4))[0].record
+    record = ensemble.generate(Request(seed=0, beats=4, ending=False))[0].record
     assert (record["ended"], record["checkpoint"]["step"]) == ("length", 1)
 
 
-def test_a_run_that_was_not_trained_for_it_says_so(ensemble):
-    plain = Generator(replace(ensemble.run, settings=replace(ensemble.run.settings, fill=0.0)))
-    score = ensemble.generate(Request(seed=0, beats=4))[0].score
-    assert ensemble.can_fill and not plain.can_fill
+def test_a_run_that_was_not_trained_for_it_says_so(prefixed):
+    plain = Generator(replace(prefixed.run, settings=replace(prefixed.run.settings, fill=0.0)))
+    score = prefixed.generate(Request(seed=0, beats=4))[0].score
+    assert prefixed.can_fill and not plain.can_fill
     for task in ({"ending": True}, {"accompany": score}, {"rewrite": score}):
         with pytest.raises(StavemillError, match="was not trained to"):
             plain.generate(Request(**task))

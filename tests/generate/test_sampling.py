@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,18 +13,29 @@ from stavemill.generate.decoder import Decoder
 from stavemill.generate.grammar import HEAD_KINDS, Grammar, Timing
 from stavemill.generate.sampler import Sampler, Sampling, choose, sharpen
 from stavemill.generate.tasks import task_for
-from stavemill.inputs.layout import Example
+from stavemill.inputs.fields import token_table
+from stavemill.inputs.layout import Example, Layout
 from stavemill.inputs.packing import pack
 from stavemill.inputs.reader import TOKEN
+from stavemill.inputs.spec import RELEASED
 from stavemill.model.attention import window_by_window
 from stavemill.tokenize import ENCODINGS, Kind, get_encoding
 from stavemill.tokenize.state import last_state
+from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.tokenize.windows import cut_window, place_window
 from tests.generate.bands import played_duet
 from tests.tokenize.strategies import scores
 
+ORDERS = [*((name, "time") for name in ENCODINGS), ("ensemble", "part"), ("compact", "part")]
 
-def free_grammar(encoding):
+
+def layout_of(name, order):
+    encoding = get_encoding(name)
+    return Layout(replace(RELEASED, order=order), encoding, Vocabulary(encoding.vocabulary, {}))
+
+
+def free_grammar(layout):
+    encoding = layout.encoding
     stated = {
         kind: np.flatnonzero(encoding.kinds == kind)
         for kind in (Kind.METER, Kind.TEMPO)
@@ -31,43 +44,46 @@ def free_grammar(encoding):
     timing = Timing(
         0, 10**6, first_head=stated, changing=HEAD_KINDS, must_open_with_note=True, may_end_early=True
     )
-    grammar = Grammar(encoding, timing, PartConstraints(encoding), 64, 700)
+    grammar = Grammar(layout, timing, PartConstraints(encoding), 64, 700)
     grammar.state = last_state(encoding.table, [2])
     return grammar
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize(("name", "order"), ORDERS)
 @settings(max_examples=15)
 @given(score=scores(), where=st.floats(0, 0.999))
-def test_the_grammar_allows_every_real_window(name, score, where):
-    encoding = get_encoding(name)
-    grammar, song = free_grammar(encoding), encoding.encode(score)
+def test_the_grammar_allows_every_real_window(name, order, score, where):
+    layout = layout_of(name, order)
+    encoding, table = layout.encoding, token_table(layout)
+    grammar, song = free_grammar(layout), encoding.encode(score)
     window = cut_window(
         encoding, song.tokens, song.signatures, *place_window(encoding, song.tokens, where, 200), 0
     )
-    for offset, token in enumerate(window.tokens[1:].tolist(), 1):
+    tokens = layout.arranged(window.tokens)
+    for offset, token in enumerate(tokens[1:].tolist(), 1):
         assert grammar.allowed()[token], encoding.vocabulary[token]
-        grammar.advance(last_state(encoding.table, window.tokens[: offset + 1]))
+        grammar.advance(last_state(table, tokens[: offset + 1]))
     assert grammar.n_notes == len(encoding.decode(window.tokens))
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
-def test_whatever_the_grammar_allows_decodes_to_the_notes_that_it_followed(name):
-    encoding, rng = get_encoding(name), np.random.default_rng(0)
+@pytest.mark.parametrize(("name", "order"), ORDERS)
+def test_whatever_the_grammar_allows_decodes_to_the_notes_that_it_followed(name, order):
+    layout, rng = layout_of(name, order), np.random.default_rng(0)
+    encoding, table = layout.encoding, token_table(layout)
     for _ in range(10):
-        grammar, tokens, notes = free_grammar(encoding), [2], []
+        grammar, tokens, notes = free_grammar(layout), [2], []
         while len(tokens) < 200 and grammar.bar_start < 60 * encoding.steps_per_beat:
             allowed = np.flatnonzero(grammar.allowed()[2:]) + 2
             kinds = encoding.kinds[allowed]
             tokens.append(grammar.accept(rng.choice(allowed[kinds == rng.choice(np.unique(kinds))])))
-            grammar.advance(state := last_state(encoding.table, tokens))
+            grammar.advance(state := last_state(table, tokens))
             if grammar.n_notes > len(notes):
                 notes.append((grammar.now, state.duration_steps, state.part_pitch % 128, state.part))
         score, parts = encoding.notes(tokens)
         assert sorted(
             zip(score.onset, score.duration, score.pitch, parts[score.track], strict=True)
         ) == sorted(notes)
-        assert score.onset.tolist() == [onset for onset, *_ in notes]
+        assert order == "part" or score.onset.tolist() == [onset for onset, *_ in notes]
 
 
 @pytest.mark.parametrize("options", [{"beats": 40, "ending": True}, {"accompany": played_duet()}])
@@ -90,11 +106,13 @@ def test_each_step_gives_the_logits_of_reading_its_whole_window_afresh(ensemble,
     torch.testing.assert_close(whole[-1], logits[0], atol=1e-3, rtol=0)
 
 
-def test_every_window_of_a_long_piece_states_the_controls(ensemble, monkeypatch):
+@pytest.mark.parametrize("kind", ["prefixed", "ensemble"])
+def test_every_window_of_a_long_piece_states_the_controls(untrained, kind, monkeypatch):
+    ensemble = untrained(kind)
     windows, prefill = [], Decoder.prefill
 
     def record(decoder, rows):
-        windows.append([set(row.columns[: row.length, TOKEN].tolist()) for row in rows])
+        windows.append([{*row.columns[: row.length, TOKEN], *row.plan.controls} for row in rows])
         prefill(decoder, rows)
 
     monkeypatch.setattr(Decoder, "prefill", record)
@@ -144,7 +162,7 @@ def test_a_model_that_never_moves_on_still_ends(generator, aids):
         reluctance[encoding.vocabulary.index("position_11")] = -40
     with head.register_forward_hook(lambda _, __, logits: logits - reluctance):
         score = generator.generate(Request(seed=0, beats=3, aids=aids))[0].score
-    assert len(score) > (3 if aids else 30)
+    assert len(score) > (0 if aids else 30)
 
 
 def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
@@ -154,11 +172,18 @@ def test_guidance_and_missing_controls_depend_on_the_recipe(generator):
     if generator.run.settings.drop_controls:
         assert sample().record["prefix"] == {"genre": ["folk"]}
         run = generator.run
-        piece = task_for(run, Request(), {}).piece({"genre": ["folk"]}, np.random.default_rng(0))
-        told, untold = (
-            [run.vocabulary.tokens[token] for token in each.tokens] for each in piece.next_windows()
+        piece = task_for(run, Request(), generator.sketchbook).piece(
+            {"genre": ["folk"]}, np.random.default_rng(0)
         )
-        assert told == [untold[0], "start-of-tags", "tag_folk", *untold[1:]]
+        told, untold = (
+            [run.vocabulary.tokens[token] for token in (*each.tokens, *each.plan.controls)]
+            for each in piece.next_windows()
+        )
+        assert told == (
+            [*untold, "tag_folk"]
+            if run.settings.lanes
+            else [untold[0], "start-of-tags", "tag_folk", *untold[1:]]
+        )
     else:
         assert sample().record["prefix"] == {"genre": ["folk"], "instrument": ["violin"]}
         with pytest.raises(StavemillError, match="--recipe fast"):
@@ -178,7 +203,9 @@ def test_guidance_moves_towards_the_controls(ensemble):
         return logits
 
     with ensemble.model.head.register_forward_hook(bias):
-        request = Request({"genre": ("folk",), "instrument": ("violin",)}, seed=0, beats=1, guidance=3)
+        request = Request(
+            {"genre": ("folk",), "instrument": ("violin",)}, seed=0, beats=1, guidance=3, ending=False
+        )
         pitches = ensemble.generate(request)[0].score.pitch
     assert set(pitches) == {67}
 

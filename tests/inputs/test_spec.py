@@ -7,7 +7,7 @@ import pytest
 from stavemill.common import StavemillError
 from stavemill.dataset.columns import own_name
 from stavemill.generate import Generator, Request
-from stavemill.inputs.spec import DEFAULT, RecallKey
+from stavemill.inputs.spec import WITH_LANES, RecallKey
 from stavemill.tokenize.controls import CONTROLS, Control
 from stavemill.train import open_run
 from tests.train.conftest import data  # noqa: F401
@@ -23,15 +23,15 @@ def test_new_cues_fields_keys_and_periods_change_only_new_runs(request, tmp_path
     old = make_run(dataset, tmp_path / "old", steps=1)
     before = music(old)
     grown = replace(
-        DEFAULT,
-        cues=(*DEFAULT.cues, "bars-left_5"),
-        fields=("tempo", *DEFAULT.fields),
-        recall=(RecallKey(("duration",), 8), *DEFAULT.recall),
+        WITH_LANES,
+        cues=(*WITH_LANES.cues, "bars-left_5"),
+        fields=WITH_LANES.fields[::-1],
+        recall=(RecallKey(("duration",), 8), *WITH_LANES.recall),
         clock_beats=(5, 7),
     )
-    monkeypatch.setattr("stavemill.train.plan.DEFAULT", grown)
+    monkeypatch.setattr("stavemill.train.plan.WITH_LANES", grown)
     new = open_run(make_run(dataset, tmp_path / "new", steps=1).path)
-    assert new.inputs == grown.narrowed(new.encoding, True, True, True) != old.inputs
+    assert new.inputs == grown.narrowed(new.encoding, True, True, True, "part") != old.inputs
     assert new.n_parameters > old.n_parameters and music(new)
     assert music(old) == before and plan_for(dataset, init=old).run.inputs == old.inputs
 

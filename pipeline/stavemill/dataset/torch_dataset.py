@@ -110,6 +110,7 @@ class TorchSongs(torch.utils.data.Dataset[dict[str, Any]]):
                 self.max_tokens - self._room_for_prefix(song),
                 self._shifts[int(which * len(self._shifts))],
             )
+            shift *= self._controls.can_transpose(song)
             window = window_at(encoding, tokens, signatures, where, room, self.max_beats, shift)
         prefix = self._vocabulary.prefix(self._controls.of(song, window), self._room_for_prefix(song))
         music = tokens[1:] if self.max_tokens is None else window.tokens

@@ -29,3 +29,13 @@ def _take_turns(score: Score, first: int, second: int) -> bool:
         return False
     fewer, more = sorted((np.unique(score.onset[score.track == track]) for track in (first, second)), key=len)
     return bool(np.isin(fewer, more).sum() <= _MAX_SHARED_ONSETS * len(fewer))
+
+
+def notes_at_once(score: Score) -> NDArray[np.int64]:
+    """For each note, how many its track sounds as it starts, itself included."""
+    # Laying the tracks end to end lets one search serve them all.
+    onsets = score.track * (score.end_tick + 1) + score.onset
+    started, ended = (
+        np.sort(times).searchsorted(onsets, "right") for times in (onsets, onsets + score.duration)
+    )
+    return started - ended

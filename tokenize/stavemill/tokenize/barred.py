@@ -33,6 +33,8 @@ _DEFAULT_METER = METERS.index((4, 4))
 _MOST_RESTATED_VELOCITIES = 32
 
 _POSITION, _INSTRUMENT, _PART, _VELOCITY, _DURATION, _PITCH = range(6)
+PART_FIRST = [_INSTRUMENT, _PART, _POSITION, _VELOCITY, _DURATION, _PITCH]
+"""The order of a note's columns in a bar that is written part by part."""
 _NOTE_FIELDS = ("position", "instrument", "place", "velocity", "duration", "note")
 """The fields of `State` that hold those columns."""
 
@@ -51,6 +53,9 @@ class Bars(NamedTuple):
     def select(self, notes: NDArray[np.bool_]) -> "Bars":
         rows = notes.nonzero()[0]
         return Bars(self.heads, self.head_bar, self.notes.take(rows, axis=0), self.note_bar[rows])
+
+    def heads_by_bar(self) -> list[Ints]:
+        return np.split(self.heads, changes(self.head_bar).nonzero()[0][1:])
 
     def before(self, bar: int) -> "Bars":
         n_heads, n_notes = self.head_bar.searchsorted(bar), self.note_bar.searchsorted(bar)
@@ -135,7 +140,11 @@ class BarredEncoding(Encoding):
         for column in self._columns_in_use:
             notes[:, column] = columns[column] + self._first_of_column[column]
         signatures = self._signatures_at(score, edges[:-1])
-        return Bars(*self._heads(np.diff(edges), signatures), notes, bar), rows, signatures
+        return (
+            Bars(*self.heads(np.diff(edges), *self.meters_and_tempos(signatures)), notes, bar),
+            rows,
+            signatures,
+        )
 
     def _bar_edges(self, score: Score, last_onset_step: int) -> Ints:
         """The step at which each bar starts, then where the last ends. They cover every note; none is too long."""
@@ -156,11 +165,16 @@ class BarredEncoding(Encoding):
         ]
         return np.sort(np.concatenate((edges, *splits)))
 
-    def _heads(self, lengths: Ints, signatures: Ints) -> tuple[Ints, Ints]:
-        meter = np.where(signatures[:, 1] == UNKNOWN, _DEFAULT_METER, signatures[:, 1])
-        tempo = np.where(
-            signatures[:, 2] == UNKNOWN, self.tempos.searchsorted(DEFAULT_TEMPO), signatures[:, 2]
+    def meters_and_tempos(self, signatures: Ints) -> tuple[Ints, Ints]:
+        """Each bar's, as indices, with the defaults where the score gives none."""
+        meter, tempo = signatures[:, 1], signatures[:, 2]
+        usual_tempo = self.tempos.searchsorted(DEFAULT_TEMPO)
+        return np.where(meter == UNKNOWN, _DEFAULT_METER, meter), np.where(
+            tempo == UNKNOWN, usual_tempo, tempo
         )
+
+    def heads(self, lengths: Ints, meter: Ints, tempo: Ints) -> tuple[Ints, Ints]:
+        """The `heads` and `head_bar` of bars with these steps, and these indices of a meter and a tempo."""
         heads = np.stack((np.zeros_like(meter), meter, lengths - 1, tempo), axis=1)
         written = changes(heads)
         written[:, 0] = True
@@ -172,17 +186,24 @@ class BarredEncoding(Encoding):
         sound, place = self.numbers.take(notes[:, _INSTRUMENT]), self.numbers.take(notes[:, _PART])
         return sound * self.parts_per_sound + place
 
-    def write(self, bars: Bars) -> Ints:
-        """The tokens of some bars, without those that repeat what is already in force."""
+    def write(self, bars: Bars, by_part: bool = False) -> Ints:
+        """The tokens of some bars, without those that repeat what is already in force.
+
+        With `by_part`, a note names its part before its position, and each part of a bar states its first position.
+        """
         notes, opens_bar = bars.notes, changes(bars.note_bar)
         written = changes(notes)
         written[opens_bar.nonzero()] = written[:, _PITCH] = True
+        if by_part:
+            written[:, _POSITION] |= written[:, _INSTRUMENT] | written[:, _PART]
         is_later_part = notes[:, _PART] > self.first[Kind.PART]
         written[:, _PART] = np.where(written[:, _INSTRUMENT], is_later_part, written[:, _PART])
         if len(self.velocities):
             part = self.part_of_notes(notes)
-            by_part = order_by(part)
-            written[:, _VELOCITY][by_part] = changes(part[by_part]) | changes(notes[:, _VELOCITY][by_part])
+            order = order_by(part)
+            written[:, _VELOCITY][order] = changes(part[order]) | changes(notes[:, _VELOCITY][order])
+        if by_part:
+            notes, written = notes.take(PART_FIRST, axis=1), written.take(PART_FIRST, axis=1)
         at = (written & (notes != NO_TOKEN)).ravel().nonzero()[0]
 
         # A bar's head goes before its notes.

@@ -20,6 +20,9 @@ from stavemill.tokenize.keys import KEY_NAMES, fits_best, key_name
 from stavemill.tokenize.windows import Window
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)"
+_PITCH_NAME = re.compile(
+    r"[a-h](?:[#b♯♭]|is|e?s|sharp|flat)?(?:major|minor|maj|min|dim|aug|sus|add|dur|moll|m)?(?![a-z])"
+)
 _MOST_NUMBERS_APART, _NUMBER_CLASSES = 8, 5
 
 
@@ -46,6 +49,8 @@ class Control:
     """How to list the values, where not by the alphabet."""
     min_songs: int = 1
     needs_bars: bool = False
+    names_pitches: bool = False
+    """Whether its values are keys or chords, which would be wrong for a transposed window."""
 
 
 def _classes(names: Sequence[str], bounds: Sequence[float]) -> Callable[[float], str | None]:
@@ -198,9 +203,11 @@ def control_named(name: str, choices: Sequence[str] = (), is_own: bool = False) 
     title, prefix = name.replace("_", " ").capitalize(), f"own:{name}:"
     spans = [re.fullmatch(f"({_NUMBER})(?: to ({_NUMBER}))?", choice) for choice in choices]
     if not choices or not all(spans):
+        names_pitches = 2 * sum(map(_names_pitch, choices)) > len(choices)
         return Control(
-            title, "One that the run learned.", prefix, name, _plain, spell=_plain, takes_several=True
-        )
+            title, "One that the run learned.", prefix, name, _plain, spell=_plain, takes_several=True,
+            names_pitches=names_pitches,
+        )  # fmt: skip
 
     classes = sorted((float(span[1]), float(span[2] or span[1]), span[0]) for span in spans if span)
     names = [each for _, _, each in classes]
@@ -217,6 +224,11 @@ def control_named(name: str, choices: Sequence[str] = (), is_own: bool = False) 
         return str(label(number)) if is_known else text
 
     return Control(title, "A number, or one of its classes.", prefix, name, label, spell=spell, order=names)
+
+
+def _names_pitch(value: str) -> bool:
+    """Whether a value starts with a key or a chord, as `f# minor`, `d dorian`, `a:min7` and `c-g-am` do."""
+    return bool(_PITCH_NAME.match(value))
 
 
 def _plain(value: object) -> str:

@@ -64,6 +64,8 @@ class TokenTable(NamedTuple):
     """By token: the value that it stands for, such as a pitch or a number of steps."""
     parts_per_sound: int
     steps_per_beat: int
+    by_part: bool = False
+    """Whether bars are written one part at a time, so that each part starts again at the bar line."""
 
 
 @dataclass(frozen=True)

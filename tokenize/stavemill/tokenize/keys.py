@@ -8,6 +8,11 @@ _MAJORS = ("C", "Db", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
 _MINORS = ("A", "Bb", "B", "C", "C#", "D", "D#", "E", "F", "F#", "G", "G#")
 KEY_NAMES = tuple(f"{major} major / {minor} minor" for major, minor in zip(_MAJORS, _MINORS, strict=True))
 """By the pitch class of the major tonic."""
+REAL_KEYS = (
+    *(f"{name} major" for name in _MAJORS),
+    *(f"{_MINORS[(tonic + 3) % 12]} minor" for tonic in range(12)),
+)
+"""By the pitch class of the tonic, plus 12 for minor."""
 
 _FIFTHS_OF_LETTER = {"f": -1, "c": 0, "g": 1, "d": 2, "a": 3, "e": 4, "b": 5}
 _ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "sharp": 1, "b": -1, "♭": -1, "flat": -1}

@@ -97,6 +97,13 @@ class SongControls:
         self.prefix_room: Ints = np.minimum(longest, MAX_PREFIX_TOKENS)
         """By song, the tokens of a prefix that names each of its values once."""
 
+    def can_transpose(self, song: int, kept: Sequence[bool] | None = None) -> bool:
+        """False if one of the stated controls names the song's key or chords."""
+        return not any(
+            control.names_pitches and (kept is None or kept[index]) and labels.of(song)
+            for index, (_, control, labels) in enumerate(self.controls)
+        )
+
     def of(self, song: int, window: Window, kept: Sequence[bool] | None = None) -> Controls:
         """`kept` says which of the controls to state; all by default."""
         return {

@@ -78,8 +78,10 @@ def new_parts(table: TokenTable) -> Records:
 
 @inlined
 def _advance(
-    state: Any, parts: Records, token: int, kind: int, number: int, parts_per_sound: int, beat: int
+    state: Any, parts: Records, token: int, kind: int, number: int, settings: tuple[int, int, bool]
 ) -> None:
+    """`settings` are the last fields of a `TokenTable`. Passing its arrays too would triple the time."""
+    parts_per_sound, steps_per_beat, by_part = settings
     state.token = token
     if kind in (Kind.START, Kind.CONTROL):
         return
@@ -117,11 +119,13 @@ def _advance(
             state.instrument, state.place = token, NO_TOKEN
             state.part = number * parts_per_sound
         state.velocity, state.part_pitch = parts[state.part].velocity, parts[state.part].pitch - 1
+        if by_part:
+            state.position, state.time = NO_TOKEN, state.bar_start
     elif kind == Kind.POSITION:
         state.position, state.time = token, state.bar_start + number
     elif kind in (Kind.BAR, Kind.BEAT):
         if kind == Kind.BEAT:
-            state.meter_steps, state.bar_start = beat, number * beat
+            state.meter_steps, state.bar_start = steps_per_beat, number * steps_per_beat
         else:
             state.bar_start += state.bar_steps
         state.bar += 1
@@ -140,11 +144,11 @@ def _advance(
 @jit
 def follow(table: TokenTable, tokens: Tokens, states: Records, start: int, parts: Records) -> None:
     """Write the state after each token into `states[start + 1:]`, going on from `states[start]`."""
-    kinds, numbers, parts_per_sound, beat = table
+    kinds, numbers, settings = table.kinds, table.numbers, table[2:]
     for index, token in enumerate(tokens):
         at = start + index + 1
         states[at] = states[at - 1]
-        _advance(states[at], parts, token, kinds[token], numbers[token], parts_per_sound, beat)
+        _advance(states[at], parts, token, kinds[token], numbers[token], settings)
 
 
 def states_after(table: TokenTable, tokens: Tokens) -> Records:
@@ -168,14 +172,14 @@ def restate(table: TokenTable, tokens: Tokens, start: int, most_velocities: int)
 def _restate(
     table: TokenTable, tokens: Tokens, start: int, most_velocities: int, states: Records, parts: Records
 ) -> Ints:
-    state, (kinds, numbers, parts_per_sound, beat) = states[0], table
+    state, kinds, numbers, settings = states[0], table.kinds, table.numbers, table[2:]
     body, length = start + 1, NO_TOKEN
     while body < len(tokens) and kinds[tokens[body]] in (Kind.METER, Kind.LENGTH, Kind.TEMPO):
         length = tokens[body] if kinds[tokens[body]] == Kind.LENGTH else length
         body += 1
     for token in tokens[:body]:
         if kinds[token] <= Kind.VELOCITY:  # Lengths and pitches, which are most of a song, are not inherited.
-            _advance(state, parts, token, kinds[token], numbers[token], parts_per_sound, beat)
+            _advance(state, parts, token, kinds[token], numbers[token], settings)
 
     excerpt, n_written = np.empty(len(tokens) - body + 4 + most_velocities, np.int64), 0
     for token in (np.int64(tokens[start]), np.int64(state.meter), np.int64(length), np.int64(state.tempo)):
@@ -190,7 +194,7 @@ def _restate(
             if kind != Kind.VELOCITY and state.velocity != NO_TOKEN and n_parts <= most_velocities:
                 excerpt[n_written] = state.velocity
                 n_written += 1
-        _advance(state, parts, token, kind, numbers[token], parts_per_sound, beat)
+        _advance(state, parts, token, kind, numbers[token], settings)
         excerpt[n_written] = token
         n_written += 1
     return excerpt[:n_written]

@@ -53,6 +53,16 @@ def place_window(
     return start, stop
 
 
+def to_bar_line(encoding: Encoding, song: Tokens, start: int, stop: int, later: bool) -> int:
+    """A window's end, moved to the next bar line, or else to the last one if that leaves the window a note."""
+    if not encoding.keeps_bars:
+        return stop
+    if later:
+        return stop + int((song[stop:] <= encoding.first[Kind.BAR]).argmax())
+    earlier = stop - int((song[stop : start - 1 : -1] <= encoding.first[Kind.BAR]).argmax())
+    return earlier if earlier > start else stop
+
+
 def _cut_beyond(encoding: Encoding, steps: Ints, first: int, span: int) -> int:
     """The cut that ends `span` steps from another: whole bars or beats, and at least one."""
     if encoding.keeps_bars:
@@ -140,10 +150,12 @@ def window_at(
     max_tokens: int,
     max_beats: int,
     shift: int = 0,
+    whole_bars: bool = False,
 ) -> Window:
-    return cut_window(
-        encoding, song, signatures, *place_window(encoding, song, where, max_tokens, max_beats), shift
-    )
+    """With `whole_bars` it holds the same notes in whatever order a model writes a bar."""
+    start, stop = place_window(encoding, song, where, max_tokens, max_beats)
+    stop = to_bar_line(encoding, song, start, stop, later=False) if whole_bars else stop
+    return cut_window(encoding, song, signatures, start, stop, shift)
 
 
 def whole_window(encoding: Encoding, song: Song) -> Window:

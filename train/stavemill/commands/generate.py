@@ -99,14 +99,33 @@ def generate(
     ] = None,
     beats: Annotated[
         int | None,
-        Option(help="The length in quarter notes. By default up to 64, and the model may end sooner."),
+        Option(help="The length in quarter notes, cut to whole bars. By default 16 bars."),
     ] = None,
+    chords: Annotated[
+        str | None, Option(metavar="BARS", help='Such as "C | Am | F G | C", repeated to fill the piece.')
+    ] = None,
+    no_chords: Annotated[bool, Option("--no-chords", help="Pass over a file's chord symbols.")] = False,
+    density: Annotated[
+        list[str] | None, Option(metavar="[PART=]CLASS", help="low, medium or high, such as piano=low.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None, Option("--range", metavar="[PART=]LOW-HIGH", help="Such as cello=C2-G3.")
+    ] = None,
+    like: Annotated[
+        Path | None, Option(metavar="FILE", help="A score whose plan a new piece takes, with new notes.")
+    ] = None,
+    form: Annotated[
+        str | None, Option(metavar="LETTERS", help="Such as AABA: sections of --beats each.")
+    ] = None,
+    pickup: Annotated[bool, Option("--pickup", help="Open a new piece with a pickup.")] = False,
     temperature: Annotated[float, Option(help="Lower is safer, higher is wilder.")] = 1.0,
     top_k: Annotated[int, Option(help="Draw from only this many likeliest tokens; 0 for all.")] = 0,
-    top_p: Annotated[float, Option(help="Draw from only the likeliest tokens that add up to this.")] = 1.0,
+    top_p: Annotated[
+        float | None, Option(help="Draw from only the likeliest tokens that add up to this.")
+    ] = None,
     guidance: Annotated[
         float | None,
-        Option(help="1 is off; more follows the controls or the given notes more strictly. By default 2."),
+        Option(help="1 is off; more follows the controls or the given notes more strictly."),
     ] = None,
     prompt: Annotated[Path | None, Option("--continue", metavar="FILE", help="A score to continue.")] = None,
     accompany: Annotated[
@@ -117,7 +136,9 @@ def generate(
         Option(metavar="FILE", help="A score of which to write --bars again, for --instrument or all."),
     ] = None,
     bars: Annotated[str | None, Option(metavar="FIRST-LAST", help="Such as 5-8. A pickup is bar 0.")] = None,
-    ending: Annotated[bool, Option("--ending", help="Close the piece within --beats.")] = False,
+    ending: Annotated[
+        bool | None, Option(help="Close with a cadence. A new piece and a whole accompaniment do.")
+    ] = None,
     instrument_mask: Annotated[bool, Option(help="Allow only the instruments asked for.")] = True,
     aids: Annotated[
         bool, Option(help="Enforce what was asked for, and keep each part to its limits.")
@@ -142,7 +163,7 @@ def generate(
     from stavemill.generate.output import choose_formats, samples_folder, save_samples
 
     chosen_formats = choose_formats(format_names or ())
-    files = {"prompt": prompt, "accompany": accompany, "rewrite": rewrite}
+    files = {"prompt": prompt, "accompany": accompany, "rewrite": rewrite, "like": like}
     scores: dict[str, Any] = {name: formats.read(path) for name, path in files.items() if path}
     request = Request(
         n=n,
@@ -156,11 +177,18 @@ def generate(
         bars=None if bars is None else parse_bars(bars),
         ending=ending,
         aids=aids,
+        chords=chords,
+        use_chords=not no_chords,
+        density=",".join(density or ()),
+        ranges=",".join(ranges or ()),
+        form=form,
+        pickup=pickup,
         **scores,
     )
     generator = Generator(run, device)
     if list_choices:
         lines = [f"{_option_for(name)}: {'; '.join(values)}" for name, values in generator.choices.items()]
+        lines += [f"--instrument, for a choir: {'; '.join(generator.voices)}"] if generator.voices else []
         print("\n".join(lines) or f"{generator.run.name} has no controls.")
         return
     request = replace(request, controls=_controls(context.meta[_ASKED], control or [], generator))
@@ -181,6 +209,8 @@ def generate(
         )
     for remark in dict.fromkeys(remark for saved in all_saved for remark in saved.remarks):
         print(remark)
+    if n_unchanged := sum(sample.record["unchanged"] for sample in samples):
+        print(f"{n_unchanged} of {n} came out with the same notes as before. Try a higher --temperature.")
     print(f"The music is in {out.absolute()} (run {generator.run.name}, --seed {samples[0].record['seed']}).")
     if not format_names and "wav" not in chosen_formats:
         print(HOW_TO_GET_AUDIO)

@@ -11,7 +11,7 @@ from stavemill.inputs.layout import Example
 from stavemill.model.runs import Run, RunPath
 from stavemill.score import Score
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
-from stavemill.tokenize import Encoding
+from stavemill.tokenize import Encoding, Kind
 from stavemill.tokenize.windows import WINDOW_BEATS, WINDOW_TOKENS, beats_for, window_at
 from stavemill.train.batches import Windows
 
@@ -57,7 +57,10 @@ def same_windows(
         for run, dataset, its in zip(runs, datasets, chosen, strict=True)
     ]
     by_run = [cutter.fixed(count) for cutter in cutters]
-    music = {tuple(example.music.tobytes() for example in examples) for examples in by_run}
+    music = {
+        tuple(_sorted_pitches(run.encoding, each) for each in its)
+        for run, its in zip(runs, by_run, strict=True)
+    }
     if len(music) > 1 or any(run.encoding is not runs[0].encoding for run in runs):
         richest = max(range(len(runs)), key=lambda index: _detail(runs[index].encoding))
         passages = _passages(datasets[richest], chosen[richest], span, count)
@@ -67,6 +70,11 @@ def same_windows(
         by_run = [[examples[index] for examples in shared] for index in range(len(runs))]
     paths = [run.path for run in runs]
     return SameWindows(dict(zip(paths, by_run, strict=True)), [example.song for example in by_run[0]])
+
+
+def _sorted_pitches(encoding: Encoding, example: Example) -> bytes:
+    """What a window holds, in whatever order its run writes notes."""
+    return np.sort(example.music[example.music >= encoding.first[Kind.PITCH]]).tobytes()
 
 
 def _detail(encoding: Encoding) -> tuple[bool, int]:
@@ -85,6 +93,7 @@ def _passages(dataset: Dataset, songs: pa.Table, span: Span, count: int) -> Iter
             random.random(),
             span.tokens // 2,
             span.beats,
+            whole_bars=True,
         )
         yield song, dataset.tokenizer.decode(window.tokens)
 

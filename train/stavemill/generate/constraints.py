@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,12 @@ from stavemill.tokenize import Encoding
 
 Mask = NDArray[np.bool_]
 
+CHORD_SIZE = 4
+"""A part that can hold this many notes plays chords."""
 _LOWEST_ENGRAVED = 12
 """Notation has no octave below C0."""
+_WINDS = {*range(56, 61), *range(64, 80)}
+"""The programs of one player who blows. Files often give them a whole section's chords."""
 _NEVER = 2**62
 
 
@@ -23,18 +27,34 @@ class Limits(NamedTuple):
     lowest: int
     highest: int
     at_once: int
+    drums: tuple[int, ...] = ()
+    """The only keys that it may strike, if any are given."""
 
 
-def limits_by_sound(stored: Mapping[str, Mapping[str, int]]) -> list[Limits]:
+def limits_by_sound(stored: Mapping[str, Mapping[str, Any]]) -> list[Limits]:
     """From a run's `limits`. An instrument without any gets those of a piano, or of General MIDI's drum kit."""
     found = []
     for sound, instrument in enumerate(INSTRUMENT_OF_SOUND):
         usual = Limits(27, 87, 6) if sound == DRUMS else Limits(21, 108, 10)
-        lowest, highest, at_once = usual._replace(**stored.get(INSTRUMENTS[instrument], {}))
+        lowest, highest, at_once, *_ = usual._replace(**stored.get(INSTRUMENTS[instrument], {}))
         lowest = lowest if sound == DRUMS else max(lowest, _LOWEST_ENGRAVED)
         highest = max(highest, lowest)
-        found.append(Limits(lowest, highest, min(at_once, highest - lowest + 1)))
+        found.append(Limits(lowest, highest, 1 if sound in _WINDS else min(at_once, highest - lowest + 1)))
     return found
+
+
+def in_range(limits: Limits, lowest: int, highest: int) -> Limits:
+    return limits._replace(
+        lowest=lowest, highest=highest, at_once=min(limits.at_once, highest - lowest + 1), drums=()
+    )
+
+
+def too_many_parts(encoding: Encoding, instrument: int, room: int) -> StavemillError:
+    remedy = "" if encoding.parts_per_sound > 1 else ", or train on a dataset built with --encoding ensemble"
+    return StavemillError(
+        f"The {encoding.name} encoding cannot keep that many {INSTRUMENTS[instrument]} parts apart. "
+        f"Ask for at most {room}{remedy}."
+    )
 
 
 class PartConstraints:
@@ -48,8 +68,8 @@ class PartConstraints:
     def __init__(self, encoding: Encoding) -> None:
         self.parts_per_sound = encoding.parts_per_sound
 
-    def earliest(self) -> int:
-        """When some part can next start a note."""
+    def earliest(self, part: int | None = None) -> int:
+        """When a part, or by default any, can next start a note."""
         return 0
 
     def sounds(self, now: int) -> Mask:
@@ -79,6 +99,7 @@ class BandConstraints(PartConstraints):
     Args:
         encoding: The run's.
         limits: By sound.
+        own_limits: By part, for those that have their own.
         parts: Those that the piece has already.
         silent: Those of them that must play.
         seats: An instrument for each new part that must play.
@@ -91,6 +112,7 @@ class BandConstraints(PartConstraints):
         self,
         encoding: Encoding,
         limits: Sequence[Limits],
+        own_limits: Mapping[int, Limits],
         parts: Iterable[int] = (),
         silent: Iterable[int] = (),
         seats: Iterable[str] = (),
@@ -99,7 +121,7 @@ class BandConstraints(PartConstraints):
         spare: int = 0,
     ) -> None:
         super().__init__(encoding)
-        self.limits, self.silent, self.spare = limits, set(silent), spare
+        self.limits, self.own_limits, self.silent, self.spare = limits, own_limits, set(silent), spare
         self.seats = Counter(INSTRUMENTS.index(name) for name in seats)
         self.others = np.isin(INSTRUMENT_OF_SOUND, [INSTRUMENTS.index(name) for name in others])
         self.sounding: dict[int, dict[int, int]] = {part: {} for part in parts}
@@ -112,15 +134,7 @@ class BandConstraints(PartConstraints):
             # Several programs have one name, but to an encoding that merges parts a name is one part.
             room = self.is_unused[instrument == INSTRUMENT_OF_SOUND].sum() if self.parts_per_sound > 1 else 1
             if count > room:
-                remedy = (
-                    ""
-                    if self.parts_per_sound > 1
-                    else ", or train on a dataset built with --encoding ensemble"
-                )
-                raise StavemillError(
-                    f"The {encoding.name} encoding cannot keep {count} more {INSTRUMENTS[instrument]} parts apart. "
-                    f"Ask for at most {room}{remedy}."
-                )
+                raise too_many_parts(encoding, instrument, room)
         self._recount()
 
     def _recount(self) -> None:
@@ -134,7 +148,15 @@ class BandConstraints(PartConstraints):
         self.has_vacancy = bool(self.can_join.any())
         self.playing: Collection[int] = self.silent if self.is_entering else self.free_at
 
-    def earliest(self) -> int:
+    def limits_of(self, part: int) -> Limits:
+        return self.own_limits.get(part) or self.limits[part // self.parts_per_sound]
+
+    def n_sounding(self, part: int, now: int) -> int:
+        return sum(end > now for end in self.sounding[part].values())
+
+    def earliest(self, part: int | None = None) -> int:
+        if part is not None:
+            return self.free_at.get(part, 0)
         return 0 if self.has_vacancy else min((self.free_at[part] for part in self.playing), default=_NEVER)
 
     def sounds(self, now: int) -> Mask:
@@ -152,9 +174,8 @@ class BandConstraints(PartConstraints):
         )
 
     def pitches(self, part: int, now: int) -> Mask:
-        lowest, highest, _ = self.limits[part // self.parts_per_sound]
-        pitches = np.zeros(128, np.bool_)
-        pitches[lowest : highest + 1] = True
+        limits, pitches = self.limits_of(part), np.zeros(128, np.bool_)
+        pitches[list(limits.drums) or slice(limits.lowest, limits.highest + 1)] = True
         for pitch, end in self.sounding.get(part, {}).items():
             if end > now:
                 pitches[pitch] = False
@@ -194,6 +215,6 @@ class BandConstraints(PartConstraints):
         """Note that a part sounds a pitch until `end`."""
         sounding = {each: until for each, until in self.sounding.get(part, {}).items() if until > now}
         sounding[pitch] = max(end, sounding.get(pitch, 0))
-        at_once = self.limits[part // self.parts_per_sound].at_once
+        at_once = self.limits_of(part).at_once
         self.sounding[part] = sounding
         self.free_at[part] = sorted(sounding.values())[-at_once] if len(sounding) >= at_once else 0

@@ -1,27 +1,33 @@
 """From a request to samples."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.closing import best_close
 from stavemill.generate.decoder import Decoder
 from stavemill.generate.piece import Piece
+from stavemill.generate.planning.drawing import Sketchbook
+from stavemill.generate.planning.options import VOICES
 from stavemill.generate.request import Request, Sample
 from stavemill.generate.sampler import Sampler, Sampling
 from stavemill.generate.tasks import Task, task_for
 from stavemill.model.cpu.rounding import prepare_for_sampling
 from stavemill.model.hardware import memory_bytes, pick_device, pick_dtype
 from stavemill.model.runs import Run, RunPath, open_run
+from stavemill.score import Score
 from stavemill.tokenize import Kind
+from stavemill.tokenize.keys import REAL_KEYS
 from stavemill.tokenize.vocabulary import Controls
 
-DEFAULT_GUIDANCE = 2.0
-"""Chosen on validation splits."""
+_PREFIX_DEFAULTS = {"guidance": 2.0, "top_p": 1.0}
+_LANE_DEFAULTS = {"guidance": 1.0, "top_p": 0.95}
+"""For a run without lanes, and for one with them. Both were chosen on validation splits."""
 _MAX_BATCH = 512
-_RIVAL_CLOSES = 12
+_REWRITE_TRIES = 4
 
 OnProgress = Callable[[float], None]
 
@@ -43,7 +49,18 @@ class Generator:
         self.checkpoint = run.checkpoint
         self.choices = {name: run.vocabulary.in_order(name) for name in run.vocabulary.choices}
         self.can_fill = run.settings.fill > 0
-        """Whether it can accompany, rewrite, and close a piece when asked."""
+        """Whether it can accompany and rewrite."""
+        self.has_lanes = run.settings.lanes
+        """Whether it follows chords, real keys, densities, ranges and forms."""
+        self.defaults = _LANE_DEFAULTS if self.has_lanes else _PREFIX_DEFAULTS
+        """The `guidance` and `top_p` of a request that leaves them open."""
+        self.sketchbook = Sketchbook(run) if self.has_lanes else None
+        if self.has_lanes and "key" in self.choices:
+            self.choices["key"] = list(REAL_KEYS)
+        self.voices = (
+            list(VOICES) if self.has_lanes and "voices" in self.choices.get("instrument", ()) else []
+        )
+        """The voices of a choir, which it also takes as instruments."""
 
     def generate(self, request: Request, on_progress: OnProgress | None = None) -> list[Sample]:
         """Write `request.n` samples.
@@ -52,7 +69,7 @@ class Generator:
             request: What to write.
             on_progress: Called after each token with the share that is done. An exception from it cancels.
         """
-        return self.generate_each([request.controls] * request.n, request, on_progress)
+        return self.generate_all([request] * request.n, on_progress)
 
     def generate_each(
         self, controls: Sequence[Controls], request: Request, on_progress: OnProgress | None = None
@@ -64,71 +81,92 @@ class Generator:
             request: Everything else.
             on_progress: As for `generate`.
         """
-        run = self.run
-        seed = secrets.randbelow(2**31) if request.seed is None else request.seed
-        distinct = {id(each): each for each in controls}
-        task_of = {key: task_for(run, request, each) for key, each in distinct.items()}
-        tasks = [task_of[id(each)] for each in controls]
-        sampling = self._sampling(request, tasks)
+        distinct = {id(each): replace(request, controls=each) for each in controls}
+        return self.generate_all([distinct[id(each)] for each in controls], on_progress)
+
+    def generate_all(
+        self, requests: Sequence[Request], on_progress: OnProgress | None = None
+    ) -> list[Sample]:
+        """Write one sample for each of some requests, in shared batches.
+
+        Args:
+            requests: They all take the seed and the sampling settings of the first.
+            on_progress: As for `generate`.
+        """
+        if not requests:
+            return []
+        seed = secrets.randbelow(2**31) if requests[0].seed is None else requests[0].seed
+        distinct = {id(each): each for each in requests}
+        task_of = {key: task_for(self.run, each, self.sketchbook) for key, each in distinct.items()}
+        tasks = [task_of[id(each)] for each in requests]
+        sampling = self._sampling(requests[0], tasks)
         stated = [self._complete(task.controls(), [seed, index, 1]) for index, task in enumerate(tasks)]
-        pieces = [
-            task.piece(stated[index], np.random.default_rng([seed, index]))
-            for index, task in enumerate(tasks)
-        ]
-        report = on_progress or (lambda _: None)
-        if request.ending and request.aids:
-            pieces = self._write_and_close(pieces, sampling, report)
-        else:
+        randoms = [np.random.default_rng([seed, index]) for index in range(len(tasks))]
+        samples: dict[int, Sample] = {}
+        unwritten, report = list(range(len(tasks))), on_progress or (lambda _: None)
+        for _ in range(_REWRITE_TRIES):
+            pieces = [tasks[index].piece(stated[index], randoms[index]) for index in unwritten]
             self._write(pieces, sampling, report)
+            for index, piece in zip(unwritten, pieces, strict=True):
+                samples[index] = self._sample(tasks[index], piece, sampling, {"seed": seed, "index": index})
+            unwritten = [
+                index for index in unwritten if samples[index].record["unchanged"] and requests[index].aids
+            ]
+            if not unwritten:
+                break
+            report = (lambda _: on_progress(1.0)) if on_progress else report
+        return list(samples.values())
+
+    def _sample(self, task: Task, piece: Piece, sampling: Sampling, identity: dict[str, Any]) -> Sample:
+        run, request, score = self.run, task.request, task.result(piece)
+        closes = piece.arrangement.last_chord is not None if piece.arrangement else bool(request.ending)
         record = {
             "run": run.name,
             "checkpoint": self.checkpoint,
             "manifest_sha256": run.manifest_sha256,
             "task": request.task,
-            "seed": seed,
+            **identity,
             "beats": request.beats,
             "bars": request.bars and [int(bar) for bar in request.bars],
-            "ending": request.ending,
+            "ending": closes,
             **{name: getattr(sampling, name) for name in ("temperature", "top_k", "top_p", "guidance")},
             "aids": request.aids,
             "mask_instruments": request.mask_instruments and request.aids,
             "prompt_notes": None if request.score is None else len(request.score),
             "device": self.device.type,
             "precision": str(self.dtype).removeprefix("torch."),
+            "controls": task.asked.controls,
+            "typed": task.asked.typed,
+            "prefix": piece.controls,
+            "plan": {name: _recorded(getattr(request, name)) for name in request.planned},
+            "use_chords": request.use_chords,
+            "parts": sorted(task.players.track_of_part.values()) if request.task == "rewrite" else None,
+            "ended": piece.how_it_ended,
+            "unchanged": task.changes_nothing(score),
         }
-        samples = []
-        for index, (task, piece) in enumerate(zip(tasks, pieces, strict=True)):
-            score = task.result(piece)
-            own = {
-                "index": index,
-                "controls": task.asked.controls,
-                "typed": task.asked.typed,
-                "prefix": stated[index],
-                "parts": sorted(task.players.track_of_part.values()) if request.task == "rewrite" else None,
-                "ended": piece.how_it_ended,
-            }
-            tokens = run.encoding.encode(score).tokens.astype(np.int64)
-            samples.append(Sample(score, tokens, record | own, request.score))
-        return samples
+        return Sample(score, run.encoding.encode(score).tokens.astype(np.int64), record, request.score)
 
     def _sampling(self, request: Request, tasks: Sequence[Task]) -> Sampling:
         # Safer pitches fit given notes better. A lower temperature for all tokens would also pile up notes.
         lowest = self.run.encoding.first[Kind.PITCH]
         pitches = slice(lowest, lowest + 128) if request.fills and request.aids else None
-        return Sampling(
-            request.temperature, request.top_k, request.top_p, self._guidance(request, tasks), pitches
-        )
+        top_p = self.defaults["top_p"] if request.top_p is None else request.top_p
+        return Sampling(request.temperature, request.top_k, top_p, self._guidance(request, tasks), pitches)
 
     def _guidance(self, request: Request, tasks: Sequence[Task]) -> float:
-        can_guide = request.fills or (self.run.settings.drop_controls and bool(self.choices))
+        can_guide = request.fills or (
+            self.run.settings.drop_controls and bool(self.choices or self.has_lanes)
+        )
         if request.guidance not in (None, 1) and not can_guide:
             raise StavemillError(
                 f"Guidance needs a model that was trained both with controls and without, and {self.run.path} "
                 "was not. Leave guidance out, or train with --recipe fast."
             )
-        if not (can_guide and (request.fills or any(task.asked.controls for task in tasks))):
+        if not (
+            can_guide and (request.fills or self.has_lanes or any(task.asked.controls for task in tasks))
+        ):
             return 1.0
-        return DEFAULT_GUIDANCE if request.guidance is None else request.guidance
+        return self.defaults["guidance"] if request.guidance is None else request.guidance
 
     def _complete(self, stated: Controls, seed: list[int]) -> Controls:
         """A model that was trained with every control stated gets the missing ones from a like training song."""
@@ -142,22 +180,6 @@ class Generator:
         # The examples are in order of how common they are.
         chances = 1 / np.arange(1, len(closest) + 1)
         return {**examples[np.random.default_rng(seed).choice(closest, p=chances / chances.sum())], **stated}
-
-    def _write_and_close(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> list[Piece]:
-        """Each piece's last bars are written several times, which is about half of the work."""
-        closed: list[Piece] = []
-
-        def report_closing(share: float) -> None:
-            report((1 + (len(closed) + share * len(groups)) / len(pieces)) / 2)
-
-        for piece in pieces:
-            piece.waits_to_close = True
-        self._write(pieces, sampling, lambda share: report(share / 2))
-        while some := pieces[len(closed) :][: _MAX_BATCH // _RIVAL_CLOSES]:
-            groups = [piece.rivals(_RIVAL_CLOSES) for piece in some]
-            self._write([rival for rivals in groups for rival in rivals], sampling, report_closing)
-            closed += [best_close(rivals, self.run.closes) for rivals in groups]
-        return closed
 
     def _write(self, pieces: list[Piece], sampling: Sampling, report: OnProgress) -> None:
         """Extend every piece a window at a time, refilling the batch as pieces finish."""
@@ -173,3 +195,10 @@ class Generator:
             batch = waiting[:capacity]
             sampler.extend(batch, on_step)
             waiting = [piece for piece in batch if not piece.is_finished] + waiting[capacity:]
+
+
+def _recorded(value: object) -> object:
+    """A score is recorded by the name of its file, or else by its title."""
+    if isinstance(value, Score):
+        return value.source.name if value.source else value.title or ""
+    return dict(value) if isinstance(value, Mapping) else value

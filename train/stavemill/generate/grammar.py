@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stavemill.generate.constraints import Mask, PartConstraints
+from stavemill.inputs.layout import Layout
 from stavemill.score import DRUMS
-from stavemill.tokenize import Encoding, Kind
+from stavemill.tokenize import Kind
 from stavemill.tokenize.encoding import END_OF_SONG, NO_TOKEN
 from stavemill.tokenize.grid import Ints
 from stavemill.tokenize.state import State
@@ -43,23 +44,27 @@ class Grammar:
 
     def __init__(
         self,
-        encoding: Encoding,
+        layout: Layout,
         timing: Timing,
         parts: PartConstraints,
         window_beats: int,
         max_bar_tokens: int,
     ) -> None:
         """A bar is closed after `max_bar_tokens`, so that time always advances."""
-        self.encoding, self.timing, self.parts = encoding, timing, parts
+        self.encoding = encoding = layout.encoding
+        self.timing, self.parts, self.by_part = timing, parts, layout.spec.order == "part"
+        self.turns = layout.turns if self.by_part else np.zeros(0, np.int64)
+        self.last_turn = -1
+        """That of the part that played last in this bar. Written part by part, a bar never goes back to one."""
         self.window_beats, self.max_bar_tokens = window_beats, max_bar_tokens
         self.sound_of_token = encoding.numbers[encoding.instrument_tokens]
         bounds = [*encoding.first.values(), len(encoding.vocabulary)]
         self.tokens = dict(zip(encoding.first, map(slice, bounds, bounds[1:]), strict=True))
-        self.order = (*HEAD_KINDS, *encoding.note_kinds) if encoding.keeps_bars else encoding.note_kinds
+        self.order = (*HEAD_KINDS, *layout.note_kinds) if encoding.keeps_bars else encoding.note_kinds
         self.next_kinds = {kind: self.order[index + 1 :] for index, kind in enumerate(self.order)}
         """By the kind of the last token: those that can follow, in their order."""
         self.next_kinds |= dict.fromkeys((Kind.BAR, Kind.BEAT), self.order)
-        self.next_kinds |= dict.fromkeys(encoding.last_of_note, encoding.note_kinds)
+        self.next_kinds |= dict.fromkeys(encoding.last_of_note, layout.note_kinds)
         self.next_kinds[Kind.KIT] = self.next_kinds[Kind.INSTRUMENT]
 
         self.unstated = dict(timing.first_head)
@@ -106,7 +111,7 @@ class Grammar:
     def allowed(self) -> Mask:
         """[the encoding's tokens]: those of each kind that can come next, up to the first kind that must."""
         state, parts, mask = self.state, self.parts, np.zeros(len(self.encoding.vocabulary), np.bool_)
-        is_empty = state.position == NO_TOKEN
+        is_empty = not (state.bar_has(Kind.POSITION) or self._has_part())
         note_is_done = self.is_between_notes and not is_empty
         is_crowded = state.bar_tokens + NOTE_TOKENS * parts.n_silent >= self.max_bar_tokens
         if parts.is_entering or not (is_crowded and note_is_done):
@@ -117,9 +122,12 @@ class Grammar:
                     break
         if self.unstated or parts.is_entering or not (note_is_done or is_empty):
             return mask
-        if note_is_done or not (self._needs_note() and mask[self.tokens[Kind.POSITION]].any()):
+        if note_is_done or not (self._needs_note() and mask[self.tokens[Kind.POSITION].start :].any()):
             self._offer_closing(mask)
         return mask
+
+    def _has_part(self) -> bool:
+        return self.state.bar_has(Kind.INSTRUMENT) or self.state.bar_has(Kind.KIT)
 
     def _needs_note(self) -> bool:
         """Whether the bar must not stay empty."""
@@ -131,10 +139,12 @@ class Grammar:
         state, parts, timing, now = self.state, self.parts, self.timing, self.now
         # The paper's encoding states everything for each note. The others do so only for a bar's first.
         restates = not self.encoding.keeps_bars
-        its = mask[self.tokens[kind]]
+        its, per_sound = mask[self.tokens[kind]], self.encoding.parts_per_sound
+        # A part that is named before its position only needs to be free at some time in the bar.
+        by_when = min(self.bar_start + state.bar_steps, self.end) - 1 if self.by_part else now
         match kind:
             case Kind.PITCH:
-                is_drum = state.part // self.encoding.parts_per_sound == DRUMS
+                is_drum = state.part // per_sound == DRUMS
                 mask[self.tokens[Kind.DRUM if is_drum else Kind.PITCH]] = parts.pitches(state.part, now)
                 return True
             case Kind.DURATION:
@@ -145,20 +155,25 @@ class Grammar:
                 its[:] = True
                 return len(its) > 0 and state.velocity == NO_TOKEN
             case Kind.PART:
-                first = state.part - state.part % self.encoding.parts_per_sound
-                its[:] = [parts.can_play(first + place, now) for place in range(len(its))]
-                return not parts.can_play(state.part, now)
+                place = state.part % per_sound
+                its[:] = [parts.can_play(state.part - place + each, by_when) for each in range(len(its))]
+                its[: place + 1 if self.by_part else 0] = False
+                return not parts.can_play(state.part, by_when)
             case Kind.INSTRUMENT:
-                mask[self.encoding.instrument_tokens] = parts.sounds(now)[self.sound_of_token]
-                return restates or not (state.bar_has(kind) or state.bar_has(Kind.KIT))
+                sounds = parts.sounds(by_when)
+                if self.by_part:
+                    sounds &= self.turns[::per_sound] > self.last_turn
+                mask[self.encoding.instrument_tokens] = sounds[self.sound_of_token]
+                return restates or not self._has_part()
             case Kind.POSITION:
                 position, may_repeat = now - self.bar_start, restates or state.position == NO_TOKEN
-                lowest = max(position if may_repeat else position + 1, parts.earliest() - self.bar_start)
+                earliest = parts.earliest(state.part if self.by_part else None)
+                lowest = max(position if may_repeat else position + 1, earliest - self.bar_start)
                 stop = position + 1 if parts.is_entering else state.bar_steps
-                if timing.is_bounded or (timing.must_open_with_note and not self.n_notes):
+                if timing.is_bounded or self.by_part or (timing.must_open_with_note and not self.n_notes):
                     stop = min(stop, self.end - self.bar_start)
                 its[lowest:stop] = True
-                return may_repeat
+                return may_repeat or (self.by_part and earliest > now)
         if kind in self.unstated:
             mask[self.unstated[kind]] = True
             return True
@@ -202,6 +217,8 @@ class Grammar:
         """Move on to the state after a newly written token."""
         self.state = state
         self.unstated.pop(Kind(state.kind), None)
+        self.last_turn = -1 if state.kind == Kind.BAR else self.last_turn
         if state.kind in self.encoding.last_of_note:
+            self.last_turn = self.turns.item(state.part) if self.by_part else -1
             self.n_notes += 1
             self.parts.play(state.part, state.part_pitch % 128, self.now, self.now + state.duration_steps)

@@ -1,6 +1,6 @@
 """The fields that a model can read beside each token, and the tables that turn a specification into numbers.
 
-To add a field, name it in `Derived`, give it a range in `_RANGES`, set it in the loop of reader.py and list it in
+To add a field, name it in `Derived` or `Planned`, give it a range in `_RANGES`, set it in the loop of reader.py and list it in
 the default specification. Stored runs do not list it, so they do not change.
 """
 
@@ -22,7 +22,9 @@ class Derived(NamedTuple):
     """What the reader adds to the encoding's `State`. A *degree* is the semitones above the key's major tonic."""
 
     key: int = NO_KEY
-    """The major tonic of the signature that best fits the window's notes so far."""
+    """The major tonic of the planned key's signature, or else `heard_key`."""
+    heard_key: int = NO_KEY
+    """That of the signature that best fits the window's notes so far."""
     note_degree: int = NO_KEY
     part_degree: int = NO_KEY
     """Of the part's last pitch."""
@@ -38,9 +40,46 @@ class Derived(NamedTuple):
     three_before: int = NO_TOKEN
 
 
-RECORD = record_type(State, Derived)
-FIRST_RECORD = (*State(), *Derived())
-FIELD_NAMES = (*State._fields, *Derived._fields)
+class Planned(NamedTuple):
+    """What the plan says at a token's time. A *size class* is a rounded logarithm: see `_size_class` in reader.py."""
+
+    mode: int = NONE
+    from_start: int = NONE
+    """The bar's number, and after the eighth its place in a phrase of eight."""
+    to_end: int = NONE
+    chord_index: int = NONE
+    root: int = NONE
+    """The chord's root as a pitch class, which the model's head needs."""
+    chord_root: int = NONE
+    """The same as a degree."""
+    chord_third: int = NONE
+    """This and the next three are semitones above the root."""
+    chord_fifth: int = NONE
+    chord_seventh: int = NONE
+    chord_bass: int = NONE
+    chord_left: int = NONE
+    """Eighth notes until the next chord."""
+    next_root: int = NONE
+    """Semitones from this root up to the next."""
+    density: int = NONE
+    """The size class of the part's notes in this bar."""
+    notes_left: int = NONE
+    """That of those which it has yet to play."""
+    pace: int = NONE
+    """That of the time left in the bar for each of them."""
+    bar_notes_left: int = NONE
+    register: int = NONE
+    loudness: int = NONE
+    planned: int = NONE
+    """The token that leads to the next part with notes to play, or else closes the bar."""
+
+
+RECORD = record_type(State, Derived, Planned)
+FIRST_RECORD = (*State(), *Derived(), *Planned())
+FIELD_NAMES = (*State._fields, *Derived._fields, *Planned._fields)
+N_SIZE_CLASSES = 24
+MAX_BAND = 24
+"""The pointer head is offered the instruments of this many of a plan's parts."""
 
 _TOKEN_FIELDS = ("position", "instrument", "place", "duration", "meter", "tempo", "note", "velocity")
 _SHARED_RANGE = dict.fromkeys(_TOKEN_FIELDS, "tokens") | {"section": "cue"}
@@ -49,6 +88,16 @@ _RANGES = {
     "part_pitch": 256,
     **dict.fromkeys(("key", "note_degree", "part_degree"), 16),
     **dict.fromkeys(("sounding_low", "sounding_middle", "sounding_high"), 16),
+    "mode": 2,
+    "from_start": 17,
+    "to_end": 10,
+    "chord_left": 17,
+    "register": 43,
+    "loudness": 17,
+    **dict.fromkeys(
+        ("chord_root", "chord_third", "chord_fifth", "chord_seventh", "chord_bass", "next_root"), 13
+    ),
+    **dict.fromkeys(("density", "notes_left", "pace", "bar_notes_left"), N_SIZE_CLASSES + 1),
 }
 """How many rows each field takes, where that does not depend on the run."""
 
@@ -67,6 +116,11 @@ class Tables(NamedTuple):
     first_rows: Ints
     """The row of the embedding table at which each of those fields starts. Row 0 stands for `NONE`."""
     n_rows: int
+    first_control_row: int
+    """The rows of the piece's controls come last, so that fine-tuning on new values only appends some."""
+    bar_token: int
+    first_instrument: int
+    first_place: int
     key_columns: Ints
     """[recall keys, most fields]: where each key's fields lie in a record, padded with `NONE`."""
     list_bounds: Ints
@@ -84,14 +138,16 @@ def token_table(layout: Layout) -> TokenTable:
     for number, cue in enumerate(layout.spec.cues):
         if cue in ids:
             kinds[ids[cue]], numbers[ids[cue]] = Kind.ANSWER if cue == ANSWER_CUE else Kind.CUE, number
-    return encoding.table._replace(kinds=kinds, numbers=numbers)
+    return encoding.table._replace(kinds=kinds, numbers=numbers, by_part=layout.spec.order == "part")
 
 
 def field_tables(layout: Layout) -> Tables:
     spec, encoding, vocabulary = layout.spec, layout.encoding, layout.vocabulary
     n_music, n_positions = len(encoding.vocabulary), int(np.count_nonzero(encoding.kinds == Kind.POSITION))
     sizes = _RANGES | {"tokens": n_music, "cue": len(spec.cues), "note_end": n_positions}
-    ranges = [_SHARED_RANGE.get(name, name) for name in spec.fields]
+    sizes["planned"] = encoding.first.get(Kind.VELOCITY, 0)
+    names = (*spec.fields, *spec.lanes)
+    ranges = [_SHARED_RANGE.get(name, name) for name in names]
     first_row, n_rows = {}, 0
     for name in dict.fromkeys(ranges):
         first_row[name], n_rows = n_rows, n_rows + sizes[name]
@@ -108,9 +164,13 @@ def field_tables(layout: Layout) -> Tables:
         n_positions,
         CLOCK_STEPS_PER_BEAT // encoding.steps_per_beat,
         stated_key,
-        np.array([FIELD_NAMES.index(name) for name in spec.fields], np.int64),
+        np.array([FIELD_NAMES.index(name) for name in names], np.int64),
         np.array([first_row[name] for name in ranges], np.int64),
+        n_rows + (len(vocabulary.tokens) - n_music if spec.lanes else 0),
         n_rows,
+        encoding.first.get(Kind.BAR, NO_TOKEN),
+        encoding.first[Kind.INSTRUMENT],
+        encoding.first.get(Kind.PART, NO_TOKEN),
         key_columns,
         np.cumsum([0, *(key.reach for key in spec.recall)]),
     )

@@ -10,7 +10,7 @@ from stavemill.tokenize.barred import BarredEncoding, Bars
 from stavemill.tokenize.encoding import END_OF_SONG, Kind
 from stavemill.tokenize.grid import Ints
 
-N_DRAWS = 5
+N_MASK_DRAWS = 5
 _MOST_GAP_BARS = 8
 
 
@@ -38,7 +38,7 @@ def mask(
 
 
 def draw_mask(encoding: BarredEncoding, music: Ints, draws: Sequence[float]) -> Masked | None:
-    """Hide some parts, some bars, or some bars of some parts, by `N_DRAWS` uniform draws. None if nothing can be."""
+    """Hide some parts, some bars, or some bars of some parts, by uniform `draws`. None if nothing can be hidden."""
     task, how_many, which, how_long, where = draws
     ends_song = bool(music[-1] == END_OF_SONG)
     bars = encoding.read(music[:-1] if ends_song else music)

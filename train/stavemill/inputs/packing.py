@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stavemill.inputs.layout import Example
-from stavemill.inputs.reader import CLOCK, FIRST_FIELD, KEY, POSITION, TOKEN, Reader, Row
+from stavemill.inputs.reader import CLOCK, FIRST_FIELD, KEY, POSITION, ROOT, TOKEN, Reader, Row
 
 NOT_SCORED = -100
 
@@ -37,6 +37,11 @@ class Inputs(NamedTuple):
     @property
     def key(self) -> Tensor:
         return self.columns[:, KEY]
+
+    @property
+    def root(self) -> Tensor:
+        """The planned chord's, as a pitch class, or -1."""
+        return self.columns[:, ROOT]
 
     @property
     def fields(self) -> Tensor:
@@ -73,7 +78,9 @@ def pack(
         if index < len(examples):
             example = examples[index]
             padding += example.n_inputs
-            Row(reader, columns[start:padding], recalled[start:padding]).read(example.tokens[:-1])
+            Row(reader, columns[start:padding], recalled[start:padding], example.plan).read(
+                example.tokens[:-1]
+            )
             scored = targets[padding - len(example.music) : padding]
             scored[:], scored[example.unscored] = example.music, NOT_SCORED
         if padding < stop:

@@ -27,6 +27,10 @@ class InputSpec:
     recall: tuple[RecallKey, ...]
     clock_beats: tuple[float, ...]
     """The periods, in quarter notes, of the rotary angles that follow musical time."""
+    order: str = "time"
+    """Of the notes in a bar: `time`, or `part` for one part after another."""
+    lanes: tuple[str, ...] = ()
+    """The fields that read the plan. With any, the controls are lanes too, and there is no prefix."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> InputSpec:
@@ -36,7 +40,9 @@ class InputSpec:
         values["recall"] = tuple(RecallKey(tuple(same), reach) for same, reach in stored["recall"])
         return cls(**values)
 
-    def narrowed(self, encoding: Encoding, state: bool, recall: bool, clock: bool) -> InputSpec:
+    def narrowed(
+        self, encoding: Encoding, state: bool, recall: bool, clock: bool, order: str = "time"
+    ) -> InputSpec:
         """Without what a run's settings turn off, and without the fields that its encoding has no tokens for."""
         unused = {"place": Kind.PART not in encoding.kinds, "velocity": Kind.VELOCITY not in encoding.kinds}
         return replace(
@@ -44,6 +50,7 @@ class InputSpec:
             fields=tuple(name for name in self.fields if state and not unused.get(name)),
             recall=self.recall if recall else (),
             clock_beats=self.clock_beats if clock else (),
+            order=order,
         )
 
 
@@ -77,5 +84,22 @@ RELEASED = InputSpec(
 )
 """That of runs of format versions 1 and 2, which store none. It must never change."""
 
-DEFAULT = RELEASED
-"""That of a new run."""
+WITH_LANES = replace(
+    RELEASED,
+    cues=("start-of-answer", "gap"),
+    fields=("tempo", *RELEASED.fields),
+    lanes=(
+        *("mode", "from_start", "to_end"),
+        *(
+            "chord_root",
+            "chord_third",
+            "chord_fifth",
+            "chord_seventh",
+            "chord_bass",
+            "chord_left",
+            "next_root",
+        ),
+        *("density", "notes_left", "pace", "bar_notes_left", "register", "loudness", "planned"),
+    ),
+)
+"""That of a new run. One with `lanes = false` takes the released one, in which a prefix states the controls."""

@@ -24,9 +24,9 @@ from stavemill.common.folder import Folder
 from stavemill.common.format_versions import parse_versioned, versioned_json
 from stavemill.inputs.layout import Layout
 from stavemill.inputs.reader import Reader
+from stavemill.inputs.sketches import Sketch
 from stavemill.inputs.spec import RELEASED, SPEC_ENTRIES, InputSpec
 from stavemill.model.checkpoints import BEST, LAST, RunPath, read_progress, read_weights
-from stavemill.model.closes import Closes
 from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
 from stavemill.model.transformer import Transformer
@@ -56,7 +56,7 @@ class Run:
     n_training_songs: int
     common_requests: list[dict[str, list[str]]]
     limits: dict[str, Any] = field(default_factory=dict)
-    closes: Closes = field(default_factory=dict)
+    sketches: Sequence[Sketch] = field(default=(), compare=False)
     asked: dict[str, Any] | None = None
     """The settings that the user gave. This and the next two are not in format version 1."""
     stored_lineage: tuple[TrainingData, ...] = ()
@@ -191,8 +191,12 @@ class Run:
 
     def vocabulary_record(self) -> bytes:
         """The content of vocabulary.json."""
-        habits = {"common_requests": self.common_requests, "limits": self.limits, "closes": self.closes}
-        return json.dumps(asdict(self.vocabulary) | habits).encode() + b"\n"
+        habits = {
+            "common_requests": self.common_requests,
+            "limits": self.limits,
+            "sketches": [each.to_json() for each in self.sketches],
+        }
+        return json.dumps(asdict(self.vocabulary) | habits, separators=(",", ":")).encode() + b"\n"
 
     def _read(self, name: str) -> bytes:
         return _read_checked(self.folder, name, self.checksums)
@@ -269,7 +273,7 @@ def _read_run(folder: Folder) -> Run:
         record["n_training_songs"],
         stored["common_requests"],
         stored.get("limits", {}),
-        stored.get("closes", {}),
+        [Sketch.from_json(each) for each in stored.get("sketches", ())],
         record.get("asked"),
         tuple(TrainingData(**each).found_from(folder) for each in record.get("lineage", ())),
         checksums,

@@ -69,6 +69,14 @@ class Settings(Shape):
             raise StavemillError(
                 "clock turns rotary angles, so it needs rotary = true. Set both, or neither."
             )
+        if self.lanes and not (self.state and self.clock):
+            raise StavemillError(
+                "lanes are read through the state and the clock. Turn those on, or set lanes = false."
+            )
+        if self.order == "part" and not self.lanes:
+            raise StavemillError(
+                'order = "part" needs lanes, which say who plays. Turn those on, or leave it out.'
+            )
 
     @property
     def shape(self) -> Shape:
@@ -102,6 +110,8 @@ BEFORE_THEY_EXISTED = {
     "clock": False,
     "smear": False,
     "recall": False,
+    "lanes": False,
+    "order": "time",
     "growth_steps": 0,
     "fill": 0.0,
     "muon_momentum": 0.95,

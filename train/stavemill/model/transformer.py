@@ -13,10 +13,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stavemill.inputs.fields import CLOCK_STEPS_PER_BEAT
+from stavemill.inputs.fields import CLOCK_STEPS_PER_BEAT, MAX_BAND
 from stavemill.inputs.packing import NOT_SCORED, Inputs
 from stavemill.inputs.reader import Reader
-from stavemill.inputs.spec import RecallKey
+from stavemill.inputs.spec import InputSpec
 from stavemill.tokenize.encoding import Kind
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -45,6 +45,8 @@ class Shape:
     clock: bool
     smear: bool
     recall: bool
+    lanes: bool
+    order: str
 
     @property
     def head_width(self) -> int:
@@ -169,13 +171,19 @@ class SharedLogits(Linear):
         return outputs @ self.members.to(outputs.dtype)
 
 
-def _age_classes(keys: Sequence[RecallKey]) -> Tensor:
-    """[recalled tokens]: the class of each place in recall's lists. There is one for each list and doubling of age."""
-    ages = [
-        (index, (age - 1).bit_length()) for index, key in enumerate(keys) for age in range(key.reach, 0, -1)
+def _trust_classes(spec: InputSpec) -> Tensor:
+    """[recalled tokens]: which of the pointer head's weights each takes.
+
+    There is one for each of recall's lists and each doubling of age, one for the planned token, and one for the band.
+    """
+    lists = [key.reach for key in spec.recall]
+    places = [
+        (index, (age - 1).bit_length()) for index, reach in enumerate(lists) for age in range(reach, 0, -1)
     ]
-    classes = sorted(set(ages))
-    return torch.tensor([classes.index(each) for each in ages])
+    if spec.lanes:
+        places += [(len(lists), 0), *[(len(lists), 1)] * MAX_BAND]
+    classes = sorted(set(places))
+    return torch.tensor([classes.index(each) for each in places])
 
 
 class Head(nn.Module):
@@ -189,16 +197,23 @@ class Head(nn.Module):
             self.degrees = SharedLogits(
                 shape.width, torch.where((pitch >= 0) & (pitch < 128), pitch % 12, -1)
             )
-        self.trust = SharedLogits(shape.width, _age_classes(spec.recall)) if spec.recall else None
+        self.trust = SharedLogits(shape.width, _trust_classes(spec)) if spec.recall or spec.lanes else None
+        self.intervals = Linear(shape.width, 12) if spec.lanes else None
 
-    def forward(self, x: Tensor, targets: Tensor | None, key: Tensor, recalled: Tensor) -> Tensor:
-        """`x` is [tokens, width], `key` is [tokens] and `recalled` is [tokens, recalled tokens]."""
+    def forward(
+        self, x: Tensor, targets: Tensor | None, key: Tensor, root: Tensor, recalled: Tensor
+    ) -> Tensor:
+        """`x` is [tokens, width], `key` and `root` are [tokens], and `recalled` is [tokens, recalled tokens]."""
         x = self.norm(x)
         logits = (F.linear if x.is_cpu else padded_linear)(x, self.weight.to(x.dtype))
         if self.degrees is not None:
             # One output for each degree of the key, so that what is learnt in one key holds in all twelve.
-            degree = (torch.arange(12, device=x.device) - key[:, None]) % 12
-            logits = logits + self.degrees.spread(self.degrees(x).gather(1, degree))
+            pitch_classes = torch.arange(12, device=x.device)
+            by_pitch_class = self.degrees(x).gather(1, (pitch_classes - key[:, None]) % 12)
+            if self.intervals is not None:  # Likewise for each interval above the planned chord's root.
+                by_interval = self.intervals(x) * (root[:, None] >= 0)
+                by_pitch_class = by_pitch_class + by_interval.gather(1, (pitch_classes - root[:, None]) % 12)
+            logits = logits + self.degrees.spread(by_pitch_class)
         logits = logits.float()
         if self.trust is not None:
             # A pointer head: each recalled token's logit gains a weight that the model predicts.
@@ -283,7 +298,9 @@ class Transformer(nn.Module):
         """Logits [tokens, vocabulary] or, given targets [tokens], each token's loss in nats."""
         x, rotation, positions = self.embedding(inputs.tokens), None, inputs.positions
         if self.fields is not None:
-            x = x + F.embedding_bag(inputs.fields, self.fields.weight, mode="sum")
+            # Row 0 stands for no value. With lanes most fields often have none, so it is left out of the sum.
+            skipped = 0 if self.shape.lanes else None
+            x = x + F.embedding_bag(inputs.fields, self.fields.weight, mode="sum", padding_idx=skipped)
         if self.latest is not None:
             x = x + self.latest(inputs.recalled)
         if self.positions is None:
@@ -296,7 +313,7 @@ class Transformer(nn.Module):
                 x, rotation, has_previous, previous_keys and partial(previous_keys, layer)
             )
             x = after(x, attend(layer, query, key, value), random)
-        return self.head(x, targets, inputs.key, inputs.recalled)
+        return self.head(x, targets, inputs.key, inputs.root, inputs.recalled)
 
     def compile_layers(self) -> None:
         """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""

@@ -1,32 +1,62 @@
-"""What each instrument plays in the training songs and how they close, which samples then keep to."""
+"""What a run keeps of its training songs for sampling: what each instrument plays, and some sketches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
-from stavemill.model.closes import Closes, count_closes
-from stavemill.score import INSTRUMENTS, Score
+from stavemill.inputs.plan import writing_order
+from stavemill.inputs.sketches import Sketch, sketch_of
+from stavemill.score import INSTRUMENTS
 from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.parts import notes_at_once
+from stavemill.tokenize.barred import BarredEncoding
 from stavemill.tokenize.labels import read_labels
 
 _SONGS, _SONGS_AN_INSTRUMENT = 128, 12
 """A sample keeps a run's start quick at any size, and its limits lie within those of all the songs."""
+_SKETCHES_A_GENRE, _SKETCHES_AN_INSTRUMENT = 24, 2
 _STRAY_PITCHES, _STRAY_CHORDS = 0.001, 0.01
 """Shares of notes to ignore. Real files hold key switches, slips, and notes that overlap by a tick."""
 
 
-def song_closes(dataset: Dataset, songs: pa.Table) -> Closes:
-    return count_closes(dataset.decoded(songs[:_SONGS]))
+def song_sketches(dataset: Dataset, songs: pa.Table, inherited: Sequence[Sketch]) -> list[Sketch]:
+    """Of some songs at random, of more for each rare genre and instrument, and those of a base's that add one."""
+    encoding, genres = dataset.tokenizer, read_labels("genre", songs)
+    assert isinstance(encoding, BarredEncoding)
+    turns, sketches = writing_order(encoding), []
+    extras = (
+        _firsts(songs, "genre", _SKETCHES_A_GENRE),
+        _firsts(songs, "instrument", _SKETCHES_AN_INSTRUMENT),
+    )
+    for row in np.unique(np.r_[: min(len(songs), _SONGS), *extras]).tolist():
+        tokens, _ = dataset.song_arrays(songs["shard"][row].as_py(), songs["row"][row].as_py())
+        if sketch := sketch_of(encoding, tokens.astype(np.int64), genres.of(row), turns):
+            sketches.append(replace(sketch, is_typical=row < _SONGS))
+    known = {name for each in sketches for name in (*each.genres, *encoding.instruments_of(each.plan.parts))}
+    return sketches + [
+        replace(each, is_typical=False)
+        for each in inherited
+        if not known.issuperset((*each.genres, *encoding.instruments_of(each.plan.parts)))
+    ]
+
+
+def _firsts(songs: pa.Table, control: str, count: int) -> NDArray[np.int64]:
+    """The rows of the first songs with each value. Songs are in the order of their hashes, so these are random."""
+    labels = read_labels(control, songs)
+    owners = labels.songs
+    return np.array(
+        [row for code in range(len(labels.names)) for row in owners[labels.codes == code][:count]], np.int64
+    )
 
 
 def part_limits(dataset: Dataset, songs: pa.Table) -> dict[str, dict[str, int]]:
     """By instrument: the `lowest` and `highest` pitch of a part, and the most notes that it holds `at_once`."""
-    labels = read_labels("instrument", songs)
-    # Songs are in the order of their hashes, so the first are as good as any.
-    owners = labels.songs
-    firsts = [owners[labels.codes == code][:_SONGS_AN_INSTRUMENT] for code in range(len(labels.names))]
-    chosen = songs.select(["shard", "row"]).take(np.unique(np.r_[: min(len(songs), _SONGS), *firsts]))
+    rows = np.r_[: min(len(songs), _SONGS), _firsts(songs, "instrument", _SONGS_AN_INSTRUMENT)]
+    chosen = songs.select(["shard", "row"]).take(np.unique(rows))
     pitches, chords = np.zeros((2, len(INSTRUMENTS) * 128), np.int64)
     for score in dataset.decoded(chosen):
         row = INSTRUMENT_OF_SOUND[score.sound] * 128
@@ -43,16 +73,6 @@ def part_limits(dataset: Dataset, songs: pa.Table) -> dict[str, dict[str, int]]:
         )
         if its_pitches.any()
     }
-
-
-def notes_at_once(score: Score) -> NDArray[np.int64]:
-    """For each note, how many its track sounds as it starts, itself included."""
-    # Laying the tracks end to end lets one search serve them all.
-    onsets = score.track * (score.end_tick + 1) + score.onset
-    started, ended = (
-        np.sort(times).searchsorted(onsets, "right") for times in (onsets, onsets + score.duration)
-    )
-    return started - ended
 
 
 def _quantile(counts: NDArray[np.int64], share: float) -> int:

@@ -21,6 +21,7 @@ _CHOICES = {
     "subset": SUBSETS,
     "size": ("tiny", "small", "paper"),
     "recipe": ("paper", "fast"),
+    "order": ("time", "part"),
     "optimizer": ("adamw", "muon"),
     "precision": ("auto", "fp32", "bf16", "fp16"),
 }

@@ -12,7 +12,7 @@ import torch
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import Dataset, open_dataset
-from stavemill.inputs.spec import DEFAULT, InputSpec
+from stavemill.inputs.spec import RELEASED, WITH_LANES, InputSpec
 from stavemill.model.checkpoints import weights_id
 from stavemill.model.lineage import TrainingData
 from stavemill.model.runs import Run, open_run
@@ -24,7 +24,7 @@ from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
 from stavemill.train.inheriting import merged_choices, merged_limits
 from stavemill.train.labels import Weights, common_requests, song_weights
-from stavemill.train.limits import part_limits, song_closes
+from stavemill.train.limits import part_limits, song_sketches
 from stavemill.train.presets import resolve_settings
 
 _LEAST_MUSIC = 64
@@ -102,9 +102,9 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
     own = TrainingData(
         "", settings.data, Folder(dataset.path).root, dataset.subset, dataset.manifest_sha256, len(songs)
     )
-    inputs = (
-        base.inputs if base else DEFAULT.narrowed(encoding, settings.state, settings.recall, settings.clock)
-    )
+    inputs = WITH_LANES if settings.lanes else RELEASED
+    inputs = inputs.narrowed(encoding, settings.state, settings.recall, settings.clock, settings.order)
+    inputs = base.inputs if base else inputs
     vocabulary, weights = _vocabulary(settings, dataset, inputs, base), base.weights() if base else {}
     bases = (*base.lineage[:-1], replace(base.lineage[-1], weights=weights_id(weights))) if base else ()
     run = Run(
@@ -118,7 +118,7 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
         n_training_songs=len(songs),
         common_requests=[] if settings.drop_controls else common_requests(vocabulary.choices, songs),
         limits=merged_limits(part_limits(dataset, songs), base.limits if base else {}),
-        closes=song_closes(dataset, songs),
+        sketches=song_sketches(dataset, songs, base.sketches if base else ()) if settings.lanes else (),
         asked=asked,
         stored_lineage=(*bases, own),
     )

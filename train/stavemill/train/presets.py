@@ -164,7 +164,8 @@ def _paper_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> 
         "rotary": False,
         "qk_norm": False,
         "mlp_ratio": 4,
-        **dict.fromkeys(("state", "clock", "smear", "recall"), False),
+        **dict.fromkeys(("state", "clock", "smear", "recall", "lanes"), False),
+        "order": "time",
         **windows,
         "fill": 0.0,
         "drop_controls": False,
@@ -192,6 +193,7 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
     has_bars = dataset.tokenizer.keeps_bars
     # Without the clock a model cannot hear which given notes sound with the missing ones.
     has_clock = chosen.get("clock", has_bars and chosen.get("rotary", True))
+    has_lanes = chosen.get("lanes", has_clock and chosen.get("state", True))
     rate = {"tiny": 1e-2, "small": 2e-3, "paper": 1e-3}[size]
     return {
         "controls": chosen["controls"] if "controls" in chosen else _supported_controls(dataset, songs),
@@ -204,6 +206,8 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
         "clock": has_clock,
         "smear": True,
         "recall": has_bars,
+        "lanes": has_lanes,
+        "order": "part" if has_lanes else "time",
         **windows,
         "fill": 0.25 if has_clock else 0.0,
         "drop_controls": True,

@@ -1,26 +1,36 @@
 """New parts beside the user's own, or some of their bars again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.generate.constraints import Mask
+from stavemill.generate.parsed_controls import ParsedControls
 from stavemill.generate.piece import Infilling, Piece
+from stavemill.generate.planning.arrangement import Barring
+from stavemill.generate.planning.drawing import Sketchbook
+from stavemill.generate.planning.own_music import OwnMusic
+from stavemill.generate.players import Players, own_limits, own_velocities
 from stavemill.generate.request import Request, bar_ticks
 from stavemill.generate.tasks.merging import within
-from stavemill.generate.tasks.parsed_controls import ParsedControls
-from stavemill.generate.tasks.task import Players, Task
+from stavemill.generate.tasks.task import Task
 from stavemill.model.runs import Run
 from stavemill.score import Score
 from stavemill.score.parts import part_of_track
+from stavemill.score.ticks import delayed
 from stavemill.tokenize.barred import BarredEncoding
 from stavemill.tokenize.vocabulary import Controls, loosely
 
+_EARLY_BEAT_SHARE = 1 / 12
+
 
 class InfillingTask(Task):
-    def __init__(self, run: Run, request: Request, asked: ParsedControls) -> None:
-        super().__init__(run, request, asked)
+    def __init__(
+        self, run: Run, request: Request, asked: ParsedControls, sketchbook: Sketchbook | None
+    ) -> None:
+        super().__init__(run, request, asked, sketchbook)
         own, encoding = self.own, self.encoding
         assert isinstance(encoding, BarredEncoding)
         if settled := [
@@ -28,7 +38,7 @@ class InfillingTask(Task):
         ]:
             raise StavemillError(f"The score to {request.task} has its own {settled[0]}. Leave that out.")
         self.ticks = bar_ticks(own, request.bars)
-        bars, rows, _ = encoding.tabulate(own)
+        bars, rows, signatures = encoding.tabulate(own)
         steps = encoding.cuts(self.song.tokens)[1]
         first, stop = steps.searchsorted(encoding.to_steps(self.ticks, own.resolution)).tolist()
         self.gap = range(first, min(stop, len(steps) - 1))
@@ -39,15 +49,25 @@ class InfillingTask(Task):
         hidden, self.players = np.zeros(len(own), np.bool_), Players({}, [], list(asked.instruments))
         if request.task == "rewrite":
             hidden, self.players = self._to_rewrite()
-        self.kept, self.given = own.select(~hidden), encoding.write(bars.select(~hidden[rows]))
+        self.hidden, self.kept = hidden, own.select(~hidden)
+        self.given, self.missing = bars.select(~hidden[rows]), bars.select(hidden[rows])
+        limits = {part: own_limits(own, track, hidden) for part, track in self.players.track_of_part.items()}
+        self.limits = {part: its for part, its in limits.items() if its}
+        barring = Barring.of(encoding, bars, signatures)
+        self.own_music = self.planner and OwnMusic(self.planner, own, bars, barring, self.players)
+
+    def _is_early_for(self, tick: int) -> Mask:
+        """The notes that were played just before a bar line, and belong after it."""
+        own, to_steps = self.own, self.encoding.to_steps
+        rounds_to_it = to_steps(own.onset, own.resolution) >= to_steps(tick, own.resolution)
+        is_close = _EARLY_BEAT_SHARE * own.resolution > tick - own.onset
+        sounds_after = own.is_drum | (own.onset + own.duration - tick > tick - own.onset)
+        return (own.onset < tick) & (rounds_to_it | is_close & sounds_after)
 
     def _to_rewrite(self) -> tuple[Mask, Players]:
         own, encoding, (start, end) = self.own, self.encoding, self.ticks
-        in_bars = (own.onset >= start) & (own.onset < end)
-        # The next bar's first notes may be played a little early.
-        is_early = in_bars & (
-            encoding.to_steps(own.onset, own.resolution) >= encoding.to_steps(end, own.resolution)
-        )
+        in_bars = (own.onset >= start) & (own.onset < end) | self._is_early_for(start)
+        is_early = in_bars & self._is_early_for(end)
         self.ticks[1] = own.onset[is_early].min(initial=end)
         named = _named_tracks(own, self.request, self.asked)
         hidden = in_bars & ~is_early & (np.isin(own.track, named) if named else True)
@@ -72,21 +92,39 @@ class InfillingTask(Task):
         return self._parts_of_notes(self.own).keys() | self.players.track_of_part.keys()
 
     def piece(self, controls: Controls, random: np.random.Generator) -> Piece:
+        assert isinstance(self.encoding, BarredEncoding)
         instruments = [*self._instruments(self.players.track_of_part), *self.players.new]
+        arrangement = None
+        if self.own_music:
+            arrangement = self.own_music.infilled(self.gap, self.given, self.missing, self.limits, random)
         return Infilling(
             self.run,
             controls,
-            self.given,
+            self.encoding.write(self.given),
             self.gap,
             instruments,
             self.request.task == "accompany",
-            self._constraints(),
+            self._constraints(arrangement, self.limits),
             random,
+            arrangement,
         )
 
-    def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
+    def _fit(
+        self, score: Score, new: Score, own_track: Mapping[int, int], piece: Piece
+    ) -> tuple[Score, Score]:
         start, end = (self.ticks * (score.resolution // self.own.resolution)).tolist()
-        return score, within(new, start, end)
+        bounds = np.tile((1, 127), (len(new.tracks), 1))
+        for track, its_own in own_track.items() if self.request.aids else ():
+            bounds[track] = own_velocities(self.own, its_own, self.hidden)
+        return score, within(replace(new, velocity=new.velocity.clip(*bounds[new.track].T)), start, end)
+
+    def changes_nothing(self, result: Score) -> bool:
+        def notes_of(score: Score) -> set[tuple[int, ...]]:
+            steps = self.encoding.to_steps(score.onset, score.resolution)
+            return set(zip(steps.tolist(), score.track.tolist(), score.pitch.tolist(), strict=True))
+
+        lead_in = self.lead_in_ticks * result.resolution // self.own.resolution
+        return self.request.task == "rewrite" and notes_of(delayed(result, lead_in)) == notes_of(self.own)
 
 
 def _named_tracks(score: Score, request: Request, asked: ParsedControls) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stavemill.score import Score
 from stavemill.score.bars import bar_edges
+from stavemill.score.chords import ChordSymbol
 from stavemill.score.score import NOTE_COLUMNS
 from stavemill.score.ticks import at_resolution
 from stavemill.tokenize.encoding import name_tracks, sound_of
@@ -19,8 +20,13 @@ def on_one_grid(score: Score, new: Score) -> tuple[Score, Score]:
     return at_resolution(score, resolution), at_resolution(new, resolution)
 
 
-def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Sequence[str] = ()) -> Score:
-    """`own_track` says where a track of `new` goes. Others are appended, in the `order` of their instruments."""
+def add_notes(
+    score: Score, new: Score, own_track: Mapping[int, int], order: Sequence[str], titles: Mapping[int, str]
+) -> Score:
+    """`own_track` says where a track of `new` goes. Others are appended, in the `order` of their instruments.
+
+    Those without one of the `titles` are named after their instruments.
+    """
 
     def place(track: int) -> int:
         name = new.tracks[track].instrument
@@ -33,7 +39,11 @@ def add_notes(score: Score, new: Score, own_track: Mapping[int, int], order: Seq
         *range(len(score.tracks), len(score.tracks) + len(added)),
     ]
     new = replace(new, track=destination[new.track])
-    tracks = [*score.tracks, *name_tracks([sound_of(new.tracks[track]) for track in added], score.tracks)]
+    named = name_tracks([sound_of(new.tracks[track]) for track in added], score.tracks)
+    tracks = [
+        *score.tracks,
+        *(each._replace(name=titles.get(track, each.name)) for track, each in zip(added, named, strict=True)),
+    ]
     notes = {name: np.concatenate((getattr(score, name), getattr(new, name))) for name in NOTE_COLUMNS}
     merged = Score.from_notes(score.resolution, tracks=tracks, **notes)
     return replace(score, tracks=merged.tracks, **{name: getattr(merged, name) for name in NOTE_COLUMNS})
@@ -66,6 +76,16 @@ def extend_marks(score: Score, new: Score, start_tick: int) -> Score:
         keys=joined(score.keys, new.keys),
         tempos=joined(score.tempos, new.tempos),
     )
+
+
+def with_symbols(score: Score, symbols: Sequence[ChordSymbol], end: int, beat_steps: int) -> Score:
+    """The score with other chord symbols, whose ticks are steps, in place of its own up to the step `end`."""
+    new = [symbol._replace(tick=symbol.tick * score.resolution // beat_steps) for symbol in symbols]
+    end_tick = end * score.resolution // beat_steps
+    earlier = [symbol for symbol in score.chords if symbol.tick < new[0].tick]
+    in_force = [symbol._replace(tick=end_tick) for symbol in score.chords if symbol.tick <= end_tick][-1:]
+    later = [*in_force, *(symbol for symbol in score.chords if symbol.tick > end_tick)]
+    return replace(score, chords=(*earlier, *new, *(later if end_tick < score.end_tick else ())))
 
 
 def title_for(score: Score, genres: Sequence[str]) -> str:

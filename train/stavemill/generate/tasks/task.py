@@ -1,17 +1,21 @@
 """From a request to a piece that is ready to be written, and from that piece to the score that was asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.constraints import BandConstraints, PartConstraints, limits_by_sound
+from stavemill.generate.constraints import BandConstraints, Limits, PartConstraints, limits_by_sound
+from stavemill.generate.parsed_controls import ParsedControls
 from stavemill.generate.piece import Piece
+from stavemill.generate.planning.arrangement import Arrangement
+from stavemill.generate.planning.drawing import Sketchbook
+from stavemill.generate.planning.planner import Planner
+from stavemill.generate.players import Players
 from stavemill.generate.request import Request
-from stavemill.generate.tasks.merging import add_notes, on_one_grid, title_for, within
-from stavemill.generate.tasks.parsed_controls import ParsedControls
+from stavemill.generate.tasks.merging import add_notes, on_one_grid, title_for, with_symbols, within
 from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS, Score
 from stavemill.score.bars import bar_edges
@@ -25,29 +29,21 @@ _MOST_UNASKED_PARTS = {"new": 24, "continue": 24, "accompany": 3, "rewrite": 3}
 _NO_SCORE = Score.from_notes(1, [], [], [], tracks=())
 
 
-@dataclass(frozen=True)
-class Players:
-    """Who writes the new notes."""
-
-    track_of_part: dict[int, int]
-    """The user's own tracks that take some."""
-    must_play: list[int]
-    """Those of their parts that cannot stay silent."""
-    new: list[str]
-    """An instrument for each part to add."""
-
-
 class Task(ABC):
     """What all the samples of a request with the same controls share."""
 
     players: Players
     start_step: int
 
-    def __init__(self, run: Run, request: Request, asked: ParsedControls) -> None:
-        self.run, self.encoding, self.request, self.asked = run, run.encoding, request, asked
+    def __init__(
+        self, run: Run, request: Request, asked: ParsedControls, sketchbook: Sketchbook | None
+    ) -> None:
+        self.run, self.encoding, self.request = run, run.encoding, request
         given = _NO_SCORE if request.score is None else request.score
         self.lead_in_ticks = lead_in_ticks(given)
         self.own = self.kept = delayed(given, self.lead_in_ticks)
+        self.asked = self._settled(asked)
+        self.planner = Planner(run, request, self.asked, sketchbook) if sketchbook else None
         self.track_parts = self.encoding.parts_of(self.own.tracks)
         self.song = self.encoding.encode(self.own)
         if request.score is not None and not self.song.n_notes:
@@ -55,11 +51,21 @@ class Task(ABC):
                 f"The score to {request.task} has no notes that the {self.encoding.name} encoding can hold."
             )
 
+    def _settled(self, asked: ParsedControls) -> ParsedControls:
+        """What was asked for, with whatever the user's own music settles."""
+        return asked
+
+    def changes_nothing(self, result: Score) -> bool:
+        """Whether a rewrite has come out as it was."""
+        return False
+
     @abstractmethod
     def piece(self, controls: Controls, random: np.random.Generator) -> Piece: ...
 
     @abstractmethod
-    def _fit(self, score: Score, new: Score) -> tuple[Score, Score]:
+    def _fit(
+        self, score: Score, new: Score, own_track: Mapping[int, int], piece: Piece
+    ) -> tuple[Score, Score]:
         """The user's score and the notes to add to it, both on one grid, as they are to be joined."""
 
     def controls(self) -> Controls:
@@ -89,7 +95,14 @@ class Task(ABC):
         own_track = {
             track: track_of_part[part] for track, part in enumerate(parts.tolist()) if part in track_of_part
         }
-        score = add_notes(*self._fit(*on_one_grid(self.kept, new)), own_track, self.players.new)
+        voices = piece.arrangement.voices if piece.arrangement else {}
+        titles = {track: voices[part] for track, part in enumerate(parts.tolist()) if part in voices}
+        score, new = self._fit(*on_one_grid(self.kept, new), own_track, piece)
+        score = add_notes(score, new, own_track, self.players.new, titles)
+        if piece.arrangement and piece.arrangement.symbols:
+            score = with_symbols(
+                score, piece.arrangement.symbols, piece.arrangement.end, self.encoding.steps_per_beat
+            )
         if self.request.score is not None:
             score = delayed(score, -self.lead_in_ticks * score.resolution // self.own.resolution)
             return score.with_source(self.request.score.source)
@@ -119,28 +132,36 @@ class Task(ABC):
     def _instruments(self, parts: Iterable[int]) -> list[str]:
         return self.encoding.instruments_of(np.array(list(parts), np.int64))
 
-    def _constraints(self) -> PartConstraints:
+    def _constraints(
+        self, arrangement: Arrangement | None, own_limits: Mapping[int, Limits]
+    ) -> PartConstraints:
+        """An arrangement has settled who plays. Without one the model chooses, among the instruments asked for."""
         request, players, encoding = self.request, self.players, self.encoding
         if not request.aids:
             return PartConstraints(encoding)
+        limits = limits_by_sound(self.run.limits)
         is_open = not request.mask_instruments or not (players.track_of_part or players.new)
-        band = BandConstraints(
-            encoding,
-            limits_by_sound(self.run.limits),
-            players.track_of_part,
-            players.must_play,
-            players.new,
-            # Where an encoding merges parts, an accompaniment on the user's own program is still a track apart.
-            taken=self._parts_of_notes(self.own) if encoding.parts_per_sound > 1 else (),
-            others=self.run.limits or [INSTRUMENTS[index] for index in encoding.instrument_of_token],
-            spare=_MOST_UNASKED_PARTS[request.task] if is_open else 0,
-        )
+        if arrangement:
+            band = BandConstraints(encoding, limits, arrangement.limits, arrangement.playing)
+        else:
+            band = BandConstraints(
+                encoding,
+                limits,
+                own_limits,
+                players.track_of_part,
+                players.must_play,
+                players.new,
+                # Where an encoding merges parts, an accompaniment on the user's own program is still a track apart.
+                taken=self._parts_of_notes(self.own) if encoding.parts_per_sound > 1 else (),
+                others=self.run.limits or [INSTRUMENTS[index] for index in encoding.instrument_of_token],
+                spare=_MOST_UNASKED_PARTS[request.task] if is_open else 0,
+            )
         kept, steps_a_tick = self.kept, encoding.steps_per_beat / self.kept.resolution
         ends = np.ceil((kept.onset + kept.duration) * steps_a_tick).astype(np.int64)
         for note in np.flatnonzero(
             (kept.onset * steps_a_tick < self.start_step + 0.5) & (ends > self.start_step)
         ):
             part = int(self.track_parts[kept.track[note]])
-            if players.track_of_part.get(part) == kept.track[note]:
+            if part in band.sounding and players.track_of_part.get(part) == kept.track[note]:
                 band.hold(part, int(kept.pitch[note]), self.start_step, int(ends[note]))
         return band

@@ -1,0 +1,162 @@
+"""Drawing what a request leaves open from the run's sketches of its training songs."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from stavemill.inputs.plan import PART_BAR, SOME_NOTES, Plan, unknown
+from stavemill.inputs.sketches import Sketch
+from stavemill.model.runs import Run
+from stavemill.score import INSTRUMENTS
+from stavemill.score.instruments import SOUND_OF_INSTRUMENT
+from stavemill.tokenize import Encoding, Kind
+from stavemill.tokenize.state import Records
+
+Choice = TypeVar("Choice")
+
+_USUAL_NOTES_A_BEAT = 1.5
+"""For an instrument that no sketch has."""
+
+
+class Role(NamedTuple):
+    """How one part plays, over the bars in which it does."""
+
+    sound: int
+    cells: Records
+    beats: np.ndarray
+    """The length of each of those bars."""
+
+
+def roles_in(encoding: Encoding, plan: Plan, beats: np.ndarray) -> list[tuple[str, Role]]:
+    """Each of a plan's parts, with its instrument. `beats` holds the length of each of the plan's bars."""
+    plays = plan.playing["notes"] > 0
+    return [
+        (
+            encoding.instruments_of(part[None])[0],
+            Role(
+                int(part) // encoding.parts_per_sound,
+                plan.playing[plays[:, slot], slot],
+                beats[plays[:, slot]],
+            ),
+        )
+        for slot, part in enumerate(plan.parts)
+    ]
+
+
+def free_role(sound: int) -> Role:
+    """A part that plays, in whatever way the model likes."""
+    cells = unknown(PART_BAR, 1)
+    cells["notes"] = SOME_NOTES
+    return Role(sound, cells, np.ones(1))
+
+
+def best_of(
+    choices: Sequence[Choice], merit: Callable[[Choice], tuple], random: np.random.Generator
+) -> Choice:
+    """One of those with the most merit, at random."""
+    merits = [merit(each) for each in choices]
+    most = max(merits)
+    best = [each for each, its_merit in zip(choices, merits, strict=True) if its_merit == most]
+    return best[random.integers(len(best))]
+
+
+class Sketchbook:
+    """A run's sketches, with each part's instrument and role."""
+
+    def __init__(self, run: Run) -> None:
+        self.encoding, self.sketches = run.encoding, run.sketches or [_plain_sketch(run)]
+        self.roles: dict[Sketch, list[tuple[str, Role]]] = {}
+        for sketch in self.sketches:
+            plan, bar_beats = sketch.plan, run.encoding.numbers[sketch.meter] / run.encoding.steps_per_beat
+            roles = roles_in(run.encoding, plan, np.full(len(plan.playing), bar_beats))
+            self.roles[sketch] = [
+                (name, role if len(role.cells) else free_role(role.sound)) for name, role in roles
+            ]
+
+    def draw(
+        self,
+        genres: Sequence[str],
+        instruments: Sequence[str],
+        meter: int | None,
+        key: int | None,
+        beats: int | None,
+        random: np.random.Generator,
+    ) -> Sketch:
+        """One of the genre, then of the mode and a meter that fits, then with at least half of the band."""
+        wanted, encoding = Counter(instruments), self.encoding
+
+        def merit(sketch: Sketch) -> tuple[bool, ...]:
+            n_shared = (wanted & Counter(name for name, _ in self.roles[sketch])).total()
+            fills_beats = (beats or 0) * encoding.steps_per_beat % encoding.numbers[sketch.meter] == 0
+            return (
+                not set(genres).isdisjoint(sketch.genres),
+                key is None or sketch.key // 12 == key // 12,
+                meter == sketch.meter if meter else fills_beats,
+                2 * n_shared >= wanted.total(),
+                # A part of a big band would be thin in a small one.
+                not wanted or len(self.roles[sketch]) <= 2 * wanted.total() + 1,
+                sketch.is_typical or bool(genres),
+            )
+
+        return best_of(self.sketches, merit, random)
+
+    def cast(
+        self,
+        own_roles: Sequence[tuple[str, Role]],
+        genres: Sequence[str],
+        instruments: Sequence[str],
+        random: np.random.Generator,
+    ) -> list[Role]:
+        """A role for each instrument: the busiest of `own_roles` with that name, or else one from any sketch."""
+        free = sorted(own_roles, key=lambda each: (-len(each[1].cells), -each[1].cells["notes"].sum()))
+        roles = []
+        for instrument in instruments:
+            if (
+                own := next((index for index, (name, _) in enumerate(free) if name == instrument), None)
+            ) is not None:
+                roles.append(free.pop(own)[1])
+            elif others := self._by_instrument.get(instrument):
+                _, role = best_of(
+                    others,
+                    lambda each: (len(each[1].cells) >= 4, not set(genres).isdisjoint(each[0].genres)),
+                    random,
+                )
+                roles.append(role)
+            else:
+                roles.append(free_role(int(SOUND_OF_INSTRUMENT[INSTRUMENTS.index(instrument)])))
+        return roles
+
+    @property
+    def commonest_instrument(self) -> str:
+        return max(self._by_instrument, key=lambda name: len(self._by_instrument[name]))
+
+    def usual_density(self, instrument: str) -> float:
+        """The median of an instrument's notes a beat, over the bars in which it plays."""
+        roles = [role for _, role in self._by_instrument.get(instrument, ())]
+        rates = np.concatenate([[], *(role.cells["notes"] / role.beats for role in roles)])
+        return float(np.median(rates[rates > 0])) if (rates > 0).any() else _USUAL_NOTES_A_BEAT
+
+    @cached_property
+    def _by_instrument(self) -> dict[str, list[tuple[Sketch, Role]]]:
+        found: dict[str, list[tuple[Sketch, Role]]] = {}
+        for sketch, roles in self.roles.items():
+            for name, role in roles:
+                found.setdefault(name, []).append((sketch, role))
+        return found
+
+
+def _plain_sketch(run: Run) -> Sketch:
+    """For a run whose songs were all too short to sketch."""
+    encoding = run.encoding
+    sound = SOUND_OF_INSTRUMENT[INSTRUMENTS.index(next(iter(run.limits), "piano"))]
+    tempo = encoding.first[Kind.TEMPO] + int(encoding.tempos.searchsorted(120))
+    return Sketch(
+        (),
+        encoding.vocabulary.index("meter_4/4"),
+        tempo,
+        0,
+        Plan.blank(1, [sound * encoding.parts_per_sound]),
+    )
