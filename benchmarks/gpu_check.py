@@ -26,7 +26,7 @@ from stavemill.model.graphs import Graphs
 from stavemill.model.hardware import describe, pick_device
 from stavemill.train import run_training
 from stavemill.train.options import read_options
-from stavemill.train.plan import plan_run
+from stavemill.train.setup import set_up_run
 from stavemill.train.stepping.optimizers import LossScale
 from stavemill.train.stepping.process_group import ProcessGroup
 from stavemill.train.stepping.stepper import Stepper
@@ -64,7 +64,7 @@ def relative_error(found, exact):
 
 
 def first_gradient(device, **settings):
-    plan = plan_run(read_options(None, settings), device)
+    plan = set_up_run(read_options(None, settings), device)
     stepper = Stepper(plan.model, plan.run.settings, device, ProcessGroup())
     stepper.step(1, stepper.load(plan.batches().at(1)))
     return stepper.gradients.cpu(), plan.batches().at(2)

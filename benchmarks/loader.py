@@ -19,7 +19,7 @@ import torch
 from benchmarks.commands import own_bytes
 from stavemill.dataset import open_dataset
 from stavemill.inputs.packing import pack
-from stavemill.train.plan import plan_run
+from stavemill.train.setup import set_up_run
 
 GPU_TOKENS_A_SECOND = 664_951
 """What docs/performance.md records for the `paper` size on an H100."""
@@ -63,7 +63,9 @@ def measure(data, steps, settings):
         return own_bytes(psutil.Process()) / 2**20
 
     began, imported = perf_counter(), megabytes()
-    plan = plan_run({"data": str(data), "subset": "full", "batch_size": 32, **settings}, torch.device("cpu"))
+    plan = set_up_run(
+        {"data": str(data), "subset": "full", "batch_size": 32, **settings}, torch.device("cpu")
+    )
     plan.dataset.map_shards()
     batches, run = plan.batches(), plan.run
     reader = plan.model.reader

@@ -19,7 +19,7 @@ from benchmarks.timed_runs import add_clock_option, cost_of, timed_run
 from benchmarks.turns import hardware, seconds_for
 from stavemill.model.hardware import pick_device
 from stavemill.train import open_run
-from stavemill.train.plan import plan_run
+from stavemill.train.setup import set_up_run
 
 ON_GPU = torch.cuda.is_available()
 LADDER = (30, 45, 60, 80, 110, 150, 200, 280, 400, 600)
@@ -32,7 +32,7 @@ def stock(arguments, notes):
     def train(rate, steps=arguments.steps):
         schedule = {"warmup_steps": steps // 20, "decay_start": steps // 20, "decay_end": steps}
         options = {"data": str(arguments.data / "paper"), "recipe": "paper", "batch_size": arguments.batch}
-        plan = plan_run({**options, **schedule, "steps": steps, "learning_rate": rate}, pick_device())
+        plan = set_up_run({**options, **schedule, "steps": steps, "learning_rate": rate}, pick_device())
         trainer = StockTrainer("gpt2", plan.run.settings, len(plan.run.vocabulary.tokens))
         batches = plan.batches()
         cost = cost_of(

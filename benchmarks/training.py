@@ -17,7 +17,7 @@ from benchmarks.stock import StockTrainer
 from benchmarks.turns import hardware, seconds_for, side_by_side
 from stavemill.model.hardware import pick_device
 from stavemill.train import run_training
-from stavemill.train.plan import plan_run
+from stavemill.train.setup import set_up_run
 
 ON_GPU = torch.cuda.is_available()
 DATASETS = {"full rows": "dense", "mixed lengths": "paper"} if ON_GPU else {"mixed lengths": "paper"}
@@ -38,7 +38,7 @@ def ours(data, warm_steps, timed_steps, turn):
 
 
 def plan_for(data):
-    return plan_run({"data": str(data), **SETTINGS}, pick_device())
+    return set_up_run({"data": str(data), **SETTINGS}, pick_device())
 
 
 def stock(stack, data, library, warm_steps, timed_steps, turn):

@@ -29,7 +29,7 @@ def test_new_cues_fields_keys_and_periods_change_only_new_runs(request, tmp_path
         recall=(RecallKey(("duration",), 8), *WITH_LANES.recall),
         clock_beats=(5, 7),
     )
-    monkeypatch.setattr("stavemill.train.plan.WITH_LANES", grown)
+    monkeypatch.setattr("stavemill.train.setup.WITH_LANES", grown)
     new = open_run(make_run(dataset, tmp_path / "new", steps=1).path)
     assert new.inputs == grown.narrowed(new.encoding, True, True, True, "part") != old.inputs
     assert new.n_parameters > old.n_parameters and music(new)

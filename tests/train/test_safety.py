@@ -114,7 +114,7 @@ def test_a_run_resumes_with_its_own_settings_when_the_defaults_have_changed(data
     stopped_run(data, tmp_path / "run", valid_every=2)
     before, resolve = open_run(tmp_path / "run").settings, presets.resolve_settings
     monkeypatch.setattr(
-        "stavemill.train.plan.resolve_settings", lambda *each: replace(resolve(*each), clip=3.0)
+        "stavemill.train.setup.resolve_settings", lambda *each: replace(resolve(*each), clip=3.0)
     )
     assert make_run(data, tmp_path / "run", valid_every=2).settings == before
 

@@ -8,7 +8,7 @@ from stavemill.pipeline import BuildSettings, build
 from stavemill.score import Key, Meter, Score, Tempo, Track, regular_barlines
 from stavemill.train import run_training
 from stavemill.train.options import read_options
-from stavemill.train.plan import plan_run
+from stavemill.train.setup import set_up_run
 
 CPU = torch.device("cpu")
 MICRO = {"layers": 1, "width": 32, "heads": 2, "batch_size": 4, "valid_windows": 4, "precision": "fp32"}
@@ -52,7 +52,7 @@ def make_dataset(folder, encoding="compact", numbers=range(40), shift=0, **setti
 
 
 def plan_for(data, **settings):
-    return plan_run(read_options(None, {"data": data, **settings}), CPU)
+    return set_up_run(read_options(None, {"data": data, **settings}), CPU)
 
 
 def lively_model(plan):

@@ -13,6 +13,7 @@ from stavemill.evaluate.losses import SameWindows
 from stavemill.evaluate.measures.classifier import TestedClassifier
 from stavemill.evaluate.new_music import borrowed_share
 from stavemill.evaluate.pieces import Descriptor, describe_piece, mean_quality, metrics_of, tell_apart
+from stavemill.evaluate.plans import follow_plans
 from stavemill.evaluate.results import GenreResult, Options, RunResult
 from stavemill.evaluate.sampling import adherence_by_value, balanced_adherence, rule_based_adherence, sample
 from stavemill.generate import Generator
@@ -40,12 +41,11 @@ def measure_run(run: Run, reference: Reference, options: Options) -> tuple[RunRe
     generator = Generator(run, options.device)
     samples = sample(generator, reference.dataset, reference.songs, reference.classifiers, options)
     adherence = rule_based_adherence(samples, samples.at_random)
-    by_value = {
-        control: adherence_by_value(samples, control, tested)
-        for control, tested in reference.classifiers.items()
-    }
-    for control, values in by_value.items():
-        adherence[control] = balanced_adherence([each[control] for each in values.values()])
+    by_value = {}
+    for control, tested in reference.classifiers.items():
+        for measure, judge in ((control, tested), (f"{control}_with_expression", tested.with_expression)):
+            by_value[measure] = values = adherence_by_value(samples, control, judge or tested)
+            adherence[measure] = balanced_adherence([each[control] for each in values.values()])
 
     def score(windows: SameWindows) -> Losses:
         return score_examples(generator.model, generator.dtype, run.encoding, windows.by_run[run.path])
@@ -76,6 +76,7 @@ def measure_run(run: Run, reference: Reference, options: Options) -> tuple[RunRe
         balanced_bits_per_note=estimate(genre.bits_per_note for genre in by_genre.values()).mean,
         told_apart=tell_apart(descriptors, reference.real),
         borrowed=borrowed_share(samples.at_random.borrowings),
+        plans=follow_plans(generator, reference.dataset, reference.songs, options),
     )
     return result, descriptors
 

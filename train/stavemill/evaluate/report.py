@@ -26,7 +26,13 @@ def to_latex(evaluation: Evaluation) -> str:
 
 
 def to_tables(evaluation: Evaluation) -> list[Table]:
-    tables = [_table_2(evaluation), _loss(evaluation), _likeness(evaluation), _adherence(evaluation)]
+    tables = [
+        _table_2(evaluation),
+        _loss(evaluation),
+        _likeness(evaluation),
+        _adherence(evaluation),
+        _plans(evaluation),
+    ]
     tables += [_by_genre(run) for run in evaluation.runs]
     tables += [
         Table(
@@ -176,6 +182,9 @@ def _adherence(evaluation: Evaluation) -> Table:
             run.name,
             _title(measure),
             *(format_estimate(value) for value in (each.asked, each.unasked, each.real)),
+            f"{each.asked.mean / each.real.mean:.2f}"
+            if each.asked and each.asked.mean is not None and each.real and each.real.mean
+            else "-",
         ]
         for run in evaluation.runs
         for measure, each in run.adherence.items()
@@ -183,6 +192,7 @@ def _adherence(evaluation: Evaluation) -> Table:
     notes = [
         "Nothing is masked or forced: the model alone follows the request.",
         "Unconditional is the same run, asked for nothing.",
+        "With expression, the classifier also hears dynamics, tempo and mode.",
     ]
     for truth in {truth.data: truth for truth in evaluation.ground_truths}.values():
         if found := truth.classifier:
@@ -199,8 +209,23 @@ def _adherence(evaluation: Evaluation) -> Table:
         if control not in {*CONTROLS, *run.adherence} and evaluation.options.controls is None
     }
     notes += [f"Too few songs share two values of {control} to train its classifier." for control in unjudged]
-    header = ["Model", "Measure", "Asked", "Unconditional", "Real scores"]
+    header = ["Model", "Measure", "Asked", "Unconditional", "Real scores", "Asked / real"]
     return Table("Adherence, with every aid off", header, rows, " ".join(notes))
+
+
+def _plans(evaluation: Evaluation) -> Table:
+    rows = [
+        [run.name, _title(measure), format_estimate(each.unaided), format_estimate(each.by_default)]
+        for run in evaluation.runs
+        for measure, each in run.plans.items()
+    ]
+    note = (
+        "Each sample is like eight bars of a held-out song, with a cadence and one part's density asked for. "
+        "What is found again is what the chord and key finders hear, which no constraint consults."
+    )
+    return Table(
+        "Adherence to held-out plans", ["Model", "Measure", "Constraints off", "By default"], rows, note
+    )
 
 
 def _by_genre(run: RunResult) -> Table:

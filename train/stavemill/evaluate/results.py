@@ -73,6 +73,13 @@ class Adherence:
 
 
 @dataclass(frozen=True)
+class PlanAdherence:
+    unaided: Estimate
+    """With the decoding constraints off."""
+    by_default: Estimate
+
+
+@dataclass(frozen=True)
 class Copying:
     share: Estimate
     shares: list[float | None]
@@ -116,6 +123,8 @@ class RunResult:
     copying: Copying | None = None
     borrowed: Estimate | None = None
     """The share of a sample's onsets that repeat held-out songs. The other measures leave those out."""
+    plans: dict[str, PlanAdherence] = field(default_factory=dict)
+    """By measure, for a run with lanes."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from stavemill.generate import Generator, Request
 from stavemill.score import Score
 
 Label = tuple[str, str]
-"""A control that a classifier classifiers, and one of its values."""
+"""A control that a classifier judges, and one of its values."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,10 @@ def sample(
     requests = [askable(each, choices) for group in (at_random, *by_label.values()) for each in group]
     # A run with no controls ignores guidance, so that one command can compare it with guided runs.
     request = sampling_request(options if choices else replace(options, guidance=None))
+    if (
+        generator.has_lanes
+    ):  # The real music that samples are compared with does not end after 64 beats either.
+        request = replace(request, ending=False)
     scores = [opening(each.score) for each in generator.generate_each(requests, request)]
     if choices:
         # A batch of their own spares the unconditional samples the second forward pass of guidance.

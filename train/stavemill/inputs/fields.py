@@ -1,7 +1,7 @@
 """The fields that a model can read beside each token, and the tables that turn a specification into numbers.
 
-To add a field, name it in `Derived` or `Planned`, give it a range in `_RANGES`, set it in the loop of reader.py and list it in
-the default specification. Stored runs do not list it, so they do not change.
+To add a field, name it in `Derived` or `Planned`, give it a range in `_RANGES`, set it in the loop of reader.py and
+list it in the default specification. Stored runs do not list it, so they do not change.
 """
 
 from typing import NamedTuple

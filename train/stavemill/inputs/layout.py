@@ -25,7 +25,7 @@ from stavemill.tokenize.vocabulary import MAX_PREFIX_TOKENS, Controls, Vocabular
 ANSWER_CUE = "start-of-answer"
 MAX_PIECE_VALUES = 12
 """How many values of the piece's controls, such as its genres and composer, a run with lanes reads."""
-_OWN_LANES = ("key", "instrument")
+OWN_LANES = ("key", "instrument")
 """Controls that the plan states bar by bar."""
 
 
@@ -113,7 +113,7 @@ class Layout:
         values = (
             self.vocabulary.token_of(name, value)
             for name, its_values in controls.items()
-            if name not in _OWN_LANES
+            if name not in OWN_LANES
             for value in its_values
         )
         tokens = np.array(sorted(token for token in values if token is not None)[:MAX_PIECE_VALUES], np.int64)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stavemill.dataset import Dataset
-from stavemill.inputs.layout import Example, Infill, Layout
+from stavemill.inputs.layout import OWN_LANES, Example, Infill, Layout
 from stavemill.inputs.masking import N_MASK_DRAWS, draw_mask
 from stavemill.inputs.plan import (
     N_LANE_DRAWS,
@@ -42,6 +42,7 @@ from stavemill.train.labels import Weights
 FIXED_PREFIX_TOKENS = 48
 """What held-out windows leave for a prefix, whatever the controls."""
 _DRAWS_IN_BLOCK = 12
+_WINDOWS_FOR_REACH = 200
 _ANSWER_OVERHEAD = 8
 """An answer repeats bar lines and positions, which adds about one token in this many."""
 _COUNTED_ENDINGS = 0.7
@@ -147,6 +148,21 @@ class Windows:
             )
             examples[song, window.tokens.tobytes()] = self._held_out(song, window)
         return list(examples.values())
+
+    def reach(self, weights: Weights) -> dict[str, float]:
+        """By control: about what share of the training windows has a value for it."""
+        counts = dict.fromkeys(self.layout.vocabulary.choices, 0)
+        shares = (np.arange(_WINDOWS_FOR_REACH) + 0.5) / _WINDOWS_FOR_REACH
+        for index, song in enumerate(np.cumsum(weights).searchsorted(shares * weights.sum()).tolist()):
+            window = window_at(
+                self.encoding, *self._arrays(song), index * _GOLDEN_RATIO % 1, self.tokens, self.beats
+            )
+            for name, values in self.controls.of(song, window).items():
+                is_lane = bool(self.layout.spec.lanes) and name in OWN_LANES
+                counts[name] += is_lane or any(
+                    self.layout.vocabulary.token_of(name, value) for value in values
+                )
+        return {name: count / _WINDOWS_FOR_REACH for name, count in counts.items()}
 
     def covering(self, song: int, overlap: float = 0.5) -> list[Example]:
         """Windows that score each of a song's tokens once, after up to the share `overlap` of what came before."""

@@ -24,12 +24,12 @@ from stavemill.model.runs import RUN_FILE, Run, RunPath, open_run
 from stavemill.model.settings import MOST_DOUBLINGS, Settings
 from stavemill.tokenize.labels import read_labels
 from stavemill.train.options import read_options
-from stavemill.train.plan import Plan, open_training_data
 from stavemill.train.presets import on_this_machine
 from stavemill.train.records.claim import base_has_changed, claim_run
 from stavemill.train.records.monitor import Callback, Monitor, monitoring
 from stavemill.train.records.resuming import restore_optimizers, save_training, save_weights
 from stavemill.train.scoring import held_out, score_examples
+from stavemill.train.setup import Setup, open_training_data
 from stavemill.train.stepping.optimizers import learning_rate
 from stavemill.train.stepping.prefetch import LOADER_THREADS, prefetched
 from stavemill.train.stepping.process_group import ProcessGroup, join_process_group
@@ -74,16 +74,16 @@ def run_training(
             )
             return run
         dataset.map_shards()  # Once mapped, they stay readable even if a rebuild deletes the files.
-        plan = Plan(run, dataset)
+        setup = Setup(run, dataset)
         stepper, progress = _restore(run, device, group, stack)
-        _announce(plan, stepper, progress, console)
+        _announce(setup, stepper, progress, console)
 
         monitor, valid = None, []
         if group.rank == 0:
-            valid = _validation_windows(plan, console)
+            valid = _validation_windows(setup, console)
             monitor = stack.enter_context(monitoring(run, console, progress.step, callback))
         try:
-            _train(plan, stepper, progress, valid, monitor, stack.enter_context(_stop_requests()))
+            _train(setup, stepper, progress, valid, monitor, stack.enter_context(_stop_requests()))
         except FloatingPointError:
             raise StavemillError(
                 f"The loss of {run.path} stopped being finite by step {progress.step}. Its checkpoints are from "
@@ -129,15 +129,15 @@ def _restore(
 
 
 def _train(
-    plan: Plan,
+    setup: Setup,
     stepper: Stepper,
     progress: TrainingProgress,
     valid: list[Example],
     monitor: Monitor | None,
     stop: threading.Event,
 ) -> None:
-    run, settings, group = plan.run, plan.run.settings, stepper.group
-    batches_of, share = plan.growing_batches(), slice(group.rank, None, group.world_size)
+    run, settings, group = setup.run, setup.run.settings, stepper.group
+    batches_of, share = setup.growing_batches(), slice(group.rank, None, group.world_size)
     batches = prefetched(
         lambda step: stepper.load(batches_of(step).at(step, share)),
         range(progress.step + 1, settings.steps + 1),
@@ -205,33 +205,38 @@ def _validate(
     return {"valid_loss": losses.loss, "valid_bits_per_note": losses.bits_per_note, **by_type}
 
 
-def _validation_windows(plan: Plan, console: Console) -> list[Example]:
-    songs = held_out(plan.run, plan.dataset, "valid")
-    if seen := len(plan.dataset.songs("valid")) - len(songs):
+def _validation_windows(setup: Setup, console: Console) -> list[Example]:
+    songs = held_out(setup.run, setup.dataset, "valid")
+    if seen := len(setup.dataset.songs("valid")) - len(songs):
         console.out(
-            f"{seen:,} validation songs are left out, because {plan.run.settings.init} trained on them."
+            f"{seen:,} validation songs are left out, because {setup.run.settings.init} trained on them."
         )
     if not len(songs):
         console.out("There are no validation songs, so only the last checkpoint is kept.")
-    return plan.windows(songs).fixed(plan.run.settings.valid_windows)
+    return setup.windows(songs).fixed(setup.run.settings.valid_windows)
 
 
-def _announce(plan: Plan, stepper: Stepper, progress: TrainingProgress, console: Console) -> None:
-    run, settings = plan.run, plan.run.settings
+def _announce(setup: Setup, stepper: Stepper, progress: TrainingProgress, console: Console) -> None:
+    run, settings = setup.run, setup.run.settings
+    reach = setup.windows(setup.songs).reach(setup.weights)
+    controls = [
+        name if reach[name] == 1 else f"{name} (in {reach[name]:.0%} of windows)"
+        for name in settings.controls
+    ]
     console.out(
         f"{f'Resuming at step {progress.step:,}' if progress.step else 'Training'} in {run.path}: "
         f"{settings.size} ({run.n_parameters / 1e6:.1f}M parameters), {settings.recipe} recipe, "
         f"until step {settings.steps:,}, on {stepper.device.type} in {str(stepper.dtype).removeprefix('torch.')}.\n"
         f"Data: {run.n_training_songs:,} songs of the {settings.subset} subset, {run.encoding.name} encoding. "
-        f"Controls: {', '.join(settings.controls) or 'none'}."
+        f"Controls: {', '.join(controls) or 'none'}."
     )
     if not console.quiet and progress.step and base_has_changed(run):
         console.out(
             f"{settings.init} has changed since this run began. The run goes on from the earlier weights."
         )
     for name in ("genre", "instrument") if settings.balance else ():
-        labels = read_labels(name, plan.songs)
-        natural, drawn = labels.shares(np.ones(len(plan.songs))), labels.shares(plan.weights)
+        labels = read_labels(name, setup.songs)
+        natural, drawn = labels.shares(np.ones(len(setup.songs))), labels.shares(setup.weights)
         mix = [f"{value} {share:.1%} -> {drawn[value]:.1%}" for value, share in natural.items()]
         if mix:
             shown = mix if len(mix) <= 20 else [*mix[:8], "...", *mix[-4:]]

@@ -1,6 +1,6 @@
 """A classifier of genre, or of an own column, fitted to real training scores, to judge generated ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import Estimate, estimate
 from stavemill.evaluate.excerpts import draw, plain_notes, rows_by_label
-from stavemill.evaluate.measures.features import window_features
+from stavemill.evaluate.measures.features import N_EXPRESSION_FEATURES, expression_features, window_features
 from stavemill.score import Score
+from stavemill.score.excerpts import excerpt
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 from stavemill.tokenize.windows import WINDOW_BEATS
 
@@ -29,6 +30,9 @@ _FEATURE_DROPOUT = 0.5
 _STEPS = 300
 _BATCH = 128
 
+Vector = NDArray[np.float32]
+"""A window's features, then those of its expression."""
+
 
 @dataclass(frozen=True)
 class Classifier:
@@ -37,31 +41,35 @@ class Classifier:
     spread: torch.Tensor
     network: torch.nn.Module
 
-    def predict_windows(self, windows: Sequence[NDArray[np.int64]]) -> list[str | None]:
-        """The value of each window of `plain_notes`, or None where it has no note."""
-        sounding = [window_features(window) for window in windows if window.size]
-        features = torch.from_numpy(np.array(sounding, np.float32).reshape(-1, len(self.mean)))
+    def predict_vectors(self, vectors: Sequence[Vector]) -> list[str]:
+        """It takes as much of each vector as it was fitted to, which may stop short of the expression."""
+        features = np.array([vector[: len(self.mean)] for vector in vectors], np.float32).reshape(
+            -1, len(self.mean)
+        )
         with torch.no_grad():
-            best = iter(self.network((features - self.mean) / self.spread).argmax(1).tolist())
-        return [self.values[next(best)] if window.size else None for window in windows]
+            best = self.network((torch.from_numpy(features) - self.mean) / self.spread).argmax(1)
+        return [self.values[index] for index in best.tolist()]
 
-    def predict(self, scores: Iterable[Score]) -> list[str | None]:
-        return self.predict_windows([plain_notes(score) for score in scores])
+    def predict(self, scores: Sequence[Score]) -> list[str | None]:
+        """The value of each score, or None where it has no note."""
+        heard = iter(self.predict_vectors([_vector(score) for score in scores if len(score)]))
+        return [next(heard) if len(score) else None for score in scores]
 
 
-def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[NDArray[np.int64]]:
-    """Up to `count` different 64-beat windows of `plain_notes`, each starting on a beat with a note."""
-    notes = plain_notes(score)
-    if not notes.size:
-        return []
-    beats = notes[0] // STEPS_PER_BEAT
+def _vector(passage: Score) -> Vector:
+    return np.concatenate((window_features(plain_notes(passage)), expression_features(passage)))
+
+
+def random_windows(score: Score, count: int, rng: np.random.Generator) -> list[Vector]:
+    """The features of up to `count` different 64-beat windows, each starting on a beat with a note."""
+    beats = plain_notes(score)[0] // STEPS_PER_BEAT
     # A window may run half past the end: samples often stop early too.
     starts = np.unique(beats[beats <= max(beats[-1] - WINDOW_BEATS // 2, beats[0])])
-    chosen = rng.choice(starts, min(count, len(starts)), replace=False)
-    return [notes[:, slice(*np.searchsorted(beats, [start, start + WINDOW_BEATS]))] for start in chosen]
+    ticks = score.resolution * rng.choice(starts, min(count, len(starts)), replace=False)
+    return [_vector(excerpt(score, tick, tick + WINDOW_BEATS * score.resolution)) for tick in ticks.tolist()]
 
 
-def fit_classifier(windows: dict[str, list[NDArray[np.float32]]]) -> Classifier:
+def fit_classifier(windows: dict[str, list[Vector]]) -> Classifier:
     """Fit a small network to each value's feature vectors. Every value is drawn equally often."""
     sizes = torch.tensor([len(vectors) for vectors in windows.values()])
     features = torch.from_numpy(np.concatenate([np.stack(vectors) for vectors in windows.values()]))
@@ -93,6 +101,8 @@ class TestedClassifier:
     classifier: Classifier
     accuracy: dict[str, Estimate]
     """For each value, its recall on real held-out windows. Intervals are over songs."""
+    with_expression: "TestedClassifier | None" = None
+    """Its twin, which also hears dynamics, tempo and mode."""
 
 
 def train_classifier(
@@ -116,18 +126,23 @@ def train_classifier(
         chosen = draw(training.take(rows_of[value]), limit, rng)
         count = min(_MAX_WINDOWS_PER_SONG, -(-_WINDOWS_PER_VALUE // len(chosen)))
         windows[value] = [
-            window_features(window)
-            for score in dataset.decoded(chosen)
-            for window in random_windows(score, count, rng)
+            each for score in dataset.decoded(chosen) for each in random_windows(score, count, rng)
         ]
-    classifier = fit_classifier(windows)
-
-    def accuracy(value: str) -> Estimate:
+    held_out_windows = {}
+    for value in windows:
         songs = draw(held_out.take(held_out_rows[value]), _MAX_HELD_OUT_SONGS_PER_VALUE, rng)
-        heard = (
-            classifier.predict_windows(random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng))
-            for score in dataset.decoded(songs)
-        )
-        return estimate(each.count(value) / len(each) for each in heard)
+        held_out_windows[value] = [
+            random_windows(score, _HELD_OUT_WINDOWS_PER_SONG, rng) for score in dataset.decoded(songs)
+        ]
 
-    return TestedClassifier(classifier, {value: accuracy(value) for value in classifier.values})
+    def tested(n_features: int | None, twin: TestedClassifier | None) -> TestedClassifier:
+        classifier = fit_classifier(
+            {value: [each[:n_features] for each in its] for value, its in windows.items()}
+        )
+        accuracy = {
+            value: estimate(classifier.predict_vectors(song).count(value) / len(song) for song in songs)
+            for value, songs in held_out_windows.items()
+        }
+        return TestedClassifier(classifier, accuracy, twin)
+
+    return tested(-N_EXPRESSION_FEATURES, tested(None, None))

@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stavemill.evaluate.measures.harmony import key_of
+from stavemill.score import Score
 from stavemill.score.scales import scale_fits
+from stavemill.score.ticks import to_seconds
 from stavemill.tokenize.grid import STEPS_PER_BEAT
 
 _LENGTH_EDGES = np.array([2, 3, 4, 5, 7, 9, 10, 13, 19, 25, 37, 49])
+N_EXPRESSION_FEATURES = 25
 _REPEAT_LAGS_BEATS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
@@ -74,5 +78,20 @@ def window_features(notes: NDArray[np.int64]) -> NDArray[np.float32]:
         _shares(gap_ratio + 4, 9),
         _repetition(steps, top),
         [np.log(len(onset) / n_beats), np.log(len(steps) / n_beats), np.log1p(pitch.std())],
+    ]
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def expression_features(passage: Score) -> NDArray[np.float32]:
+    """What carries mood, and `window_features` cannot hear: dynamics, tempo and mode."""
+    first, last = to_seconds(passage, [passage.onset.min(), passage.end_tick])
+    n_beats = (passage.end_tick - passage.onset.min()) / passage.resolution
+    key, velocity = key_of(passage), passage.velocity
+    degrees = (passage.pitch[~passage.is_drum] - (key or 0)) % 12
+    parts: list[ArrayLike] = [
+        _shares(velocity // 16, 8),
+        _shares(degrees, 12),
+        [velocity.mean() / 32, velocity.std() / 16, (key or 0) // 12],
+        np.log(np.array([n_beats, len(np.unique(passage.onset))]) / (last - first)),
     ]
     return np.concatenate(parts, dtype=np.float32)

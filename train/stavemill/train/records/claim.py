@@ -18,9 +18,9 @@ from stavemill.dataset import Dataset
 from stavemill.model.checkpoints import BEST, LAST, read_progress, weights_id
 from stavemill.model.runs import RUN_FILE, RUNS, Run, open_run
 from stavemill.model.settings import Settings, experiment_of
-from stavemill.train.plan import plan_run
 from stavemill.train.presets import prolonged
 from stavemill.train.records.creating import NEW_FOLDER, create_run
+from stavemill.train.setup import set_up_run
 
 _LONGEST_NAME = 120
 
@@ -35,23 +35,23 @@ def claim_run(
         return next((run for run in runs if out or not _is_outdated(run)), None)
 
     held = first_candidate(lambda run: _was_asked(run, options, out))
-    plan = None
+    setup = None
     if held is None:
-        plan = plan_run(options, device, dataset)
-        settings = plan.run.settings
+        setup = set_up_run(options, device, dataset)
+        settings = setup.run.settings
         held = first_candidate(lambda run: not run.settings.differences(settings))
-    folder = Path(held.path) if held else out or _free_folder(plan.run)  # type: ignore[union-attr]
+    folder = Path(held.path) if held else out or _free_folder(setup.run)  # type: ignore[union-attr]
     if not (folder / RUN_FILE).exists() and _holds_other_files(folder):
         raise StavemillError(f"{folder} holds other files. {NEW_FOLDER}")
 
     busy = f"Another process is training {folder}. Wait for it, or choose another --out."
     stack.enter_context(hold_lock(folder / ".lock", busy))
     remove_stale_partials(folder)
-    if plan is not None and not (folder / RUN_FILE).exists():
-        create_run(plan, folder)
+    if setup is not None and not (folder / RUN_FILE).exists():
+        create_run(setup, folder)
         return folder
     held = open_run(folder)  # Somebody may have trained here since the first look.
-    _refuse_another(held, dataset, plan.run.settings if plan else held.settings)
+    _refuse_another(held, dataset, setup.run.settings if setup else held.settings)
     if _is_outdated(held):
         raise StavemillError(
             f"{held.path} was fine-tuned from weights that {held.settings.init} no longer has. Fine-tune the new "

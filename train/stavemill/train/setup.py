@@ -32,7 +32,7 @@ _LEAST_MUSIC = 64
 
 
 @dataclass(frozen=True)
-class Plan:
+class Setup:
     run: Run
     dataset: Dataset
 
@@ -67,7 +67,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class NewPlan(Plan):
+class NewSetup(Setup):
     """Of a run that has no folder yet."""
 
     base: Run | None
@@ -87,7 +87,7 @@ def open_training_data(options: dict[str, Any]) -> Dataset:
     return dataset
 
 
-def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | None = None) -> NewPlan:
+def set_up_run(options: dict[str, Any], device: torch.device, dataset: Dataset | None = None) -> NewSetup:
     dataset, asked = dataset or open_training_data(options), experiment_of(options)
     encoding, songs = dataset.tokenizer, dataset.songs("train")
     base = open_run(options["init"]) if options.get("init") else None
@@ -126,7 +126,7 @@ def plan_run(options: dict[str, Any], device: torch.device, dataset: Dataset | N
     model = run.new_model()
     if base is not None:
         model.inherit(weights)
-    return NewPlan(
+    return NewSetup(
         replace(run, n_parameters=sum(p.numel() for p in model.parameters())), dataset, base, model
     )
 
