@@ -120,6 +120,7 @@ def test_a_subset_does_not_count_the_duplicates_of_a_wider_one(data, tmp_path):
 def test_every_reason_in_the_source_has_a_meaning():
     sources = (file.read_text("utf-8") for file in Path(formats.__file__).parents[1].rglob("*.py"))
     raised = {code for source in sources for code in re.findall(r'ScoreError\(\s*"(\w+)"', source)}
+    raised -= {"cannot_splice", "invalid_bar_lines"}  # They stop a command, and never reach a catalog.
     assert len(raised) > 10
     assert [
         code for code in (*raised, *EXCLUDED_REASONS, *SKIPPED_REASONS) if not reason_meaning(code, "full")

@@ -30,7 +30,7 @@ REASON_MEANINGS = {
     "missing": "The manifest lists it, and the sources lack it.",
     "differs": "The sources have other bytes under its name than the manifest lists.",
     "no_encodable_notes": "The encoding holds none of its notes.",
-    "nearly_empty": "It has very few notes, or nearly all its bars are empty. --keep nearly_empty keeps it.",
+    "nearly_empty": "It has very few notes, or very few for its length. --keep nearly_empty keeps it.",
     "unfinished": "A long run of empty bars follows its last note. --keep unfinished keeps it.",
     "exercise": "It repeats one figure, as a scale or a drill does. --keep exercise keeps it.",
     "joins_splits": "It is like works in two splits, so it could leak in either.",
