@@ -32,6 +32,7 @@ BENCHMARKS = {
     "build": "--corpus={corpus}",
     "midi_build": "--lakh={lakh}",
     "midi_editing": "--lakh={lakh}",
+    "musicxml_editing": "--corpus={corpus}",
     "catalog_scale": "",
     "pdmx_import": "--corpus={corpus}",
     "commands": "--corpus={corpus} --lakh={lakh}? --genres={genres}?",

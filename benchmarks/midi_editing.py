@@ -42,13 +42,13 @@ def plays(player, data, spliced, edit):
     return len(player.strikes(spliced)) - len(player.strikes(data)) == len(edit.added) - edit.removed.sum()
 
 
-def open_in_musescore(files):
+def open_in_musescore(files, suffix):
     """How many of them MuseScore imports and saves, or None if it is not installed."""
     program = next(filter(None, map(shutil.which, ("mscore3", "mscore", "musescore"))), None)
     if not program:
         return None
     with TemporaryDirectory() as folder:
-        jobs = [{"in": f"{folder}/{n}.mid", "out": f"{folder}/{n}.mscx"} for n in range(len(files))]
+        jobs = [{"in": f"{folder}/{n}{suffix}", "out": f"{folder}/{n}.mscx"} for n in range(len(files))]
         for job, data in zip(jobs, files, strict=True):
             Path(job["in"]).write_bytes(data)
         Path(folder, "jobs.json").write_text(json.dumps(jobs))
@@ -110,7 +110,7 @@ def main():
         for name, count in counts.items()
     ]
     print(markdown_table(["Edit", *header, "Median ms", "Longest ms"], rows))
-    if to_open and (n_open := open_in_musescore(to_open)) is not None:
+    if to_open and (n_open := open_in_musescore(to_open, ".mid")) is not None:
         print(f"MuseScore opens {n_open} of {len(to_open)}.")
 
 
