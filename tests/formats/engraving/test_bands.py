@@ -142,3 +142,29 @@ def test_the_c_major_that_a_sequencer_starts_with_gives_way_to_the_notes():
 def test_new_midi_has_a_key_signature(pitches, keys):
     assert read_bytes(to_midi(melody(1, [1] * len(pitches), pitches)), "a.mid").keys == keys
     assert read_bytes(to_midi(melody(1, [1] * len(pitches), pitches, tracks=[KIT])), "a.mid").keys == ()
+
+
+def test_rests_show_the_beats():
+    assert rhythm(played([0], [11])) == "quarter r:quarter r:half"
+    assert rhythm(played([0, 42], [5, 5])) == "eighth r:eighth r:quarter r:quarter r:eighth eighth"
+
+
+def test_a_strum_stays_one_chord_though_its_lowest_string_rings_on():
+    score = played([0, 0, 0, 12, 12, 24, 24], [47, 11, 11, 11, 11, 23, 23], [45, *[57, 61] * 3], Track(25))
+    assert {voice.text for voice in tree(score).iter("voice")} == {"1"}
+
+
+def clefs_by_bar(score):
+    return {
+        int(measure.get("number")): (clef.findtext("sign"), int(clef.findtext("clef-octave-change", "0")))
+        for measure in tree(score).iter("measure")
+        for clef in measure.iter("clef")
+    }
+
+
+def test_a_part_has_its_players_clef_and_changes_it_for_a_bar_far_off_the_staff():
+    assert clefs_by_bar(melody(1, [4] * 3, [33, 45, 45], tracks=[Track(32)])) == {1: ("F", -1)}
+    assert clefs_by_bar(melody(1, [4] * 3, [58, 62, 65], tracks=[Track(57)])) == {1: ("F", 0)}
+    trumpet = melody(1, [4] * 5, [72, 41, 43, 72, 74], tracks=[Track(56)])
+    assert clefs_by_bar(trumpet) == {1: ("G", 0), 2: ("F", 0), 4: ("G", 0)}
+    assert notes_of(back(trumpet)) == notes_of(trumpet)

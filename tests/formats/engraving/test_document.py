@@ -143,7 +143,7 @@ def test_notated_music_is_written_at_its_exact_times():
         ((4, 4), [18, 6, 24], "quarter. eighth half"),
         ((4, 4), [12, 24, 12], "quarter half quarter"),
         ((4, 4), [18, 12, 18], "quarter. eighth~ eighth quarter."),
-        ((4, 4), [36, 24], "half. quarter~ quarter r:half."),
+        ((4, 4), [36, 24], "half. quarter~ quarter r:quarter r:half"),
         ((4, 4), [4, 4, 4, 12, 8, 8, 8], "eighth/3 eighth/3 eighth/3 quarter quarter/3 quarter/3 quarter/3"),
         ((3, 4), [24, 12, 36], "half quarter half."),
         ((6, 8), [24, 12], "quarter.~ eighth quarter"),

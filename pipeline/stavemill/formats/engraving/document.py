@@ -28,7 +28,7 @@ _PROLOGUE = (
 _FINAL_BARLINE = '<barline location="right"><bar-style>light-heavy</bar-style></barline>\n'
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _DRUM_CHANNEL = 10
-_PITCHED_CHANNELS = [channel for channel in range(1, 17) if channel != _DRUM_CHANNEL]
+PITCHED_CHANNELS = [channel for channel in range(1, 17) if channel != _DRUM_CHANNEL]
 _MARKED_TEMPO_CHANGE = 0.1
 """Smaller changes are played but not printed, or a performance would have a mark on every beat."""
 
@@ -116,8 +116,8 @@ def _score_part(part: EngravedPart, name: str, channel: int, is_named_on_every_l
 def _channels(tracks: list[Track]) -> list[int]:
     """A MIDI channel for each part, from 1. Where there are too few, parts with the same program share."""
     pitched = {index: track.program for index, track in enumerate(tracks) if not track.is_drum}
-    users = pitched if len(pitched) > len(_PITCHED_CHANNELS) else {index: index for index in pitched}
-    channel_of = dict(zip(dict.fromkeys(users.values()), cycle(_PITCHED_CHANNELS)))
+    users = pitched if len(pitched) > len(PITCHED_CHANNELS) else {index: index for index in pitched}
+    channel_of = dict(zip(dict.fromkeys(users.values()), cycle(PITCHED_CHANNELS)))
     return [channel_of[users[index]] if index in users else _DRUM_CHANNEL for index in range(len(tracks))]
 
 
@@ -145,6 +145,8 @@ def _attribute_elements(part: EngravedPart, bars: Bars, keys: list[Key]) -> dict
             )
         if bar == 0:
             changes = f"<divisions>{bars.divisions}</divisions>{changes}{clef_elements(part.clefs)}"
+        if bar in part.clef_changes:
+            changes += clef_elements([part.clef_changes[bar]])
         if changes:
             elements[bar] = f"<attributes>{changes}</attributes>\n"
     return elements

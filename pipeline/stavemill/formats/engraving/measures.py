@@ -1,7 +1,7 @@
 """The MusicXML of each part's notes, bar by bar."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -36,6 +36,8 @@ class EngravedPart:
     """The marks, notes and rests of each bar."""
     is_played: bool = False
     """Whether it has pitched notes that were played or sequenced, and not notated."""
+    clef_changes: dict[int, Clef] = field(default_factory=dict)
+    """By bar, for a part on one staff."""
 
 
 class Layout(NamedTuple):
@@ -119,7 +121,11 @@ def engraved_part(notes: Score, bars: Bars, keys: list[Key], layout: Layout | No
     before = directions.direction_elements(marks, bars)
     lines = _bars(voices_by_staff, written, bars, [mark.tick for mark in pedal_marks])
     contents = [before.get(n, "") + text for n, text in enumerate(lines)]
-    return EngravedPart(part_id, track, clefs, instruments, contents, is_played and not track.is_drum)
+    changes = staves.clef_changes(clefs[0], bar, pitch) if len(clefs) == 1 and not track.is_drum else {}
+    clefs = [changes.pop(0)] if 0 in changes else clefs
+    return EngravedPart(
+        part_id, track, clefs, instruments, contents, is_played and not track.is_drum, changes
+    )
 
 
 def _own_layout(track: Track, pitch: Ints, bar: Ints, keys: list[Key]) -> Layout:
@@ -193,7 +199,8 @@ def _bars(
             beat_edges = range(stop % beamed - beamed if is_pickup else start, stop, beamed)
             for number in sounding:
                 points, sounds = _slices(chords_by_bar[number][bar], start, stop, notes)
-                values = note_values(points, bars.divisions, bars.beat(bar), is_pickup)
+                are_rests = tuple(not sound for sound in sounds)
+                values = note_values(points, are_rests, bars.divisions, bars.beat(bar), is_pickup)
                 if notes.is_drum:
                     sounds, values = _untied(sounds, values)
                 # One voice's rests are enough to count by.
@@ -202,9 +209,9 @@ def _bars(
                     _voice(start, sounds, values, beat_edges, notes, rest, labels[number], staff_element)
                 )
             if bar in anchors and (spare := max(sounding, default=0) + 1) < VOICES_PER_STAFF:
-                values = note_values(
-                    (0, *anchors[bar], stop - start), bars.divisions, bars.beat(bar), is_pickup
-                )
+                points = (0, *anchors[bar], stop - start)
+                are_rests = (True,) * (len(points) - 1)
+                values = note_values(points, are_rests, bars.divisions, bars.beat(bar), is_pickup)
                 sounds = [[] for _ in values]
                 lines[bar].append(
                     _voice(
@@ -361,7 +368,7 @@ def _bar_rest(bars: Bars, bar: int, voice: str, staff: str, hidden: bool = False
     full = full_bar_ticks(bars.meters[bar], bars.divisions)
     # A whole rest stands for a full bar of any meter, so other bars need rests of their own length.
     if length < full and length != 4 * bars.divisions:
-        (values,) = note_values((0, length), bars.divisions, bars.beat(bar), True)
+        (values,) = note_values((0, length), (True,), bars.divisions, bars.beat(bar), True)
         shapes = (_value_elements(value)[:2] for value in values)
         return "".join(f"{note}<rest/>{duration}{voice}{shape}{staff}</note>\n" for duration, shape in shapes)
     if length == 4 * bars.divisions != full:

@@ -10,6 +10,7 @@ from stavemill.formats.engraving.staves import Chord, ChordLine, close_passage
 
 _FADING_PROGRAMS = {*range(16), *range(24, 40), 45, 46, 47, *range(104, 109)}
 """Struck and plucked sounds, whose notes ring on without a tie to say so."""
+_GUITARS = range(24, 32)
 _MOST_PASSED_CHORDS = 32
 
 
@@ -79,7 +80,12 @@ def played_voices(
         latest = max(map(ends.__getitem__, members))
         # A guitar or piano lets most notes of an arpeggio ring, so only those on a beat count as held.
         may_hold = is_silent and latest > following and (is_on_beat[index] or not fades)
-        if may_hold and (held := held_apart(index, members, 1) or held_apart(index, members, -1)):
+        is_strum = program in _GUITARS and len(members) > 2
+        if (
+            may_hold
+            and not is_strum
+            and (held := held_apart(index, members, 1) or held_apart(index, members, -1))
+        ):
             holding.add(held)
             members = sorted(set(members).difference(held.notes), key=pitches.__getitem__)
         stops = dict.fromkeys(members, min(latest, following))

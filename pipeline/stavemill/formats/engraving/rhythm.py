@@ -81,7 +81,9 @@ def normal_notes(actual: int) -> int:
 
 
 @lru_cache(maxsize=2**14)
-def note_values(points: tuple[int, ...], divisions: int, beat: int, is_pickup: bool) -> list[list[Value]]:
+def note_values(
+    points: tuple[int, ...], are_rests: tuple[bool, ...], divisions: int, beat: int, is_pickup: bool
+) -> list[list[Value]]:
     """The tied values for each stretch between `points`, which run from 0 to the bar's length in ticks.
 
     `beat` is a written length. The points must be ones that `stavemill.formats.engraving.quantise` allows.
@@ -91,15 +93,17 @@ def note_values(points: tuple[int, ...], divisions: int, beat: int, is_pickup: b
     times = [point * QUARTER for point in points]
     tuplets = list(_tuplet_spans(bar, [time for time in times if time % divisions], times, divisions))
     stretches = []
-    for start, stop in pairwise(times):
+    for (start, stop), is_rest in zip(pairwise(times), are_rests, strict=True):
         values: list[Value] = []
         for span, actual in tuplets:
             low, high = max(start, span.start * divisions), min(stop, span.stop * divisions)
             if low < high:
-                values += _plain_values(bar, start // divisions, low // divisions, divisions)
+                values += _plain_values(bar, start // divisions, low // divisions, divisions, is_rest)
                 values += _tuplet_values(span, actual, low, high, divisions)
                 start = high
-        stretches.append(values + _plain_values(bar, start // divisions, stop // divisions, divisions))
+        stretches.append(
+            values + _plain_values(bar, start // divisions, stop // divisions, divisions, is_rest)
+        )
     return stretches
 
 
@@ -124,8 +128,9 @@ def _tuplet_spans(
         yield from _tuplet_spans(branch, odd_times, times, divisions)
 
 
-def _plain_values(bar: _Span, start: int, stop: int, divisions: int) -> list[Value]:
-    return [Value(length * divisions // QUARTER, *_VALUES[length]) for length in _lengths(bar, start, stop)]
+def _plain_values(bar: _Span, start: int, stop: int, divisions: int, is_rest: bool) -> list[Value]:
+    lengths = _lengths(bar, start, stop, is_rest)
+    return [Value(length * divisions // QUARTER, *_VALUES[length]) for length in lengths]
 
 
 def _tuplet_values(span: _Span, actual: int, low: int, high: int, divisions: int) -> list[Value]:
@@ -141,7 +146,7 @@ def _tuplet_values(span: _Span, actual: int, low: int, high: int, divisions: int
     return values
 
 
-def _lengths(span: _Span, start: int, stop: int) -> list[int]:
+def _lengths(span: _Span, start: int, stop: int, is_rest: bool = False) -> list[int]:
     """The written lengths that are tied together to fill `start` to `stop`."""
     if start >= stop:
         return []
@@ -150,12 +155,13 @@ def _lengths(span: _Span, start: int, stop: int) -> list[int]:
     branches = span.branches()
     for branch in branches:
         if branch.start <= start and stop <= branch.stop:
-            return _lengths(branch, start, stop)
-    if _is_clear(span, branches, start, stop):
+            return _lengths(branch, start, stop, is_rest)
+    # Players count by rests, so a rest never hides a beat as a dotted or syncopated note may.
+    if _is_clear(span, branches, start, stop) and not (is_rest and span.stop - span.start > span.beat):
         return [stop - start]
     crossed = [branch.start for branch in branches if start < branch.start < stop]
     cut = crossed[-1] if start == span.start else crossed[0]
-    return _lengths(span, start, cut) + _lengths(span, cut, stop)
+    return _lengths(span, start, cut, is_rest) + _lengths(span, cut, stop, is_rest)
 
 
 def _is_clear(span: _Span, branches: list[_Span], start: int, stop: int) -> bool:

@@ -16,6 +16,12 @@ _KEYBOARDS = {*range(9), *range(16, 22), 46, *range(48, 52), *range(88, 96)}
 _MOST_HELD_NOTES, _THINNED_NOTES = 32, 8
 _USUAL_VOICES = 3
 _MIDDLE_C = 60
+_MIDDLE_LINES = {"G": 71, "F": 50}
+_READABLE_REACH = 22
+"""Semitones from the middle line: about four ledger lines."""
+_BASSES = {*range(32, 40), 43}
+_BASS_CLEF_READERS = {42, 57, 58, 70}
+"""Cello, trombone, tuba and bassoon."""
 _SPLITS = np.arange(53, 68)
 
 
@@ -23,6 +29,11 @@ class Clef(NamedTuple):
     sign: str
     line: int
     octave: int = 0
+
+    @property
+    def middle_line(self) -> int:
+        """The pitch on the staff's third line."""
+        return _MIDDLE_LINES.get(self.sign, _MIDDLE_C) + 12 * self.octave
 
 
 TREBLE, BASS, PERCUSSION = Clef("G", 2), Clef("F", 4), Clef("percussion", 2)
@@ -64,9 +75,33 @@ def choose_clefs(track: Track, pitch: Ints) -> list[Clef]:
     is_guitar, is_tenor = 24 <= track.program <= 31, 52 <= track.program <= 54 and middle >= 56
     if (is_guitar and 45 <= middle < 70) or (is_tenor and middle < 63):
         return [Clef("G", 2, -1)]
-    if middle < _MIDDLE_C:
-        return [Clef("F", 4, -1) if middle < 42 else BASS]
+    if middle < (66 if track.program in _BASS_CLEF_READERS else _MIDDLE_C):
+        return [Clef("F", 4, -1) if middle < (48 if track.program in _BASSES else 42) else BASS]
     return [Clef("G", 2, 1) if middle > 86 else TREBLE]
+
+
+def clef_changes(home: Clef, bar: Ints, pitch: Ints) -> dict[int, Clef]:
+    """By bar, the clefs that spare a single staff a pile of ledger lines. It returns to `home` once that fits."""
+    changes, clef = {}, home
+    lows, highs = _bar_ranges(bar, pitch)
+    for number in np.unique(bar).tolist():
+        reach = {
+            each: max(highs[number] - each.middle_line, each.middle_line - lows[number])
+            for each in (home, clef, TREBLE, BASS, Clef("G", 2, 1), Clef("F", 4, -1))
+        }
+        best = home if reach[home] <= min(reach[clef], _READABLE_REACH) else clef
+        if reach[best] > _READABLE_REACH:
+            best = next((each for each in reach if reach[each] <= _READABLE_REACH - 6), best)
+        if best != clef:
+            changes[number] = clef = best
+    return changes
+
+
+def _bar_ranges(bar: Ints, pitch: Ints) -> tuple[Ints, Ints]:
+    low, high = np.full(bar.max() + 1, 127), np.zeros(bar.max() + 1, np.int64)
+    np.minimum.at(low, bar, pitch)
+    np.maximum.at(high, bar, pitch)
+    return low, high
 
 
 def split_hands(bar: Ints, pitch: Ints) -> Ints:
@@ -77,9 +112,7 @@ def split_hands(bar: Ints, pitch: Ints) -> Ints:
     costs = [
         np.bincount(bar, np.abs(pitch - split + 0.5) < 2) + 0.4 * abs(split - _MIDDLE_C) for split in _SPLITS
     ]
-    low, high = np.full(bar.max() + 1, 127), np.zeros(bar.max() + 1, np.int64)
-    np.minimum.at(low, bar, pitch)
-    np.maximum.at(high, bar, pitch)
+    low, high = _bar_ranges(bar, pitch)
     is_left = pitch < _SPLITS[np.argmin(costs, axis=0)][bar]
     return np.where((high - low <= 12)[bar], (low + high < 2 * _MIDDLE_C)[bar], is_left).astype(np.int64)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stavemill.formats.engraving.measures import Layout
 from stavemill.formats.engraving.spelling import spell
-from stavemill.formats.engraving.staves import Clef, split_hands
+from stavemill.formats.engraving.staves import split_hands
 from stavemill.formats.musicxml.splicing.folding import Folded, WrittenBars
 from stavemill.formats.musicxml.splicing.parts import Attributes, Part, Timed, spelt_pitch
 from stavemill.formats.notation.written import Ints
@@ -18,7 +18,6 @@ from stavemill.score import Score
 from stavemill.score.score import NOTE_COLUMNS
 
 _MIDDLE_C = 60
-_MIDDLE_LINES = {"G": 71, "F": 50, "C": 60}
 _DOUBLE_FLAT, _DOUBLE_SHARP = -15, 19
 """The ends of the line of fifths."""
 
@@ -120,13 +119,9 @@ def _hands(
     for bar, (played, _) in roles.items():
         own = attributes[bar]
         if len(played) > 1:
-            between[bar] = sum(_middle_line(own.clef(staff)) for staff in played[:2]) // 2
+            between[bar] = sum(own.clef(staff).middle_line for staff in played[:2]) // 2
             between[bar] += own.interval().semitones
     has_two = between[note_bars] > 0
     if not has_two.any():
         return np.zeros_like(pitch)
     return split_hands(note_bars, pitch - between[note_bars] + _MIDDLE_C) * has_two
-
-
-def _middle_line(clef: Clef) -> int:
-    return _MIDDLE_LINES.get(clef.sign, _MIDDLE_C) + 12 * clef.octave
