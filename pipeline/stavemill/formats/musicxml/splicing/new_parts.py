@@ -1,10 +1,11 @@
 """Add an empty part to a document, with the bars of the others and in the key that its player reads."""
 
 from html import escape
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
-from stavemill.formats.engraving.document import clef_elements
+from stavemill.formats.engraving.document import PITCHED_CHANNELS, clef_elements
+from stavemill.formats.engraving.names import short_name, staff_names
 from stavemill.formats.engraving.staves import BASS, TREBLE, Clef, choose_clefs
 from stavemill.formats.musicxml.splicing.document import Document, select
 from stavemill.formats.musicxml.splicing.folding import WrittenBars
@@ -65,20 +66,39 @@ def add_part(document: Document, model: Part, notes: Score, bars: WrittenBars) -
 
     taken = {node.attribute("id").value() for node in select(document.root, "part | part-list//*[@id]")}
     part_id = next(f"P{number}" for number in count(1) if f"P{number}" not in taken)
-    name = track.name or track.instrument
-    name = name.replace("-", " ").title() if name.islower() else name
+    name = staff_names([track], is_sequenced=False)[0]
     listing = document.parse(
-        f'<score-part id="{part_id}"><part-name>{escape(name)}{transposition.pitched_in}</part-name></score-part>'
+        f'<score-part id="{part_id}">{_name_elements(document, name, transposition.pitched_in)}</score-part>'
     )
     document.root.ensure_child("part-list").append_move(listing)
     node = document.parse(f'<part id="{part_id}">{"".join(measures)}</part>')
     document.root.insert_move_after(node, select(document.root, "part")[-1])
     part = Part(document, node, listing)
     if not track.is_drum:
-        list_instrument(part, name, f"<midi-program>{track.program + 1}</midi-program>")
+        channel = f"<midi-channel>{_free_channel(document)}</midi-channel>"
+        list_instrument(part, name, f"{channel}<midi-program>{track.program + 1}</midi-program>")
     for measure, own in zip(model.measures, part.measures, strict=True):
         _copy_bar_lines(measure, own)
     return part
+
+
+def _name_elements(document: Document, name: str, pitched_in: str) -> str:
+    """Numbered if another part has the name, and with a short form if the others have."""
+    taken = {node.child_value().strip() for node in select(document.root, "part-list/*/part-name")}
+    numbers = chain([""], (f" {number}" for number in count(2)))
+    number = next(each for each in numbers if name + pitched_in + each not in taken)
+    elements = f"<part-name>{escape(name + pitched_in + number)}</part-name>"
+    if select(document.root, "part-list/*/part-abbreviation[normalize-space()]"):
+        elements += f"<part-abbreviation>{escape(short_name(name + number))}</part-abbreviation>"
+    return elements
+
+
+def _free_channel(document: Document) -> int:
+    """The least used. Without a channel, Verovio plays a part that follows the drums as drums."""
+    used = [node.text().as_int() for node in select(document.root, "part-list/*/*/midi-channel")]
+    # Players give a part that states no channel the one of its place in the score.
+    used += range(1, len(select(document.root, "part")))
+    return min(PITCHED_CHANNELS, key=used.count)
 
 
 def key_element(key: Key, interval: Interval) -> str:
