@@ -39,6 +39,7 @@ BENCHMARKS = {
     "demo": "",
     "studio": "--corpus={corpus} --run={data}/run",
     "samples": "--run={data}/run",
+    "sampling_defaults": "--run={data}/run",
     "loader": "--data={data}",
     "training": "--data={data}",
     "busy_core": "--dataset={data}/ensemble",
@@ -48,7 +49,7 @@ BENCHMARKS = {
     "ablations": "--dataset={data}/ensemble",
     "first_release": "--scores={corpus}/scores --out={out}",
     "time_to_quality": "--data={data}",
-    "paper_experiment": "--lakh={lakh} --genres={genres} --out={out}",
+    "paper_experiment": "--unlabelled={data}/ensemble --genres={genres} --out={out}",
     "worth_of_leaks": "--lakh={lakh} --out={out}",
     "chorales": "--jsb={jsb} --out={out}",
 }

@@ -18,8 +18,8 @@ STUDIES = {
     "parts": [
         "",
         "recall=off share=1.2",
-        "state=off",
-        "clock=off fill=0",
+        "state=off lanes=off",
+        "clock=off fill=0 lanes=off",
         "smear=off",
         "growth_steps=0 share=0.2",
         "fill=0",
@@ -34,9 +34,10 @@ STUDIES = {
         "layers=3 width=96 share=0.95",
         "layers=1 width=192 share=1.1",
     ],
+    "order": ["order=part", "order=time", "lanes=off"],
     "context": ["context=512 share=1.3", "", "context=2048 growth_steps=200 share=0.72"],
 }
-STEPS = {"parts": 300, "tuning": 300, "context": 900}
+STEPS = {"parts": 300, "tuning": 300, "order": 400, "context": 900}
 
 
 def measure(arguments, variant, seed):

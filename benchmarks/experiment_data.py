@@ -6,7 +6,7 @@
 |---|---|---|
 | lakh-by-work | --lakh | by work, from the notes, artists and titles |
 | lakh-by-file | --lakh | by file, as most papers do |
-| genres | --genres and --lakh | `full` has all; `genre` has like numbers of each, split by artist |
+| genres | --genres | like numbers of each genre, split by artist |
 | jsb | --jsb | the official one |
 """
 
@@ -15,6 +15,7 @@ import json
 import random
 import shutil
 import subprocess
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
@@ -34,6 +35,7 @@ VOICES = (Track(40), Track(41), Track(42), Track(43))
 LONGEST_NOTE = 32
 """In sixteenths. Past it, `ensemble` lacks some lengths."""
 SMALL = 150
+SONGS_A_GENRE = 420
 
 
 def pipeline_build(*arguments: object) -> None:
@@ -90,25 +92,26 @@ def spread_over_artists(files: list[Path], limit: int) -> list[Path]:
     return sorted(files, key=turns.get)[:limit]
 
 
-def paper_claim(lakh: Path, genres: Path, out: Path, limit: int | None = None) -> tuple[Path, Path]:
-    """The dataset to pretrain on (subset `full`) and to fine-tune on (`genre`), which are one folder.
-
-    So a work, and an artist of the labelled part, has one split in both.
-    """
+def five_genres(genres: Path, out: Path, limit: int | None = None) -> Path:
+    """Like numbers of each genre, split by artist, with a test split that is large enough to judge each genre on."""
     root, dataset = next(genres.rglob("country")).parent, out / "genres"
-    files = sorted(file for file in root.glob("*/*.mid") if file.parent.name != "chord_pack")
-    by_genre = [list(some) for _, some in groupby(files, lambda file: file.parent)]
-    n_each = min(*map(len, by_genre), (limit or len(files)) // len(by_genre))
-    labelled = {file for some in by_genre for file in spread_over_artists(some, n_each)}
-    others = random.Random(0).sample(files, min(limit or len(files), len(files)))
-    chosen = sorted({*labelled, *others})
-    scores = linked(root, chosen, out / "scores/genres")
-    genre_of = {file: GENRE_OF_FOLDER.get(file.parent.name, file.parent.name) for file in labelled}
-    rows = [(file.relative_to(root).as_posix(), genre_of.get(file), artist_of(file)) for file in chosen]
-    schema = dict.fromkeys(("path", "genre", "act"), pl.String)
-    pl.DataFrame(rows, schema, orient="row").write_csv(scores / "metadata.csv")
-    pipeline_build(scores, lakh_scores(lakh, out, limit), "--split-by", "act", "--out", dataset)
-    return dataset, dataset
+    folders = sorted(folder for folder in root.iterdir() if folder.is_dir() and folder.name != "chord_pack")
+    n_each = limit // len(folders) if limit else SONGS_A_GENRE
+    files = [file for folder in folders for file in spread_over_artists(sorted(folder.glob("*.mid")), n_each)]
+
+    def row(file: Path) -> tuple[str, str, str]:
+        percentile = zlib.crc32(artist_of(file).encode()) % 100
+        split = "test" if percentile < 16 else "valid" if percentile < 24 else "train"
+        return (
+            file.relative_to(root).as_posix(),
+            GENRE_OF_FOLDER.get(file.parent.name, file.parent.name),
+            split,
+        )
+
+    scores = linked(root, files, out / "scores/genres")
+    pl.DataFrame(map(row, files), ["path", "genre", "split"], orient="row").write_csv(scores / "metadata.csv")
+    pipeline_build(scores, "--subset", "genre", "--out", dataset)
+    return dataset
 
 
 def chorale(sixteenths: list[list[int]]) -> Score:
@@ -169,8 +172,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.lakh:
         two_splits(options.lakh, options.out, options.files)
-    if options.lakh and options.genres:
-        paper_claim(options.lakh, options.genres, options.out, options.files)
+    if options.genres:
+        five_genres(options.genres, options.out, options.files)
     if options.jsb:
         json_file = next(options.jsb.glob("Jsb16thSeparated.json"), options.jsb)
         print("Cells:", chorales(json_file, options.out, options.files)[1])

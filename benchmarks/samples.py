@@ -1,4 +1,4 @@
-"""How samples end, and whether MuseScore and FluidSynth take them: python -m benchmarks.samples --run RUN"""
+"""Whether MuseScore and FluidSynth take a run's samples: python -m benchmarks.samples --run RUN"""
 
 import argparse
 import json
@@ -14,10 +14,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from stavemill.dataset import open_dataset
 from stavemill.formats import read
 from stavemill.generate import Generator, Request, save_samples
-from stavemill.score.scales import best_key
 from stavemill.score.ticks import to_seconds
 
 BANDS = (
@@ -43,7 +41,7 @@ def make_samples(generator, count):
     ]
     request = Request(seed=0, beats=32)
     samples = generator.generate_each(controls[::2], request)
-    samples += generator.generate_each(controls[1::2], replace(request, ending=True))
+    samples += generator.generate_each(controls[1::2], replace(request, ending=False))
     added = {"instrument": bands[0]}
     for score in [sample.score for sample in samples[:n_worked_on]]:
         samples += generator.generate(Request(added, seed=0, beats=16, prompt=score))
@@ -87,35 +85,6 @@ def checks(score, files):
         )
 
 
-def closes(score):
-    """Whether the lowest last note is the tonic of the best-fitting major or minor scale, and lasts a beat."""
-    last = score.select(~score.is_drum)
-    last = last.select(last.onset + last.duration == last.end_tick)
-    tonic = best_key(score).fifths * 7
-    return (
-        [(last.pitch.min() - tonic) % 12 in (0, 9), last.duration.max() >= score.resolution]
-        if len(last)
-        else [0, 0]
-    )
-
-
-def endings(generator, count):
-    dataset = open_dataset(generator.run.lineage[-1].location, generator.run.settings.subset)
-    request = Request(n=count, seed=0, beats=48)
-    pieces = {
-        "Training songs": [dataset.score(each) for each in dataset.songs("train")["id"].to_pylist()[:count]],
-        "With `--ending`": [sample.score for sample in generator.generate(replace(request, ending=True))],
-        "With `--ending --no-aids`": [
-            sample.score for sample in generator.generate(replace(request, ending=True, aids=False))
-        ],
-        "Without": [sample.score for sample in generator.generate(request)],
-    }
-    print(f"| {count} pieces | End on the tonic | End on a beat or more |\n|---|---|---|")
-    for name, scores in pieces.items():
-        on_tonic, held = np.mean([closes(score) for score in scores], axis=0)
-        print(f"| {name} | {on_tonic:.0%} | {held:.0%} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", required=True)
@@ -123,7 +92,6 @@ def main():
     parser.add_argument("--small", action="store_true")
     arguments = parser.parse_args()
     generator = Generator(arguments.run)
-    endings(generator, 2 if arguments.small else 100)
     samples, passed = make_samples(generator, 2 if arguments.small else 50), Counter()
     with TemporaryDirectory() as scratch:
         saved = save_samples(samples, (arguments.out or Path(scratch)).absolute(), ["musicxml", "wav"])
@@ -133,7 +101,7 @@ def main():
                 passed[check] += bool(holds)
                 if not holds:
                     print(f"{each.record.name}: not so: {check}")
-    print(f"\n| Check | Of {len(samples)} samples |\n|---|---|")
+    print(f"| Check | Of {len(samples)} samples |\n|---|---|")
     for check, count in passed.items():
         print(f"| {check} | {count} |")
     print(*(line for line in complaints.splitlines() if "error" in line.lower()), sep="\n")

@@ -17,7 +17,7 @@ from stavemill.generate import Generator, Sample
 from stavemill.train import open_run
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
-QUICK = Options(n_samples=4, n_per_genre=2, max_songs=20)
+QUICK = Options(n_samples=4, n_per_genre=2, n_plans=0, max_songs=20)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,16 @@ def test_a_perfect_copier_gets_full_adherence_and_is_caught(runs, dataset, obedi
     folk_share = dataset.songs("test")["genres"].to_pylist().count(["folk"]) / len(dataset.songs("test"))
 
     assert {measure: each.asked.mean for measure, each in told.adherence.items()} == dict.fromkeys(
-        ["instrument_precision", "instrument_recall", "key", "time_signature", "tempo", "genre"], 1
+        [
+            "instrument_precision",
+            "instrument_recall",
+            "key",
+            "time_signature",
+            "tempo",
+            "genre",
+            "genre_with_expression",
+        ],
+        1,
     )
     assert told.adherence["instrument_recall"].unasked.mean == pytest.approx(1 - folk_share)
     assert told.adherence["genre"].unasked.mean == evaluation.ground_truths[1].classifier.chance == 0.5
@@ -84,6 +93,7 @@ def test_options_reach_the_sampler(runs, dataset, obedient):
         "genre",
         "-n",
         "3",
+        "--plans=0",
         "--no-copying",
         "--json",
     ]
@@ -119,7 +129,7 @@ def test_another_dataset_in_the_place_of_a_runs_own_is_used_only_if_named(tmp_pa
     data = make_dataset(tmp_path, numbers=range(100, 140))
     with pytest.raises(StavemillError, match=r"moved or changed\. Give --data"):
         evaluate_runs(run, QUICK)
-    assert evaluate_runs(run, Options(data=data, n_samples=1, n_per_genre=0)).runs[0].name == "run"
+    assert evaluate_runs(run, Options(data=data, n_samples=1, n_per_genre=0, n_plans=0)).runs[0].name == "run"
 
 
 def test_real_runs_need_no_scores_and_only_the_training_libraries(runs, dataset, tmp_path):
@@ -129,13 +139,23 @@ def test_real_runs_need_no_scores_and_only_the_training_libraries(runs, dataset,
     absent = ["polars", "dask", "orjson", "symusic", "muspy", "music21", "PIL", "flask", "fsspec", "scipy"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     program += "from stavemill.commands.main import main; main()"
-    options = ["-n", "2", "--per-genre", "1", "--max-songs", "20", "--data", tmp_path / "moved", "--json"]
+    options = [
+        "-n",
+        "2",
+        "--per-genre",
+        "1",
+        "--plans=1",
+        "--max-songs=20",
+        "--data",
+        tmp_path / "moved",
+        "--json",
+    ]
     done = subprocess.run(
         [sys.executable, "-c", program, "evaluate", *runs, *options], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
 
-    here = evaluate_runs(runs, replace(QUICK, n_samples=2, n_per_genre=1))
+    here = evaluate_runs(runs, replace(QUICK, n_samples=2, n_per_genre=1, n_plans=1))
     assert json.loads(done.stdout)["runs"] == json.loads(to_json(here))["runs"]
     assert "NaN" not in done.stdout
     assert here.runs[1].by_genre["folk"].bits_per_note != here.runs[1].by_genre["jazz"].bits_per_note

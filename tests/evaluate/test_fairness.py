@@ -15,7 +15,7 @@ from stavemill.generate import Generator, Sample
 from stavemill.pipeline import BuildSettings, build
 from tests.train.tiny_runs import make_dataset, make_run, tune
 
-QUICK = Options(n_samples=2, n_per_genre=0)
+QUICK = Options(n_samples=2, n_per_genre=0, n_plans=0)
 
 
 @pytest.fixture

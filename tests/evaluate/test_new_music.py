@@ -108,6 +108,6 @@ def test_a_run_that_plays_held_out_songs_meets_no_condition(dataset, tmp_path, m
 
     monkeypatch.setattr(Generator, "generate_each", generate_each)
     run = make_run(dataset.path, tmp_path, steps=1, controls="genre,instrument,key,time_signature,tempo")
-    (result,) = evaluate_runs(run, Options(n_samples=4, n_per_genre=1, copying=False)).runs
+    (result,) = evaluate_runs(run, Options(n_samples=4, n_per_genre=1, n_plans=0, copying=False)).runs
     assert result.borrowed.mean == 1 and result.quality.scale_consistency.n_undefined == 4
-    assert len(result.adherence) == 6 and {each.asked.mean for each in result.adherence.values()} == {0}
+    assert len(result.adherence) == 7 and {each.asked.mean for each in result.adherence.values()} == {0}

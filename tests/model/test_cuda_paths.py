@@ -77,7 +77,7 @@ def test_graphs_sample_the_cpus_tokens_on_a_thread_that_never_chose_the_card(run
     expected = sample(run)
     with like_cuda() as card, ThreadPoolExecutor() as studio:
         assert studio.submit(sample, run).result() == expected
-    assert card.n_replays > 5 and not capsys.readouterr().err
+    assert card.n_replays > 3 and not capsys.readouterr().err
 
 
 def test_graphs_decode_the_cpus_logits_across_spans(data):

@@ -157,7 +157,7 @@ def test_muon_agrees_with_torchs():
 
 
 def test_dropped_controls_cover_all_none_and_some(data):
-    plan = plan_for(data, controls="genre,instrument", batch_size=200)
+    plan = plan_for(data, controls="genre,instrument", batch_size=200, lanes=False)
     names = plan.run.vocabulary.tokens
     kinds = {
         tuple(names[t] for t in each.prefix if "start-of" in names[t])[1:-1] for each in plan.batches().at(1)

@@ -35,7 +35,9 @@ def test_no_logit_depends_on_a_later_token_or_another_window(request, dataset):
     assert any(plan.run.vocabulary.ids[ANSWER_CUE] in example.music for example in examples)
     for example, whole in zip(examples, together, strict=True):
         for kept in np.random.default_rng(0).integers(1, len(example.music), 5):
-            shorter = pack(model.reader, [Example(example.prefix, example.music[:kept])]).inputs
+            shorter = pack(
+                model.reader, [Example(example.prefix, example.music[:kept], plan=example.plan)]
+            ).inputs
             torch.testing.assert_close(
                 logits(model, shorter), whole[: len(shorter.tokens)], atol=1e-4, rtol=1e-4
             )

@@ -65,7 +65,7 @@ def test_balance_evens_out_the_genres_that_are_drawn(tmp_path):
     def share_of_jazz(balance):
         plan = plan_for(data, balance=balance, batch_size=300, drop_controls=False, controls="genre")
         jazz = plan.run.vocabulary.tokens.index("tag_jazz")
-        return np.mean([jazz in example.prefix for example in plan.batches().at(1)])
+        return np.mean([jazz in example.plan.controls for example in plan.batches().at(1)])
 
     assert share_of_jazz(0) < 0.3 < 0.4 < share_of_jazz(1)
 

@@ -63,4 +63,4 @@ def lively_model(plan):
 
 
 def make_run(data, out, **settings):
-    return run_training(out, quiet=True, data=data, **{**MICRO, "steps": 6, "growth_steps": 0, **settings})
+    return run_training(out, data=data, **{**MICRO, "quiet": True, "steps": 6, "growth_steps": 0, **settings})

@@ -46,7 +46,8 @@ def held_out_requests(
 ) -> list[Request]:
     """Each asks for a piece like eight bars of a song, in their key, with a cadence and one part's density."""
     random, requests = np.random.default_rng(options.seed), []
-    drawn = songs.take(np.resize(random.permutation(len(songs)), options.n_samples))
+    count = options.n_samples if options.n_plans is None else options.n_plans
+    drawn = songs.take(np.resize(random.permutation(len(songs)), count))
     genres = read_labels("genre", drawn)
     for row, song in enumerate(dataset.decoded(drawn)):
         passage, controls = _passage(song, random), {}

@@ -190,7 +190,7 @@ def _adherence(evaluation: Evaluation) -> Table:
         for measure, each in run.adherence.items()
     ]
     notes = [
-        "Nothing is masked or forced: the model alone follows the request.",
+        "Nothing is masked or forced, except that a run with lanes is given each bar's meter and tempo.",
         "Unconditional is the same run, asked for nothing.",
         "With expression, the classifier also hears dynamics, tempo and mode.",
     ]

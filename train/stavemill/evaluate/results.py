@@ -37,6 +37,8 @@ class Options:
     """The tokens of a window for the loss. None takes the paper's 1,024."""
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N."""
+    n_plans: int | None = None
+    """Held-out plans for a run with lanes to follow, with the constraints off and on. None takes `n_samples`."""
 
     def checked(self) -> "Options":
         """The options with `split` in lower case. A value out of range is refused."""
@@ -44,9 +46,9 @@ class Options:
             raise StavemillError(
                 f"Music is compared with held-out songs: --split is valid or test, not {self.split}."
             )
-        if min(self.n_samples, self.max_songs) < 1 or min(self.n_per_genre, self.seed) < 0:
+        if min(self.n_samples, self.max_songs) < 1 or min(self.n_per_genre, self.seed, self.n_plans or 0) < 0:
             raise StavemillError(
-                "-n and --max-songs must be at least 1, and --per-genre and --seed at least 0."
+                "-n and --max-songs must be at least 1, and --per-genre, --plans and --seed at least 0."
             )
         if self.context is not None and self.context < _SHORTEST_CONTEXT:
             raise StavemillError(f"--context must be at least {_SHORTEST_CONTEXT}, not {self.context}.")

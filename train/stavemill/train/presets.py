@@ -193,7 +193,7 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
     has_bars = dataset.tokenizer.keeps_bars
     # Without the clock a model cannot hear which given notes sound with the missing ones.
     has_clock = chosen.get("clock", has_bars and chosen.get("rotary", True))
-    has_lanes = chosen.get("lanes", has_clock and chosen.get("state", True))
+    has_lanes = chosen.get("lanes", has_clock and chosen.get("state", has_bars))
     rate = {"tiny": 1e-2, "small": 2e-3, "paper": 1e-3}[size]
     return {
         "controls": chosen["controls"] if "controls" in chosen else _supported_controls(dataset, songs),
