@@ -31,12 +31,7 @@ FEWEST_NOTES = 16
 """A build leaves out shorter scores."""
 SMALL = 120
 N_LARGEST = 20
-EXCERPTS = {
-    "first 150 notes": slice(150),
-    "first 300 notes": slice(300),
-    "first 600 notes": slice(600),
-    "last 300 notes": slice(-300, None),
-}
+EXCERPTS = {"first 300 notes": slice(300), "last 300 notes": slice(-300, None)}
 
 
 def lakh_song(path: Path) -> str:
