@@ -27,7 +27,7 @@ from tests.shell import run_script
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = (
-    "score", "tokenize", "formats", "dataset", "pipeline", "train", "generate", "evaluate",
+    "score", "analysis", "tokenize", "formats", "dataset", "pipeline", "train", "generate", "evaluate",
     "scraper.pdmx", "scraper.openscore", "scraper.saved_pages", "scraper.crawl",
 )  # fmt: skip
 PROGRAMS = {

@@ -3,24 +3,19 @@
 python -m benchmarks.harmony.fit --pop909 DIR --when-in-rome DIR --lakh DIR
 """
 
+import argparse
 import re
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harmony import fit_chords, fit_keys
-from benchmarks.harmony.labels import collections_from_arguments
+from benchmarks.harmony.labels import BANDS, CHORALES, CLASSICAL, POP909, block_chords, read_collections
 from stavemill.analysis import chords, coefficients
 
 
-def examples(collections, module):
-    return [
-        (1.0, example)
-        for pieces in collections.values()
-        for piece in pieces
-        if not piece.is_held_out and (piece.keys or module is fit_chords)
-        for example in module.examples(piece)
-    ]
+def examples(pieces, module):
+    return [(1.0, example) for piece in pieces if not piece.is_held_out for example in module.examples(piece)]
 
 
 def rewrite(tables):
@@ -36,8 +31,14 @@ def rewrite(tables):
 
 
 if __name__ == "__main__":
-    labelled = collections_from_arguments(__doc__)
-    chords.CHORDS = fit_chords.fit(examples(labelled, fit_chords))
-    major, minor = fit_keys.fit(examples(labelled, fit_keys))
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option in ("--pop909", "--when-in-rome", "--lakh"):
+        parser.add_argument(option, type=Path, required=True)
+    labelled = read_collections(**vars(parser.parse_args()))
+    # Long classical pieces have many chords that are not in the vocabulary, so only their keys are learnt.
+    pieces = [piece for name in (POP909, CHORALES, BANDS) for piece in labelled[name]]
+    chords.CHORDS = fit_chords.fit(examples(pieces, fit_chords) + 4 * examples(block_chords(), fit_chords))
+    pieces = [piece for name in (POP909, CHORALES, CLASSICAL) for piece in labelled[name]]
+    major, minor = fit_keys.fit(examples(pieces, fit_keys))
     by_name = {f"_{name.upper()}": table for name, table in chords.CHORDS._asdict().items()}
     rewrite(by_name | {"_MAJOR": major, "_MINOR": minor})

@@ -80,7 +80,7 @@ def _scores(evidence, sets, signs, tables):
         weights[TONES[:, tone], :, np.arange(len(TONES))] += by_role[:, ROLES[:, tone].repeat(12)].T
     prior, struck, filled = tables.quality.repeat(12, axis=0).T.astype(np.float32)
     scores = evidence.reshape(*sets.shape[:2], -1) @ weights.reshape(-1, len(TONES)) + prior
-    scores += struck * (sets[..., :1] == MASKS) + filled * (sets[..., 1:] == MASKS)
+    scores += struck * (sets[..., :1] == MASKS) + filled * (sets[..., 1:2] == MASKS)
     scores *= np.arange(1, LONGEST_SPAN + 1)[:, None, None]
     change = (signs @ tables.change).T[np.minimum(np.arange(LONGEST_SPAN), 1)] + tables.length[:, None]
     return scores + change[..., None].astype(np.float32)

@@ -1,21 +1,24 @@
 """Music whose chords and keys people have labelled: POP909-CL, and the When in Rome corpus."""
 
-import argparse
 import re
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from stavemill import formats
+from stavemill.analysis.chords import QUALITIES
 from stavemill.common import StavemillError
-from stavemill.score import Score
+from stavemill.score import Meter, Score
 from stavemill.score.bars import bar_edges, bar_meters, full_bar_ticks
 from stavemill.score.chords import parse_chord
+
+POP909, CHORALES, CLASSICAL = "POP909-CL", "Bach's chorales", "Songs, sonatas and quartets"
+BANDS, MELODIES = "Lakh's files with chord names", "Lead sheets' melodies alone"
 
 
 class Labelled(NamedTuple):
@@ -182,6 +185,43 @@ def karaoke(folder):
             yield Labelled(path.stem, path.parent.name.upper() >= "N", score, chords, [])
 
 
+def block_chords(n_pieces=120):
+    """Made-up progressions of plain held chords, which leave no doubt. Every other piece is held out."""
+    random = np.random.default_rng(0)
+    for number in range(n_pieces):
+        beats = int(random.choice([2, 3, 4, 4, 4, 5, 6]))
+        length, voicing = int(random.choice([1, beats, beats, 2 * beats])), random.integers(3)
+        notes, chords = [], []
+        for start in range(0, 64, length):
+            root = int(random.integers(12))
+            steps = list(QUALITIES.values())[random.choice([0, 0, 0, 1, 1, *range(len(QUALITIES))])]
+            tones = [(root + step) % 12 for step in steps]
+            bass = int(random.choice([root, root, root, *tones]))
+            close = [48 + bass + (tone - bass) % 12 for tone in tones]
+            pitches = (close, [36 + bass, *(60 + tone for tone in tones)], [pitch + 12 for pitch in close])[
+                voicing
+            ]
+            notes += [(12 * start, 12 * length, pitch) for pitch in pitches]
+            chords.append((12 * start, 12 * (start + length), frozenset(tones), bass))
+        score = Score.from_notes(12, *zip(*notes, strict=True), meters=(Meter(0, beats, 4),))
+        yield Labelled(f"blocks {number}", number % 2 == 1, score, chords, [])
+
+
+def lead_sheets(folder):
+    """Melodies, labelled with their own chord symbols. Files whose names start from N on are held out."""
+    for path in sorted(folder.glob("scores/leadsheets/**/*.mxl")):
+        with suppress(StavemillError):
+            score = formats.read(path)
+            ends = [*(tick for tick, _ in score.chords[1:]), score.end_tick]
+            chords = [
+                (tick, end, frozenset(chord.pitch_classes), chord.bass)
+                for (tick, chord), end in zip(score.chords, ends, strict=False)
+                if chord.pitch_classes
+            ]
+            if chords:
+                yield Labelled(path.stem, path.name.upper() >= "N", replace(score, chords=()), chords, [])
+
+
 def _fits(score, chords):
     """Whether the chords hold 70% of the notes. If not, they are of another edition, or transposed."""
     notes = score.select(~score.is_drum)
@@ -209,16 +249,15 @@ def by_bar(piece, edges):
     return keys[(np.searchsorted(ticks, (edges[:-1] + edges[1:]) // 2, "right") - 1).clip(0)]
 
 
-def collections_from_arguments(description):
-    """The labelled pieces of each collection whose folder is on the command line."""
-    parser = argparse.ArgumentParser(description=description)
-    for option in ("--pop909", "--when-in-rome", "--lakh"):
-        parser.add_argument(option, type=Path)
-    given = parser.parse_args()
+def read_collections(**folders):
+    """The labelled pieces of each collection whose folder is given."""
     readers = {
-        "POP909-CL": (pop909, given.pop909),
-        "Bach's chorales": (chorales, given.when_in_rome),
-        "Lakh with chord names": (karaoke, given.lakh),
-        "When in Rome": (when_in_rome, given.when_in_rome),
+        POP909: (pop909, "pop909"),
+        CHORALES: (chorales, "when_in_rome"),
+        CLASSICAL: (when_in_rome, "when_in_rome"),
+        BANDS: (karaoke, "lakh"),
+        MELODIES: (lead_sheets, "corpus"),
     }
-    return {name: list(read(folder)) for name, (read, folder) in readers.items() if folder}
+    return {
+        name: list(read(folders[option])) for name, (read, option) in readers.items() if folders.get(option)
+    }

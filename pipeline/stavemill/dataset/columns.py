@@ -78,6 +78,23 @@ COLUMNS = {
     "key": Column(
         _TEXT, 'The key signature held longest, such as "Bb major". Major unless marked minor.', Role.FACT
     ),
+    "estimated_key": Column(
+        _TEXT, 'The tonic and mode, such as "D minor": from `listed_key`, or else from the notes.', Role.FACT
+    ),
+    "chords": Column(
+        _TEXTS,
+        "The 16 chords held longest, in order of entry: the file's symbols, or else from the notes.",
+        Role.FACT,
+    ),
+    "progression": Column(
+        _TEXTS, "The run of four triads that comes most often. Empty if none comes twice.", Role.FACT
+    ),
+    "melody_track": Column(
+        _INTEGER, "The index in the score's tracks of the one with the melody.", Role.FACT
+    ),
+    "grid_fit": Column(
+        _REAL, "The share of onsets on the grid, after any shift of the bar lines.", Role.FACT
+    ),
     "time_signature": Column(
         _TEXT, 'The time signature held longest, such as "3/4".', Role.FACT | Role.TRAINING
     ),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from stavemill.common.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from stavemill.pipeline.analyzing import analyze as analyze
     from stavemill.pipeline.building.settings import BuildSettings as BuildSettings
     from stavemill.pipeline.building.stages import build as build
     from stavemill.pipeline.building.summary import BuildSummary as BuildSummary

@@ -10,19 +10,18 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from stavemill import analysis
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.common.outputs import Outputs
 from stavemill.common.parallel import map_on_cores
 from stavemill.formats.errors import ScoreError
-from stavemill.formats.finding import explain_no_scores, find_scores, survey_files
+from stavemill.formats.finding import survey_files
 from stavemill.formats.losses import unread_marks
-from stavemill.formats.reading import score_readers
 from stavemill.formats.writing import FORMAT_SUFFIX, check_can_write, to_bytes
+from stavemill.pipeline.score_inputs import ScoreInput, find_inputs
 from stavemill.score import Score
 
-# Folders of scores also hold metadata and settings with these suffixes.
-_SHARED_SUFFIXES = (".json", ".xml")
 _NOT_SCORES = (".png", ".wav")
 
 
@@ -40,14 +39,6 @@ class Conversion:
     """The kinds of thing, such as "lyrics", that the source has and the new score file lacks."""
 
 
-class _Input(NamedTuple):
-    source: Path
-    name: Path
-    """Relative to the output folder, still with the source's suffix."""
-    read: Callable[[], Score]
-    was_named: bool
-
-
 class _Rendered(NamedTuple):
     data: bytes
     warnings: tuple[str, ...]
@@ -60,6 +51,7 @@ def convert(
     out: str | os.PathLike[str],
     overwrite: bool = False,
     report: Callable[[Conversion], None] | None = None,
+    chords: bool = False,
 ) -> list[Conversion]:
     """Convert scores to another format. A file that fails is one failed `Conversion`, and the rest go on.
 
@@ -70,6 +62,7 @@ def convert(
         overwrite: Also replace a file that stavemill did not write, or that was edited since. An input is never
             replaced.
         report: Called as each conversion ends.
+        chords: Give a score that has no chord symbols those of its notes.
     """
     if to not in FORMAT_SUFFIX:
         raise StavemillError(f"Cannot convert to {to!r}. Choose from {', '.join(FORMAT_SUFFIX)}.")
@@ -77,12 +70,9 @@ def convert(
     check_can_write(suffix)
     if folder.exists() and not folder.is_dir():
         raise StavemillError(f"{folder} is a file. Give a folder for the converted scores.")
-    inputs = list(_find_inputs([Path(source) for source in sources], folder))
-    if not inputs:
-        remedy = explain_no_scores(file.name for source in sources for file in Path(source).rglob("*"))
-        raise StavemillError(f"There are no scores in {', '.join(map(str, sources))}. {remedy}")
+    inputs = find_inputs(sources, folder)
     conversions, outputs = [], Outputs(folder, overwrite)
-    results = map_on_cores(partial(_render, suffix), [item.read for item in inputs])
+    results = map_on_cores(partial(_render, suffix, chords), [item.read for item in inputs])
     for item, target, rendered in zip(inputs, _targets(inputs, folder, suffix), results, strict=True):
         conversions.append(_save(item, target, rendered, outputs))
         if report:
@@ -100,25 +90,6 @@ def passed_over(sources: Sequence[Path], out: Path, conversions: Sequence[Conver
     return [path for path in paths if os.path.realpath(path) not in known]
 
 
-def _find_inputs(sources: list[Path], out: Path) -> Iterator[_Input]:
-    seen: set[str] = set()
-    for source in sources:
-        files = find_scores(source, outside=out) if os.path.isdir(source) else [source]
-        for file in files:
-            if (real := os.path.realpath(file)) not in seen:
-                seen.add(real)
-                name = Path(file.name) if file == source else file.relative_to(source)
-                yield from _scores_of_file(file, name, file == source)
-
-
-def _scores_of_file(file: Path, name: Path, was_named: bool) -> Iterator[_Input]:
-    readers = score_readers(file)
-    digits = len(str(len(readers)))
-    for number, read in enumerate(readers, 1):
-        numbered = name.with_stem(f"{file.stem}-{number:0{digits}}") if len(readers) > 1 else name
-        yield _Input(file, numbered, read, was_named)
-
-
 def _stem(name: Path) -> str:
     """A score may have no suffix, and then the end of `Op. 1` is not one."""
     return name.stem if name.suffix[1:].isalnum() and not name.suffix[1:].isdigit() else name.name
@@ -129,7 +100,7 @@ def _key(path: Path) -> str:
     return unicodedata.normalize("NFC", os.path.realpath(path)).casefold()
 
 
-def _targets(inputs: list[_Input], out: Path, suffix: str) -> Iterator[Path]:
+def _targets(inputs: list[ScoreInput], out: Path, suffix: str) -> Iterator[Path]:
     """`song.json` where that is free; else `song.mid.json`, then `song.mid-2.json`."""
     plain = [out / item.name.parent / (_stem(item.name) + suffix) for item in inputs]
     demand = Counter(map(_key, plain))
@@ -146,23 +117,25 @@ def _targets(inputs: list[_Input], out: Path, suffix: str) -> Iterator[Path]:
         yield target
 
 
-def _render(suffix: str, read: Callable[[], Score]) -> _Rendered | StavemillError:
+def _render(suffix: str, chords: bool, read: Callable[[], Score]) -> _Rendered | StavemillError:
     """The error is returned, so that a worker goes on to the next score."""
     try:
         score = read()
         left_out = () if suffix in _NOT_SCORES else tuple(unread_marks(score.source))
-        return _Rendered(to_bytes(score, suffix), score.warnings, left_out)
+        data = to_bytes(analysis.with_chords(score) if chords else score, suffix)
+        return _Rendered(data, score.warnings, left_out)
     except StavemillError as error:
         return error
     except MemoryError:
         return StavemillError("there is not enough memory to convert it. Free some, or split the score.")
 
 
-def _save(item: _Input, target: Path, rendered: _Rendered | StavemillError, outputs: Outputs) -> Conversion:
+def _save(
+    item: ScoreInput, target: Path, rendered: _Rendered | StavemillError, outputs: Outputs
+) -> Conversion:
     result = partial(Conversion, item.source, target)
     if isinstance(rendered, ScoreError):
-        is_other_data = rendered.reason == "not_a_score" and item.source.suffix.lower() in _SHARED_SUFFIXES
-        return result("skipped" if is_other_data and not item.was_named else "failed", str(rendered))
+        return result("skipped" if item.is_other_data(rendered) else "failed", str(rendered))
     if isinstance(rendered, StavemillError):
         return result("failed", f"{item.source}: {rendered}")
     if _key(target) == _key(item.source):

@@ -9,7 +9,7 @@ import numpy as np
 
 from stavemill.analysis.chroma import NO_BASS, Chroma, Floats, Ints, chroma_of_notes
 from stavemill.analysis.coefficients import CHORDS, ChordCoefficients
-from stavemill.common.jit import jit
+from stavemill.common.jit import vectorised
 
 QUALITIES = {
     "": (0, 4, 7),
@@ -44,6 +44,7 @@ TONES = np.array(
 MASKS = np.bitwise_or.reduce(1 << TONES, axis=1).astype(np.int32)
 """Each chord's pitch classes, a bit for each."""
 
+_N_KINDS = len(CHORDS.tone)
 _ZERO, _TINY = np.float32(0), np.float32(1e-3)
 
 
@@ -66,7 +67,7 @@ def chords_of_chroma(chroma: Chroma) -> Ints:
     return decode(chroma, CHORDS)
 
 
-@jit
+@vectorised
 def decode(chroma: Chroma, coefficients: ChordCoefficients) -> Ints:
     n_beats = len(chroma.bass)
     scores = np.empty((LONGEST_SPAN, n_beats), np.float32)
@@ -97,17 +98,17 @@ def decode(chroma: Chroma, coefficients: ChordCoefficients) -> Ints:
         chord = chords[extras[stop], start]
         bass = _bass(chroma.bass, start, stop, chord)
         for beat in range(start, stop):
-            if chroma.held[:, beat].any():
+            if sets[2, beat]:
                 rows[beat, 0], rows[beat, 1], rows[beat, 2] = chord % 12, chord // 12, bass
         stop = start
     return rows
 
 
-@jit
+@vectorised
 def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, Ints]:
     """The arrays that `lengthen_spans` fills, with the evidence that depends only on a span's start."""
     held, n_beats = chroma.held, len(chroma.bass)
-    evidence, sets = np.zeros((9, 12, n_beats), np.float32), np.zeros((2, n_beats), np.int32)
+    evidence, sets = np.zeros((_N_KINDS, 12, n_beats), np.float32), np.zeros((3, n_beats), np.int32)
     nearby, total, total_nearby = evidence[8], np.full(n_beats, _TINY), np.full(n_beats, _TINY)
     running = np.zeros(n_beats + 19)
     for pitch in range(12):
@@ -118,6 +119,7 @@ def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, Ints]:
             total_nearby[beat] += nearby[pitch, beat]
             total[beat] += held[pitch, beat]
             sets[0, beat] |= (chroma.on_beat[pitch, beat] > 0) << pitch
+            sets[2, beat] |= (held[pitch, beat] > 0) << pitch
     for pitch in range(12):
         for beat in range(n_beats):
             nearby[pitch, beat] /= nearby[pitch, beat] + np.float32(0.03) * total_nearby[beat]
@@ -128,12 +130,12 @@ def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, Ints]:
     return np.zeros((4, 12, n_beats), np.float32), evidence, sets
 
 
-@jit
+@vectorised
 def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, sets: Ints) -> None:
     """Add one more beat to the span that starts on each beat, so that it has `extra` + 1.
 
     `evidence` is [kind, pitch class, start], in the order of `ChordCoefficients.tone`. `sets` holds the pitch
-    classes that sound at the span's start, and those that sound for much of it, as bits.
+    classes that sound at the span's start, for much of the span, and at any time in its first beat, as bits.
     """
     n_spans, per_beat = max(len(chroma.bass) - extra, 0), np.float32(1 / (extra + 1))
     for kind, values in enumerate((chroma.held, chroma.accompaniment, chroma.low, chroma.on_beat)):
@@ -143,7 +145,8 @@ def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, s
                 summed[start] += added[start]
     held, accompaniment, low, on_beat = sums[0], sums[1], sums[2], sums[3]
     all_accompaniment, all_low = np.full(n_spans, _TINY), np.full(n_spans, _TINY)
-    sets[1] = 0
+    for start in range(len(chroma.bass)):
+        sets[1, start] = 0
     for pitch in range(12):
         for start in range(n_spans):
             all_accompaniment[start] += accompaniment[pitch, start]
@@ -161,21 +164,23 @@ def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, s
             evidence[5, pitch, start] = np.sqrt(evidence[4, pitch, start])
 
 
-@jit
+@vectorised
 def _choose_chords(
     evidence: Floats, sets: Ints, coefficients: ChordCoefficients, best: Floats, chosen: Ints
 ) -> None:
     """Fill in each span's best chord, and its score for one beat."""
     n_spans = len(best)
-    worth = np.zeros((8, 12 * n_spans), np.float32)
-    flat = evidence.reshape(len(evidence), 12 * n_spans)
+    as_role, weights = np.zeros((8, 12, n_spans), np.float32), coefficients.tone
     for role in range(7):
-        for kind in range(len(flat)):
-            weight = coefficients.tone[kind, role]
-            for cell in range(12 * n_spans):
-                worth[role, cell] += weight * flat[kind, cell]
-    as_role = worth.reshape(8, 12, n_spans)
-    best[:] = -np.inf
+        for pitch in range(12):
+            worth = as_role[role, pitch]
+            for start in range(n_spans):
+                total = _ZERO
+                for kind in range(_N_KINDS):
+                    total += weights[kind, role] * evidence[kind, pitch, start]
+                worth[start] = total
+    for start in range(n_spans):
+        best[start] = -np.inf
     for chord in range(len(TONES)):
         tones, roles, mask = TONES[chord], ROLES[chord // 12], MASKS[chord]
         root, third = as_role[roles[0], tones[0]], as_role[roles[1], tones[1]]
@@ -190,7 +195,7 @@ def _choose_chords(
             best[start] = max(score, best[start])
 
 
-@jit
+@vectorised
 def signs_of_change(chroma: Chroma) -> Floats:
     """[sign, beat]: what suggests that a chord starts on a beat, in the order of `ChordCoefficients.change`."""
     bass, low, first_beats, n_beats = chroma.bass, chroma.low, chroma.first_beats, len(chroma.bass)
@@ -208,8 +213,9 @@ def signs_of_change(chroma: Chroma) -> Floats:
             signs[5, beat] = min(max(bass[min(beat + 1, n_beats - 1)] - bass[beat], 0), 7) / 7
         if beat and min(total[beat], total[beat - 1]) > _TINY:
             signs[6, beat] = 1 - common[beat - 1] / np.sqrt(total[beat] * total[beat - 1])
-    novelty = signs[6].sum() / max(n_beats, 1)
-    signs[8], signs[9] = 2 * novelty - 0.7, signs[4].sum() / max(n_beats, 1) - 0.4
+    novelty, new_basses = signs[6].sum() / max(n_beats, 1), signs[4].sum() / max(n_beats, 1)
+    for beat in range(n_beats):
+        signs[8, beat], signs[9, beat] = 2 * novelty - 0.7, new_basses - 0.4
 
     # Where in the bar this music tends to change also tells, and holds even if its bar lines are misplaced.
     habit, counts = np.zeros(16), np.full(16, 2.0)
@@ -226,7 +232,7 @@ def signs_of_change(chroma: Chroma) -> Floats:
     return signs
 
 
-@jit
+@vectorised
 def _bass(bass: Ints, start: int, stop: int, chord: int) -> int:
     """The chord's lowest tone in the bass as the span starts."""
     root = chord % 12

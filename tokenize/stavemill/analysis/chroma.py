@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.common.jit import jit
+from stavemill.common.jit import vectorised
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -36,7 +36,7 @@ class Chroma(NamedTuple):
     """Each bar's first beat, and then the number of beats."""
 
 
-@jit
+@vectorised
 def count_beats(bar_edges: Ints, beat_ticks: Ints) -> tuple[Ints, Ints]:
     """From each bar's length of beat: the edges of the beats, and `Chroma.first_beats`."""
     first_beats = np.zeros(len(beat_ticks) + 1, np.int64)
@@ -55,7 +55,7 @@ def chroma_of_notes(onset: Ints, duration: Ints, pitch: Ints, bar_edges: Ints, t
     return Chroma(*measure_beats(onset, duration, pitch, edges), first_beats)
 
 
-@jit
+@vectorised
 def measure_beats(
     onset: Ints, duration: Ints, pitch: Ints, edges: Ints
 ) -> tuple[Floats, Floats, Floats, Floats, Ints, Floats]:
@@ -64,14 +64,15 @@ def measure_beats(
     held, accompaniment = np.zeros((12, n_beats), np.float32), np.zeros((12, n_beats), np.float32)
     low, on_beat = np.zeros((12, n_beats), np.float32), np.zeros((12, n_beats), np.float32)
     bass, bass_beats = np.full(n_beats, NO_BASS), np.zeros(n_beats, np.float32)
-    starts, stops, top = _find_beats(onset, duration, pitch, edges)
+    starts, stops, highest = _find_beats(onset, duration, pitch, edges)
     middle = pitch.sum() / max(len(pitch), 1)
     for note in range(len(onset)):
         if starts[note] == stops[note]:
             continue
         this, pitch_class, length = pitch[note], pitch[note] % 12, max(duration[note], 1)
         lowness = min(max(0.5 + (middle - this) / 24, 0.0), 1.0)
-        depth = min((top[starts[note]] - this) / 10, 1.0)
+        top = max(highest[starts[note]], highest[starts[note] + 1], highest[starts[note] + 2])
+        depth = min((top - this) / 10, 1.0)
         for beat in range(starts[note], stops[note]):
             per_tick = 1 / (edges[beat + 1] - edges[beat])
             start = (onset[note] - edges[beat]) * per_tick
@@ -91,23 +92,23 @@ def measure_beats(
     return held, accompaniment, low, on_beat, bass, bass_beats
 
 
-@jit
+@vectorised
 def _find_beats(onset: Ints, duration: Ints, pitch: Ints, edges: Ints) -> tuple[Ints, Ints, Ints]:
-    """The range of beats in which each note sounds, and the highest pitch in each beat and its neighbours."""
+    """The range of beats in which each note sounds, and each beat's highest pitch, between two zeros."""
     n_beats, start = len(edges) - 1, 0
     starts, stops = np.zeros(len(onset), np.int64), np.zeros(len(onset), np.int64)
     highest = np.zeros(n_beats + 2, np.int64)
     for note in range(len(onset) if n_beats else 0):
         if onset[note] >= edges[-1]:
             continue
-        # Notes mostly come in order, so the last note's beat or the next saves a search.
-        if onset[note] >= edges[start + 1]:
+        # Notes mostly come in order, so the search starts from the last note's beat.
+        while onset[note] >= edges[start + 1]:
             start += 1
-        if not edges[start] <= onset[note] < edges[start + 1]:
-            start = max(np.searchsorted(edges, onset[note], "right") - 1, 0)
+        while start and onset[note] < edges[start]:
+            start -= 1
         stop, end = start, onset[note] + max(duration[note], 1)
         while stop < min(n_beats, start + _LONGEST_NOTE_BEATS) and edges[stop] < end:
             stop += 1
             highest[stop] = max(highest[stop], pitch[note])
         starts[note], stops[note] = start, stop
-    return starts, stops, np.maximum(np.maximum(highest[:-2], highest[2:]), highest[1:-1])
+    return starts, stops, highest

@@ -8,7 +8,7 @@ import numpy as np
 from stavemill.analysis.chords import QUALITIES, chords_of_chroma
 from stavemill.analysis.chroma import NO_BASS, Chroma, Floats, Ints, chroma_of_notes
 from stavemill.analysis.coefficients import KEYS
-from stavemill.common.jit import jit
+from stavemill.common.jit import vectorised
 
 NO_KEY = -1
 CHANGE_COST = 6.0
@@ -40,10 +40,11 @@ def key_of_notes(onset: Ints, duration: Ints, pitch: Ints, bar_edges: Ints, tick
 
 
 def keys_of_chroma(chroma: Chroma, chords: Ints) -> Ints:
+    if not chroma.held.any():
+        return np.full(len(chroma.first_beats) - 1, NO_KEY)
     return decode(find_evidence(chroma, chords), KEYS, CHANGE_COST)
 
 
-@jit
 def home_key(keys: Ints) -> int:
     """The key of the most bars, with a lead for those in which the music starts and ends."""
     if len(keys) == 0 or keys[0] == NO_KEY:
@@ -54,7 +55,7 @@ def home_key(keys: Ints) -> int:
     return int(shares.argmax())
 
 
-@jit
+@vectorised
 def find_evidence(chroma: Chroma, chords: Ints) -> Floats:
     """[kind, pitch class, bar], in the order of `KEYS`. `chords` has the rows of `chords_by_beat`."""
     first_beats, n_bars = chroma.first_beats, len(chroma.first_beats) - 1
@@ -87,19 +88,16 @@ def find_evidence(chroma: Chroma, chords: Ints) -> Floats:
                 evidence[kind, root, bar] += 1 / (stop - start)
                 evidence[_CADENCE, root, bar] += dominant == (root + 7) % 12
                 dominant = -1 if kind == _MINOR else root
-    if first >= 0:
-        evidence[_OPENING, :, first] = evidence[_LOW, :, first]
-        evidence[_ENDING, :, last] = evidence[_LOW, :, last]
+    for pitch in range(12 if first >= 0 else 0):
+        evidence[_OPENING, pitch, first] = evidence[_LOW, pitch, first]
+        evidence[_ENDING, pitch, last] = evidence[_LOW, pitch, last]
     return evidence
 
 
-@jit
+@vectorised
 def decode(evidence: Floats, coefficients: Floats, change_cost: float) -> Ints:
     n_bars = evidence.shape[2]
-    keys = np.full(n_bars, NO_KEY)
-    if not evidence[_HELD].any():
-        return keys
-    scores = np.zeros((24, n_bars), np.float32)
+    keys, scores = np.empty(n_bars, np.int64), np.zeros((24, n_bars), np.float32)
     for key in range(24):
         for kind in range(len(evidence)):
             for step in range(12):

@@ -4,11 +4,12 @@
 """
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stavemill.common.jit import jit
+from stavemill.common.jit import vectorised
 from stavemill.score import Score
 
 Ints = NDArray[np.int64]
@@ -42,7 +43,9 @@ WEIGHTS = {
     "singer_name": 0.77,
     "backing_name": -0.66,
 }
+_WEIGHTS = np.array(list(WEIGHTS.values()))
 _N_NOTE_FEATURES = 20
+_N_LABELS = len(WEIGHTS) - _N_NOTE_FEATURES
 _VOICES = {52, 53, 54, 85}
 _WINDS_AND_LEADS = {11, 21, 22, 23, *range(64, 88)}
 _ACCOMPANIMENTS = {*range(32, 40), *range(44, 52), 55, 61, *range(88, 104), *range(112, 128)}
@@ -65,20 +68,22 @@ def melody_track(score: Score) -> int | None:
         score: Any score. Its notes, programs and track names all count.
     """
     tracks, features = track_features(score)
-    return int(tracks[(features @ list(WEIGHTS.values())).argmax()]) if len(tracks) else None
+    return int(tracks[(features @ _WEIGHTS).argmax()]) if len(tracks) else None
 
 
 def track_features(score: Score) -> tuple[Ints, Floats]:
     """The pitched tracks that have notes, and a row for each with a column for each of `WEIGHTS`."""
     is_pitched = np.array([not track.is_drum for track in score.tracks], np.bool_)
     columns = (score.onset, score.duration, score.pitch, score.velocity, score.track)
-    tracks, of_notes = _note_features(*columns, is_pitched, int(score.resolution))
+    of_notes, plays = _note_features(*columns, is_pitched, int(score.resolution))
+    tracks = plays.nonzero()[0]
     labels = [
         _label_features(score.tracks[track].program, score.tracks[track].name) for track in tracks.tolist()
     ]
-    return tracks, np.hstack((of_notes, np.reshape(labels, (-1, len(WEIGHTS) - _N_NOTE_FEATURES))))
+    return tracks, np.concatenate((of_notes[tracks], np.array(labels).reshape(-1, _N_LABELS)), axis=1)
 
 
+@lru_cache(4096)
 def _label_features(program: int, name: str) -> tuple[bool, ...]:
     name = name.lower().replace("_", " ")
     return (
@@ -89,7 +94,7 @@ def _label_features(program: int, name: str) -> tuple[bool, ...]:
     )
 
 
-@jit
+@vectorised
 def _note_features(
     onset: Ints,
     duration: Ints,
@@ -98,8 +103,11 @@ def _note_features(
     track: Ints,
     is_pitched: NDArray[np.bool_],
     beat: int,
-) -> tuple[Ints, Floats]:
-    """Each track is reduced to its top line: the highest of the notes that start together."""
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Each track's features, and whether it has pitched notes.
+
+    A track is reduced to its top line: the highest of the notes that start together.
+    """
     n_tracks = len(is_pitched)
     n_lines, last = 0, np.full(n_tracks, -1)
     line, before, n_notes = (
@@ -107,10 +115,11 @@ def _note_features(
         np.empty(len(onset), np.int64),
         np.ones(len(onset)),
     )
-    highest = np.zeros(onset.max() // beat + 1 if len(onset) else 0, np.int64)
+    highest = np.zeros(max(onset.max(), 0) // beat + 1 if len(onset) else 0, np.int64)
     for note in range(len(onset)):
         if is_pitched[track[note]]:
-            highest[onset[note] // beat] = max(highest[onset[note] // beat], pitch[note])
+            place = max(onset[note], 0) // beat
+            highest[place] = max(highest[place], pitch[note])
             at = last[track[note]]
             if at >= 0 and onset[note] - onset[line[at]] <= beat // 12:
                 if (pitch[note] - pitch[line[at]]) % 12:  # A melody is often doubled at the octave.
@@ -129,7 +138,7 @@ def _note_features(
         row, height = sums[track[note]], (pitch[note] - 68) / 12
         row[0] += 1
         row[2] += n_notes[at] > 1
-        row[4] += pitch[note] == highest[onset[note] // beat]
+        row[4] += pitch[note] == highest[max(onset[note], 0) // beat]
         row[5] += height
         row[6] += min(height * height, 4)
         row[15] += beat // 8 < onset[note] % beat < beat - beat // 8
@@ -153,12 +162,15 @@ def _note_features(
         row[14] += rest > 0.75
         last_gap[track[note]] = gap
 
-    playing = np.flatnonzero(last >= 0)
-    for each in playing:
-        row = sums[each]
-        row[2:17] /= row[0]
+    plays = np.zeros(n_tracks, np.bool_)
+    for each in range(n_tracks):
+        if last[each] < 0:
+            continue
+        row, plays[each] = sums[each], True
+        for share in range(2, 17):
+            row[share] /= row[0]
         row[0], row[1] = np.log(row[0]), np.log(row[1] + 1)
         row[14] = np.sqrt(row[14])
         row[18] = onset[line[n_lines - 1]] - onset[line[last[each]]] < 4 * beat
         row[19] = abs(np.log(has_pitch[each].sum() / 13))
-    return playing, sums[playing]
+    return sums, plays

@@ -1,5 +1,7 @@
 """Key signatures, as the seven notes that each one names."""
 
+import re
+
 from stavemill.score import Key
 from stavemill.score.scales import scale_fits
 from stavemill.tokenize.grid import Ints
@@ -45,5 +47,13 @@ def key_signature(spelling: str, name: str) -> Key:
     return Key(0, (KEY_NAMES.index(name) * 7 + 5) % 12 - 5, key and key.mode)
 
 
+def key_number(spelling: str) -> int | None:
+    """The tonic's pitch class, plus 12 for minor, or None for text that names no one key."""
+    key = _spelt_key(spelling)
+    return key and ((7 * key.fifths + 9) % 12 + 12 if key.mode == "minor" else 7 * key.fifths % 12)
+
+
 def _spelt_key(spelling: str) -> Key | None:
-    return _SPELLINGS.get("".join(spelling.lower().replace("-", " ").split()))
+    # music21 writes B flat major as "B- major", and annotation files write "Bb:maj".
+    text = re.sub(r"^([a-g])- (?=m)", r"\1b", spelling.lower().strip())
+    return _SPELLINGS.get(re.sub(r"[-:\s]", "", text))

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from stavemill.common import StavemillError
 from stavemill.common.folder import Folder
 from stavemill.dataset import layout
-from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns, with_every_column
+from stavemill.dataset.columns import OWN_PREFIX, RECORD_COLUMNS, own_columns, own_name, with_every_column
 from stavemill.dataset.manifest import parse_manifest
 from stavemill.dataset.opening import Dataset
 from stavemill.pipeline.building.catalog.curation import best_metadata_first
@@ -84,7 +84,7 @@ class Published:
             *RECORD_COLUMNS,
         )
         was_rejected = pl.when(pl.col("status") == "rejected").then("reason")
-        own = {OWN_PREFIX + name: self.listing[name] for name in own_columns(self.manifest)}
+        own = {OWN_PREFIX + own_name(name): self.listing[name] for name in own_columns(self.manifest)}
         # Copies are chosen again, so that one can stand in for another that is missing.
         was_left_out = (pl.col("status") == "excluded") & (pl.col("reason") != "duplicate")
         listed = self.listing.select(

@@ -21,11 +21,14 @@ def convert_command(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("converted"),
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace your own files in DIR.")] = False,
+    chords: Annotated[
+        bool, typer.Option("--chords", help="Name the chords of a score that has no chord symbols.")
+    ] = False,
 ) -> None:
     """Convert scores to MusPy JSON, MIDI, MusicXML, piano rolls or audio."""
     from stavemill.pipeline.convert import convert, passed_over
 
-    conversions = convert(files, to.lower(), out, overwrite, _print_problem)
+    conversions = convert(files, to.lower(), out, overwrite, _print_problem, chords)
     counts = Counter(done.status for done in conversions)
     others = "".join(f", {counts[status]:,} {status}" for status in ("skipped", "failed") if status in counts)
     print(f"{counts['converted']:,} converted to {out}{others}")

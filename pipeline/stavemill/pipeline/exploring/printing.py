@@ -27,7 +27,7 @@ def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
     if not console.is_terminal or frame.width * 10 > console.width:
         console.width = frame.width * (_LONGEST_CELL + 5) + 80
     if title:
-        console.print(Text("\n" + title, style="bold"))
+        console.print(Text("\n" + title.translate(_CONTROL_CHARACTERS), style="bold"))
     console.print(table)
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from stavemill import analysis
 from stavemill.common import StavemillError
 from stavemill.common.outputs import write_output
 from stavemill.dataset.opening import Dataset, open_dataset
 from stavemill.formats import piano_roll_png
 from stavemill.pipeline.exploring import charts
 from stavemill.pipeline.exploring.charts import bars, panel, section
+from stavemill.pipeline.exploring.harmony import keys_and_progressions
 from stavemill.pipeline.exploring.meanings import SUBSET_MEANINGS, reason_meaning
 from stavemill.pipeline.exploring.statistics import (
     Stats,
@@ -65,6 +67,7 @@ def report(
         _summary(dataset, counted, songs),
         _intake(dataset, songs, left_out),
         _genres_and_instruments(counted, songs, left_out),
+        keys_and_progressions(dataset),
         _own_columns(counted),
         _lengths(songs),
         section("Licences", panel("Songs by stated licence", bars(counted.licenses.rows()))),
@@ -269,7 +272,7 @@ def _samples(dataset: Dataset, songs: pl.DataFrame, n_samples: int) -> str:
     panels = []
     for song in songs.sort(turn, "id").head(n_samples).iter_rows(named=True):
         # Decoded from the tokens, which are what a model sees and are there even without the MusPy files.
-        score = dataset.tokenizer.decode(dataset.tokens(song["id"]))
+        score = analysis.with_chords(dataset.tokenizer.decode(dataset.tokens(song["id"])))
         n_beats = math.ceil((score.onset + score.duration).max() / score.resolution)
         roll = charts.picture(
             piano_roll_png(score, min(n_beats, _ROLL_BEATS)),

@@ -82,7 +82,9 @@ def write_lists(
 ) -> dict[str, Any]:
     """Write the subset's split list, its lists of ids and its manifest. Returns the manifest."""
     own = [name for name in dataset.own_columns if name in named]
-    listing = dataset.listing([*_STANDARD, *own])
+    # A column of the user's is private even if a later version has a standard one of its name.
+    standard = [name for name in _STANDARD if name not in dataset.own_columns]
+    listing = dataset.listing([*standard, *own])
     songs = listing.filter(pc.equal(listing["status"], "ok"))
     works = pl.Series(songs["work"]).replace(dict(work_names)).to_arrow().cast(pa.string())
     songs = songs.set_column(songs.schema.get_field_index("work"), "work", works)

@@ -5,6 +5,7 @@ from typing import IO
 
 import polars as pl
 
+from stavemill.analysis.naming import KEY_NAMES
 from stavemill.common import StavemillError
 from stavemill.dataset.columns import EXCLUDED_REASONS, SKIPPED_REASONS
 from stavemill.pipeline.building.catalog.curation import (
@@ -22,6 +23,7 @@ from stavemill.pipeline.building.catalog.splits import Placing, place
 from stavemill.pipeline.building.inputs.table import PLACE_COLUMNS
 from stavemill.pipeline.building.parquet_files import ROWS_IN_A_GROUP, new_spool
 from stavemill.pipeline.building.settings import QUALITY_FILTERS
+from stavemill.tokenize.keys import key_number
 
 _OPTIONAL_INPUTS = ("given_split", "given_work", "listed_reason")
 _STATUS = (
@@ -51,6 +53,7 @@ def make_catalog(
     merged = ("reason", "detail", "title", "composer")
     scores = scores.with_columns(pl.coalesce(name, f"{name}_found") for name in merged)
     scores = scores.drop("readable", *(f"{name}_found" for name in merged))
+    scores = scores.with_columns(estimated_key=_given_or_found_key(scores))
     scores = leave_out(scores, pl.col("reading_version").is_null(), "not_in_subset")
     # A rebuild leaves out what the published list did, whatever today's filters say.
     scores = leave_out(scores, pl.col("listed_reason").is_not_null(), pl.col("listed_reason"))
@@ -91,6 +94,13 @@ def make_catalog(
         placing = place(readable, fingerprints, placements)
     catalog = curated(placing).with_columns(status=_STATUS)
     return catalog.sort("source", "path", "id"), placing.placements
+
+
+def _given_or_found_key(scores: pl.DataFrame) -> pl.Expr:
+    numbers = {text: key_number(text) for text in scores["listed_key"].drop_nulls().unique()}
+    names = {text: KEY_NAMES[number] for text, number in numbers.items() if number is not None}
+    given = pl.col("listed_key").replace_strict(names, default=None, return_dtype=pl.String)
+    return pl.coalesce(given, "estimated_key")
 
 
 def catalog_file(catalog: pl.DataFrame) -> IO[bytes]:

@@ -26,6 +26,7 @@ from stavemill.scraper.collection.metadata import read_metadata
 from stavemill.scraper.collection.path_labels import Template, read_path_labels
 from stavemill.scraper.collection.records import merge_records
 from stavemill.scraper.collection.spreadsheet import HEADERS, SPREADSHEET_NAMES, read_spreadsheet
+from stavemill.tokenize.keys import key_number
 
 _NO_LABELS = pl.DataFrame(schema=dict.fromkeys(("path", "split", "work"), pl.String))
 _RENAMED = {"path": "record_key", "key": "listed_key", "split": "given_split", "work": "given_work"}
@@ -99,6 +100,7 @@ def describe_scores(contents: Sequence[Contents], settings: BuildSettings) -> De
         )
     merged = merge_records([_NO_LABELS, *frames], "path")
     found.records = _with_own_columns(_with_bar_lines(merged)).rename(_RENAMED)
+    found.notes += _unclear_keys(found.records["listed_key"])
     return found
 
 
@@ -110,6 +112,16 @@ def column_meant(name: str, columns: Collection[str]) -> str:
     spelled = "".join(filter(str.isalnum, name.lower()))
     known = (column for column, headers in HEADERS.items() if spelled in headers)
     return name if name in COLUMNS else next(known, name)
+
+
+def _unclear_keys(keys: pl.Series) -> list[str]:
+    unclear = [text for text in keys.drop_nulls().unique().sort() if key_number(text) is None]
+    if not unclear:
+        return []
+    return [
+        f"Keys in the metadata that are not one major or minor key: {keys.is_in(unclear).sum():,}, such as "
+        f"{unclear[0][:40]!r}. Their estimated_key comes from the notes."
+    ]
 
 
 def _with_bar_lines(records: pl.DataFrame) -> pl.DataFrame:

@@ -39,7 +39,7 @@ Value = TypeVar("Value", bound=Hashable)
 
 
 def describe(score: Score) -> dict[str, Any]:
-    """The catalog's `FACT_COLUMNS`, for a score that has notes."""
+    """The catalog's `FACT_COLUMNS` that need no analysis, for a score that has notes."""
     end = score.end_tick
     key = _longest_held([(key.tick, (key.fifths, key.mode)) for key in score.keys], end)
     meter = tempo = None

@@ -149,7 +149,9 @@ def _convert(items: list[_Item], job: ShardJob, watch: Watch) -> None:
         else:
             # Fetching is not guarded: a slow or broken store is no fault of the score.
             item.data = _fetch(item.entry, job)
-    for stage in (_read, _describe, _fingerprint, partial(_encode, job), _serialise):
+    if not all(item.entry.earlier for item in items):
+        _load_analysis()
+    for stage in (_read, _describe, _analyse, _fingerprint, partial(_encode, job), _serialise):
         for item in items:
             if not item.row.get("reason"):
                 try:
@@ -184,6 +186,20 @@ def _read(item: _Item) -> None:
 def _describe(item: _Item) -> None:
     if not item.entry.earlier:
         item.row |= describe(item.score)
+
+
+@cache
+def _load_analysis() -> Callable[[Score], dict[str, Any]]:
+    """Its first call compiles it, which must not count towards a score's time limit."""
+    from stavemill.analysis.summary import summarise
+
+    summarise(Score.from_notes(1, [0], 1, 60))
+    return summarise
+
+
+def _analyse(item: _Item) -> None:
+    if not item.entry.earlier:
+        item.row |= _load_analysis()(item.score)
 
 
 def _fingerprint(item: _Item) -> None:
