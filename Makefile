@@ -32,7 +32,8 @@ lint: .venv/dev
 benchmarks: .venv/benchmark
 	"$(BIN)/python" -m benchmarks $(if $(SMALL),--small) $(call folder,out,$(OUT)) \
 	  $(call folder,corpus,$(CORPUS)) $(call folder,lakh,$(LAKH)) $(call folder,genres,$(GENRES)) \
-	  $(call folder,asap,$(ASAP)) $(call folder,groove,$(GROOVE)) $(call folder,jsb,$(JSB)) $(call folder,hymns,$(HYMNS))
+	  $(call folder,asap,$(ASAP)) $(call folder,groove,$(GROOVE)) $(call folder,jsb,$(JSB)) $(call folder,hymns,$(HYMNS)) \
+	  $(call folder,pop909,$(POP909)) $(call folder,when-in-rome,$(WHEN_IN_ROME)) $(call folder,emopia,$(EMOPIA))
 
 gpu-check: .venv/core
 	"$(BIN)/python" -m benchmarks.gpu_check $(call folder,dataset,$(DATASET))

@@ -17,7 +17,18 @@ from time import perf_counter
 
 from benchmarks import smoke
 
-COLLECTIONS = ("corpus", "lakh", "genres", "asap", "groove", "jsb", "hymns")
+COLLECTIONS = (
+    "corpus",
+    "lakh",
+    "genres",
+    "asap",
+    "groove",
+    "jsb",
+    "hymns",
+    "pop909",
+    "when_in_rome",
+    "emopia",
+)
 # Each benchmark's options. One with a ? is left out if its collection is not given. {data} is what `datasets`
 # makes of the corpus, and {out} a folder of the benchmark's own.
 BENCHMARKS = {
@@ -29,6 +40,10 @@ BENCHMARKS = {
     "tokens": "--corpus={corpus} --performances={asap}?",
     "leaks": "--corpus={corpus}",
     "works": "--lakh={lakh} --asap={asap} --groove={groove} --genres={genres}",
+    "harmony": "--pop909={pop909}? --when-in-rome={when_in_rome}? --lakh={lakh}? --corpus={corpus}?",
+    "melody": "--corpus={corpus} --lakh={lakh}",
+    "beat": "--corpus={corpus}? --lakh={lakh}? --asap={asap}? --emopia={emopia}?",
+    "analysis": "--lakh={lakh}",
     "build": "--corpus={corpus}",
     "midi_build": "--lakh={lakh}",
     "midi_editing": "--lakh={lakh}",
@@ -104,7 +119,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     for name in COLLECTIONS:
-        parser.add_argument(f"--{name}", type=Path, metavar="DIR")
+        parser.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="DIR")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="Keep datasets and runs here, for the next time."
     )

@@ -28,10 +28,8 @@ def test_chords_are_found_with_their_bass_in_any_meter(meter):
 
 
 def test_every_quality_is_found_in_block_chords():
-    chart = [
-        parse_chord(name)
-        for name in ["C", "Dm7/F", "Bdim", "Eaug", "Gsus2", "Asus4", "G7/B", "Fmaj7", "Bm7b5", "C#dim7", "Am"]
-    ]
+    typed = "C Dm7/F Bdim Eaug Gsus2 Asus4 G7/B Fmaj7 Bm7b5 C#dim7 Am"
+    chart = list(map(parse_chord, typed.split()))
     notes = [
         (4 * bar, 4, 48 + chord.bass + (each - chord.bass) % 12)
         for bar, chord in enumerate(chart)

@@ -1,7 +1,7 @@
 """The meter and the downbeat of notes that lie on a grid, from their accents.
 
 Each kind of accent is summed over all the bars, at each step of the bar. The downbeat is the step for which a
-weighted sum of those is highest. `python -m benchmarks.beat --fit` finds the weights.
+weighted sum of those is highest.
 """
 
 from typing import NamedTuple

@@ -1,7 +1,4 @@
-"""Which track has the melody: a weighted sum of each track's features, and the highest wins.
-
-`python -m benchmarks.melody --fit` finds the weights.
-"""
+"""Which track has the melody: a weighted sum of each track's features, and the highest wins."""
 
 import re
 from functools import lru_cache
