@@ -72,8 +72,64 @@ def test_mei(name):
     assert score.title == "Air" and not score.composer and "notes_not_converted" not in score.warnings
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<supplied><unclear>{right}</unclear></supplied>",
+        "<app><rdg>{wrong}</rdg><lem>{right}</lem></app>",
+        "<app><rdg>{right}</rdg><rdg>{wrong}</rdg></app>",
+        "<choice><sic>{wrong}</sic><corr>{right}</corr></choice>",
+        "<subst><del>{wrong}</del><add>{right}</add></subst>",
+    ],
+)
+def test_mei_gives_the_editors_reading(markup):
+    right, wrong = '<note pname="f" oct="4" dur="4" accid="s"/>', '<note pname="c" oct="4" dur="4"/>'
+    score = read_bytes(MEI.replace(right, markup.format(right=right, wrong=wrong)).encode(), "a.mei")
+    assert notes(score) == notes(read_bytes(MEI.encode(), "a.mei"))
+    assert "notes_not_converted" not in score.warnings
+
+
+@pytest.mark.parametrize(
+    ("on_staff", "in_staff", "in_group"),
+    [
+        ('key.sig="2s" label="Viola" meter.count="3" meter.unit="4"', "", ""),
+        ('keysig="2s" meter.count="3" meter.unit="4"', "<label><rend>Viola</rend> I</label>", ""),
+        ("", '<keySig sig="2s"/><meterSig count="3" unit="4"/>', "<label>Viola</label>"),
+    ],
+)
+def test_each_version_of_mei_gives_its_key_meter_and_instrument(on_staff, in_staff, in_group):
+    staves = f'<staffGrp>{in_group}<staffDef n="1" lines="5" {on_staff}>{in_staff}</staffDef></staffGrp>'
+    score = read_bytes(re.sub("<scoreDef.*</staffGrp>", f"<scoreDef>{staves}", MEI).encode(), "a.mei")
+    assert (score.keys[0].fifths, score.meters[-1].numerator, score.tracks[0].program) == (2, 3, 41)
+
+
+@pytest.mark.parametrize(("attributes", "lowest"), [("", 62), ('trans.semi="-3" trans.diat="-2"', 59)])
+@pytest.mark.parametrize("clarinet", ["<label>Clarinet</label>", '<instrDef midi.instrnum="71"/>'])
+def test_mei_is_transposed_only_as_it_says(clarinet, attributes, lowest):
+    text = MEI.replace('clef.line="2"/>', f'clef.line="2" {attributes}>{clarinet}</staffDef>')
+    score = read_bytes(text.encode(), "a.mei")
+    assert (score.pitch.min(), score.tracks[0].program) == (lowest, 71)
+
+
+def test_an_mei_staff_with_no_name_is_transposed_too():
+    text = MEI.replace('clef.line="2"', 'clef.line="2" trans.semi="-3" trans.diat="-2"')
+    assert read_bytes(text.encode(), "a.mei").pitch.min() == 59
+
+
+def test_kern_is_at_sounding_pitch_whatever_the_instrument():
+    score = read_bytes(KERN.replace("*clefF4", "*Icor\t*Iclars\n*clefF4").encode(), "a.krn")
+    assert notes(score) == notes(read_bytes(KERN.encode(), "a.krn"))
+
+
+def test_a_kern_title_may_spell_its_letters_as_html_does():
+    assert (
+        read_bytes(KERN.replace("Gruß", "W&auml;lder &not Gru&szlig;").encode(), "a.krn").title
+        == "Wälder &not Gruß"
+    )
+
+
 def test_notes_that_music21_passes_over_are_warned_of():
-    hidden = re.sub('<note pname="f".*?/>', r"<unclear>\g<0></unclear>", MEI)
+    hidden = re.sub('<note pname="f".*?/>', r"<bTrem>\g<0></bTrem>", MEI)
     score = read_bytes(hidden.encode(), "a.mei")
     assert len(score) == 3 and "notes_not_converted" in score.warnings
 

@@ -1,8 +1,10 @@
 """Humdrum **kern and MEI, which music21 converts to MusicXML for our reader."""
 
+import html
 import io
 import re
 import warnings
+from collections.abc import Container
 from contextlib import redirect_stderr
 from dataclasses import replace
 from typing import Any
@@ -11,6 +13,7 @@ from xml.etree import ElementTree
 from stavemill.common.text import decode_text
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.limits import check_limit
+from stavemill.formats.mei_dialect import simplify_mei
 from stavemill.formats.xml_scores import read_xml_score
 from stavemill.score import Score
 
@@ -18,8 +21,9 @@ MAX_CONVERTED_BYTES = 16 * 2**20
 """music21 takes some seconds for each megabyte."""
 _KERN_ENDINGS = re.compile(r"^\*>\[(\S+,)?(\w+),\2\d,", re.MULTILINE)
 """An order of sections such as *>[A,A1,A,A2], which is how **kern writes first and second endings."""
-_MEI_NOTE = re.compile(r"<note[\s/>]")
-_MEI_COPY = re.compile(r"\scopyof\s*=|<(mRpt2?|multiRpt|halfmRpt|beatRpt)[\s/>]")
+_KERN_REFERENCE = re.compile(r"^!!!.*", re.MULTILINE)
+_ENTITY = re.compile(r"&#?\w+;")
+_MEI_COPIES = ("*[@copyof]", "{*}mRpt", "{*}mRpt2", "{*}multiRpt", "{*}halfmRpt", "{*}beatRpt")
 _WRITTEN_NOTE = re.compile(rb"<(pitch|unpitched)>")
 
 
@@ -29,6 +33,8 @@ def read_kern(data: bytes, name: str = "") -> Score:
         raise ScoreError(
             "not_a_score", "this file has no **kern spine, so it holds no notes that can be read."
         )
+    # Humdrum editions spell accented letters as HTML does.
+    text = _KERN_REFERENCE.sub(lambda line: _ENTITY.sub(lambda each: html.unescape(each[0]), line[0]), text)
     score = read_xml_score(_to_musicxml(text, "humdrum"))
     return _warned(score, "endings_not_converted") if _KERN_ENDINGS.search(text) else score
 
@@ -37,15 +43,22 @@ def read_mei(data: bytes, name: str = "") -> Score:
     text = _text(data)
     if "<!ENTITY" in text:
         raise ScoreError("xml_entities", "this XML defines entities. Save it again without them.")
-    xml = _to_musicxml(text, "mei")
+    try:
+        root = ElementTree.fromstring(text)
+        simplify_mei(root)
+        text = ElementTree.tostring(root, "unicode")
+    except (ElementTree.ParseError, RecursionError) as error:
+        raise ScoreError(
+            "not_converted", f"this MEI is not well-formed XML ({error}). Save it again."
+        ) from None
+    xml = _to_musicxml(text, "mei", {staff.get("n") for staff in root.findall(".//{*}staffDef[@trans.semi]")})
     # music21 finds the title and composer only where MEI 3 keeps them.
-    root = ElementTree.fromstring(text)
     title = _words(root.find(".//{*}fileDesc//{*}title"))
     composers = root.findall(".//{*}persName[@role='composer']") or root.findall(".//{*}composer")
     score = replace(read_xml_score(xml), title=title, composer=_words(next(iter(composers), None)))
     # music21 passes over what it does not know, so its notes are counted against the file's.
-    music = text.partition("<music")[2]
-    if _MEI_COPY.search(music) or len(_WRITTEN_NOTE.findall(xml)) < len(_MEI_NOTE.findall(music)):
+    has_copies = any(root.find(f"{{*}}music//{path}") is not None for path in _MEI_COPIES)
+    if has_copies or len(_WRITTEN_NOTE.findall(xml)) < len(root.findall("{*}music//{*}note")):
         return _warned(score, "notes_not_converted")
     return score
 
@@ -65,7 +78,7 @@ def _text(data: bytes) -> str:
     return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _to_musicxml(text: str, music21_format: str) -> bytes:
+def _to_musicxml(text: str, music21_format: str, transposed_staves: Container[str | None] = ()) -> bytes:
     from music21 import converter, stream
     from music21.musicxml.m21ToXml import GeneralObjectExporter
 
@@ -76,6 +89,10 @@ def _to_musicxml(text: str, music21_format: str) -> bytes:
                 raise ScoreError(
                     "several_tunes", "the file holds several pieces. Save each in a file of its own."
                 )
+            # music21 takes any horn to be in F and any trumpet in B flat, even in a score at sounding pitch.
+            for player in music.recurse().getElementsByClass("Instrument"):
+                if player.partId not in transposed_staves:
+                    player.transposition = None
             exporter = GeneralObjectExporter(music)
             # Or music21 would fill each short bar with rests, pickups among them, and so move the notes.
             exporter.makeNotation = False
