@@ -1,5 +1,6 @@
 """Label files in the layouts of public datasets, and as people's own programs write them."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -125,6 +126,13 @@ def test_lakhs_original_names_by_checksum():
     assert found == [[["Abba/SOS.mid", "x/sos.mid"]], None, [["Help, live.mid"]]]
 
 
+def test_lakhs_match_scores_with_a_file_that_matches_two_tracks():
+    one, two = "07ab" * 8, "9c1d" * 8
+    sheet = {"TRAAAXX128F0000001": {one: 0.7, two: 0.6}, "TRAABXX128F0000002": {one: 0.5}}
+    paths = [f"A/A/{track[4]}/{track}/{md5}.mid" for track, scores in sheet.items() for md5 in scores]
+    assert labels(paths, json.dumps(sheet), "own:match_score") == [[0.7], [0.6], [0.5]]
+
+
 EMOPIA = ["midis/Q1_a_bc_0.mid", "midis/Q3_a_bc_1.mid", "midis/Q2__x-y_0.mid"]
 
 
@@ -148,6 +156,7 @@ def test_emopia_by_clip_by_song_and_by_name():
             [["pop", "folk"], ["jazz"]],
         ),
         ('{"pop": ["a.mid"], "jazz": ["b.mid"]}', {"name": "genre"}, "genres", [["pop"], ["jazz"]]),
+        ('[["a.mid", "pop"], ["b.mid", "jazz"]]', {"column 2": "genre"}, "genres", [["pop"], ["jazz"]]),
         ("a.mid,pop\nb.mid,jazz\n", {"column 2": "genre"}, "genres", [["pop"], ["jazz"]]),
         ("path,composer,Player\na.mid,A,P\nb.mid,B,Q\n", {"player": "artist"}, "composer", ["P", "Q"]),
         (
@@ -177,8 +186,10 @@ def test_the_narrowest_row_counts_and_only_a_folders_whole_path_gives_a_licence(
         ("[" * 100_000, {}, "not valid JSON"),
         ("path,genre\n2004/a.mid,pop\n", {"columns": {"style": "genre"}}, "no spreadsheet has that header"),
         ("audio,year\nx.wav,2004\ny.wav,2004\n", {}, "no other that names these scores"),
+        (gzip.compress(b'{"path": "2004/a.mid"}'), {}, "is compressed. Unpack it"),
+        ('// Mine\n{"path": "2004/a.mid", "by": "Bo"}', {}, "not valid JSON.*line 1"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_a_sheet_that_cannot_be_used_names_the_cause(sheet, settings, message):
     with pytest.raises(StavemillError, match=message):

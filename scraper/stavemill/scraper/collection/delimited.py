@@ -11,17 +11,18 @@ import polars as pl
 
 from stavemill.common import StavemillError
 from stavemill.common.text import decode_if_sure
-from stavemill.scraper.collection.json_tables import FILE_NAME, JSON_START, json_rows
+from stavemill.scraper.collection.json_tables import FILE_NAME, JSON_START, MSD_ID, json_rows
 
 EXTRA_PREFIX = "extra:"
 """Of a column that has none of the known headers."""
 _SHEET_ENCODINGS = ("cp437", "cp850", "iso8859-2")
 """Spreadsheet programs offer these too. In a score's few words they would mostly be wrong guesses."""
+_GZIP = b"\x1f\x8b"
 _MOST_COLUMNS = 2_000
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _BATCH_ROWS = 20_000
-_MSD_ROW = re.compile(r"TR[A-Z0-9]{16}\t")
+_MSD_ROW = re.compile(MSD_ID.pattern + "\t")
 _MSD_HEADER = ["track_id", "genre", "minority_genre"]
 """Genre lists for the Million Song Dataset, such as tagtraum's, label Lakh's folders and have no header."""
 
@@ -64,6 +65,8 @@ def read_table(
     the one that names the first column. With `keeps_extras` none has to, and the other columns come too.
     In JSON, `line` counts the records.
     """
+    if data.startswith(_GZIP):
+        raise NoHeaderError(f"{name} is compressed. Unpack it first.")
     text = decode_if_sure(data, also=_SHEET_ENCODINGS)
     if "\0" in (data[:16].decode("latin-1") if text is None else text[:16]):  # As in a workbook.
         raise NoHeaderError(f"{name} is not CSV text. Save it as CSV UTF-8.")

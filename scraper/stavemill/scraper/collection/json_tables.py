@@ -7,8 +7,12 @@ from typing import Any
 
 from stavemill.scraper.collection.cells import SPLITS
 
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+JSON_START = re.compile(r'\s*((```|//|#).*\n\s*+)*(\{\s*["}]|\[\s*[\[\]{"])')
+"""JSON below a comment or a Markdown fence counts, so that the error names the right format."""
 FILE_NAME = re.compile(r"\S.*\.(midi?|kar|rmi|mxl|(music)?xml|msc[xz]|abc|krn|mei|json)", re.IGNORECASE)
+MSD_ID = re.compile(r"TR[A-Z0-9]{16}")
+"""Of a track of the Million Song Dataset."""
+_MD5 = re.compile(r"[0-9a-f]{32}")
 _SPACE = re.compile(r"\s*")
 _Object = dict[str, Any]
 
@@ -29,7 +33,10 @@ def _records(table: Any) -> list[Any]:
     """A table in any usual layout, as a list of records. Keys that stand for rows go in a column, `name`."""
     if isinstance(table, list):
         if table and all(isinstance(row, list) for row in table):
-            return [dict(zip(map(str, table[0]), row, strict=False)) for row in table[1:]]
+            header, *rows = table
+            if any(map(_is_file, header)):  # It is the first row of data, as in pandas' "values".
+                header, rows = [f"column {place + 1}" for place in range(len(header))], table
+            return [dict(zip(map(str, header), row, strict=False)) for row in rows]
         return table
     if isinstance(table.get("columns"), list) and isinstance(table.get("data"), list):  # pandas' "split"
         return _records([table["columns"], *table["data"]])
@@ -42,11 +49,17 @@ def _records(table: Any) -> list[Any]:
     if any(map(_is_file, values)) and not all(map(_is_file, values)):  # JSON lines with a single line
         return [table]
     if _holds_columns(table):
-        rows: dict[Any, _Object] = {}
+        by_index: dict[Any, _Object] = {}
         for header, column in table.items():
             for index, cell in column.items() if isinstance(column, dict) else enumerate(column):
-                rows.setdefault(index, {"name": index} if _is_file(index) else {})[header] = cell
-        return list(rows.values())
+                by_index.setdefault(index, {"name": index} if _is_file(index) else {})[header] = cell
+        return list(by_index.values())
+    if all(MSD_ID.fullmatch(key) and _holds_files_by_md5(value) for key, value in table.items()):
+        return [  # Lakh's match_scores.json. Its folders are named by letters of the track's id.
+            {"path": "/".join([*track[2:5], track, f"{md5}.mid"]), "track_id": track, "match_score": score}
+            for track, scores in table.items()
+            for md5, score in scores.items()
+        ]
     return [
         _keyed(key, each)
         for key, value in table.items()
@@ -64,6 +77,10 @@ def _holds_columns(table: _Object) -> bool:
     if all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1:
         return "id" in table or 0 < sum(any(map(_is_file, column)) for column in columns) < len(columns)
     return False
+
+
+def _holds_files_by_md5(value: Any) -> bool:
+    return isinstance(value, dict) and all(map(_MD5.fullmatch, value))
 
 
 def _is_file(value: Any) -> bool:
