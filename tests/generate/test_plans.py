@@ -125,6 +125,13 @@ def test_a_tune_is_harmonised_under_it_in_three_voices_to_a_cadence(planned):
         assert [sounding(score, beat).pitch.min() % 12 for beat in (10, 11)] == [7, 0]
 
 
+def test_a_tune_without_chords_is_given_ones_that_hold_its_notes(ensemble):
+    arpeggios = [(72, 76, 79, 76), (77, 81, 72, 81), (79, 74, 71, 74), (72, 76, 79, 72)]
+    own = tune([pitch for bar in arpeggios for pitch in bar])
+    score = ensemble.generate(Request({"instrument": "bass"}, seed=0, accompany=own, ending=False))[0].score
+    assert [sounding(score, 4 * bar).pitch.min() % 12 for bar in range(4)] == [0, 5, 7, 0]
+
+
 def test_added_parts_wait_through_a_silent_opening(ensemble):
     own = tune([72] * 16).select(np.arange(16) >= 8)
     score = ensemble.generate(Request({"instrument": "bass"}, seed=0, accompany=own))[0].score

@@ -91,4 +91,4 @@ def test_a_run_says_how_many_windows_a_rare_control_reaches(tmp_path, capsys):
     sheet.write_text("path,mood,split\n" + "".join(f"{n}.mid,{'calm' * (n < 2)},train\n" for n in range(8)))
     data = make_dataset(tmp_path, numbers=range(8), metadata=(sheet,))
     make_run(data, tmp_path / "run", steps=1, controls="key,mood", quiet=False)
-    assert "Controls: key, mood (in 25% of windows)." in capsys.readouterr().out
+    assert "Controls: key, mood (in 25% of windows)." in capsys.readouterr().err

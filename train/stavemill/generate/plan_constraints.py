@@ -70,6 +70,8 @@ class PlanConstraints:
         """By part, in writing order: its number of notes."""
         self.registers = dict(zip(parts, cells["register"].tolist(), strict=True))
         self.played, self.last_onset = dict.fromkeys(self.planned, 0), dict.fromkeys(self.planned, NONE)
+        self.closing = dict.fromkeys(self.planned, 0)
+        """By part: its notes in the last chord so far."""
         self.last_part = NONE
         self.bass = self._find_bass()
 
@@ -102,6 +104,7 @@ class PlanConstraints:
     def play(self, part: int, pitch: int, now: int, end: int) -> None:
         if part in self.played:
             self.played[part], self.last_onset[part], self.last_part = self.played[part] + 1, now, part
+            self.closing[part] += now == self._last_chord()
         if part in self.lowest:
             self._hear(part, pitch, now, end)
 
@@ -114,7 +117,9 @@ class PlanConstraints:
         after = max(
             self.last_onset[part] + 1, self.bar_start, 0 if self.grammar.by_part else self.grammar.now
         )
-        due = self._last_chord() if self._last_chord() >= after else _NEVER
+        is_chord = self._plays_chords(part) and part in self.lowest and self.planned[part] != SOME_NOTES
+        is_owed = self.closing[part] < (min(self.planned[part], 3) if is_chord else 1)
+        due = self._last_chord() if is_owed and self._last_chord() >= after - 1 else _NEVER
         if part == self.bass:
             due = min(due, self._next_change(after))
         return due if due < self.bar_end else _NEVER
@@ -239,6 +244,12 @@ class PlanConstraints:
             is_descant = self.arrangement.voices[part] == "Soprano"
             self._keep_between(pitches, span, voices[place + 1 :], voices[:place])
             _prefer(pitches, (_SILENT if is_descant else self.tune[span].min()) >= _PITCHES)
+
+        if now == self._last_chord() and self.registers[part] != NONE:
+            # Every part must strike now, which the model may not have meant to, and it would leap anywhere.
+            _prefer(
+                pitches, np.abs(_PITCHES - self.registers[part]) <= (18 if self._plays_chords(part) else 9)
+            )
 
         index = bisect_right(self.starts, self._heard_at()) - 1
         if index == NONE or self.plan.chords["is_enforced"][index] != 1:

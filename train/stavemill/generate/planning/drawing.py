@@ -13,10 +13,12 @@ from stavemill.model.runs import Run
 from stavemill.score import INSTRUMENTS
 from stavemill.score.instruments import SOUND_OF_INSTRUMENT
 from stavemill.tokenize import Encoding, Kind
-from stavemill.tokenize.state import Records
+from stavemill.tokenize.state import NONE, Records
 
 Choice = TypeVar("Choice")
 
+_FEWEST_ROOTS, _COMMON_SHARE, _NOISES = 3, 0.03, ("sound-effects", "synth-effects")
+_FEWEST_CHOICES = 4
 _USUAL_NOTES_A_BEAT = 1.5
 """For an instrument that no sketch has."""
 
@@ -53,14 +55,15 @@ def free_role(sound: int) -> Role:
     return Role(sound, cells, np.ones(1))
 
 
-def best_of(
-    choices: Sequence[Choice], merit: Callable[[Choice], tuple], random: np.random.Generator
-) -> Choice:
-    """One of those with the most merit, at random."""
+def the_best(choices: Sequence[Choice], merit: Callable[[Choice], tuple], fewest: int = 1) -> list[Choice]:
+    """Those with the most merit, and the next best until there are `fewest`."""
     merits = [merit(each) for each in choices]
-    most = max(merits)
-    best = [each for each, its_merit in zip(choices, merits, strict=True) if its_merit == most]
-    return best[random.integers(len(best))]
+    least = sorted(merits)[-min(fewest, len(merits))]
+    return [each for each, its_merit in zip(choices, merits, strict=True) if its_merit >= least]
+
+
+def pick(choices: Sequence[Choice], random: np.random.Generator) -> Choice:
+    return choices[random.integers(len(choices))]
 
 
 class Sketchbook:
@@ -85,23 +88,28 @@ class Sketchbook:
         beats: int | None,
         random: np.random.Generator,
     ) -> Sketch:
-        """One of the genre, then of the mode and a meter that fits, then with at least half of the band."""
+        """One of the genre, mode and meter, as far as any has them, from among those that suit the band best."""
         wanted, encoding = Counter(instruments), self.encoding
 
-        def merit(sketch: Sketch) -> tuple[bool, ...]:
-            n_shared = (wanted & Counter(name for name, _ in self.roles[sketch])).total()
+        def fits(sketch: Sketch) -> tuple[bool, ...]:
             fills_beats = (beats or 0) * encoding.steps_per_beat % encoding.numbers[sketch.meter] == 0
             return (
                 not set(genres).isdisjoint(sketch.genres),
                 key is None or sketch.key // 12 == key // 12,
                 meter == sketch.meter if meter else fills_beats,
-                2 * n_shared >= wanted.total(),
+            )
+
+        def suits(sketch: Sketch) -> tuple[bool, ...]:
+            band = Counter(name for name, _ in self.roles[sketch])
+            return (
+                sketch in self._ordinary,
+                2 * (wanted & band).total() >= wanted.total(),
                 # A part of a big band would be thin in a small one.
-                not wanted or len(self.roles[sketch]) <= 2 * wanted.total() + 1,
+                band.total() <= 2 * wanted.total() + 1 if wanted else bool(genres) or band.total() > 1,
                 sketch.is_typical or bool(genres),
             )
 
-        return best_of(self.sketches, merit, random)
+        return pick(the_best(the_best(self.sketches, fits), suits, _FEWEST_CHOICES), random)
 
     def cast(
         self,
@@ -119,15 +127,25 @@ class Sketchbook:
             ) is not None:
                 roles.append(free.pop(own)[1])
             elif others := self._by_instrument.get(instrument):
-                _, role = best_of(
-                    others,
-                    lambda each: (len(each[1].cells) >= 4, not set(genres).isdisjoint(each[0].genres)),
-                    random,
+                alike = the_best(
+                    others, lambda each: (len(each[1].cells) >= 4, not set(genres).isdisjoint(each[0].genres))
                 )
-                roles.append(role)
+                roles.append(pick(alike, random)[1])
             else:
                 roles.append(free_role(int(SOUND_OF_INSTRUMENT[INSTRUMENTS.index(instrument)])))
         return roles
+
+    @cached_property
+    def _ordinary(self) -> set[Sketch]:
+        """Those whose chords move, and whose instruments are all in common use."""
+        typical = [roles for sketch, roles in self.roles.items() if sketch.is_typical]
+        uses = Counter(name for roles in typical for name in {name for name, _ in roles})
+        return {
+            sketch
+            for sketch, roles in self.roles.items()
+            if len(set(sketch.plan.chords["root"].tolist()) - {NONE}) >= _FEWEST_ROOTS
+            and all(uses[name] >= _COMMON_SHARE * len(typical) and name not in _NOISES for name, _ in roles)
+        }
 
     @property
     def commonest_instrument(self) -> str:

@@ -113,7 +113,7 @@ def add_cadence(arrangement: Arrangement, n_chords: int) -> None:
 
     Up to `n_chords` are replaced: the last by the tonic, and the one before it by the dominant.
     """
-    edges, given = arrangement.edges, _pitched(arrangement)
+    edges, given = arrangement.edges, pitched_notes(arrangement)
     last = max(
         bar
         for bar in arrangement.new_bars
@@ -143,7 +143,8 @@ def add_cadence(arrangement: Arrangement, n_chords: int) -> None:
     arrangement.last_chord = int(starts[starts < edges[last + 1]].max(initial=closing))
 
 
-def _pitched(arrangement: Arrangement) -> NoteTable | None:
+def pitched_notes(arrangement: Arrangement) -> NoteTable | None:
+    """Those of the user's that start before the new bars end."""
     given = arrangement.given
     if given is None:
         return None

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stavemill.generate.constraints import Limits
+from stavemill.generate.constraints import CHORD_SIZE, Limits
 from stavemill.generate.planning.arrangement import Arrangement, Barring
 from stavemill.generate.planning.drawing import free_role, roles_in
-from stavemill.generate.planning.harmony import has_harmony, symbols_in_steps
+from stavemill.generate.planning.harmonising import chords_for_tune
+from stavemill.generate.planning.harmony import has_harmony, pitched_notes, symbols_in_steps
 from stavemill.generate.planning.parts import play_role
 from stavemill.generate.planning.planner import Planner
 from stavemill.generate.players import Players
@@ -18,6 +19,8 @@ from stavemill.tokenize import Kind
 from stavemill.tokenize.barred import Bars
 
 _MOST_UNASKED_PARTS = 3
+_LOWEST_CHORDS = 53
+"""The lowest mean pitch at which chords are still clear."""
 
 
 class OwnMusic:
@@ -36,6 +39,7 @@ class OwnMusic:
         self.notes = NoteTable.of(self.encoding, table)
         self.plan = read_plan(self.encoding, self.notes, planner.layout.turns)
         self.beats = np.diff(self.notes.edges) / self.encoding.steps_per_beat
+        self.has_harmony = has_harmony(self.encoding, self.notes)
         self.instruments = self.encoding.instruments_of(self.plan.parts)
         first = int(self.notes.bar[0])
         has_pickup = barring.lengths[first] < self.encoding.meter_steps[barring.meters[first]]
@@ -91,6 +95,9 @@ class OwnMusic:
         planner.count_bars(
             arrangement, 1 - self.first_full_bar, min(gap[-1], last_bar) if closes else last_bar
         )
+        tune = pitched_notes(arrangement) if request.task == "accompany" and not self.has_harmony else None
+        if tune is not None and len(tune.pitch):
+            arrangement.chords = chords_for_tune(arrangement, tune, random)
         symbols = symbols_in_steps(self.encoding, self.score) if request.use_chords else []
         planner.enforce(arrangement, symbols, int(arrangement.edges[-1]))
         planner.lay_typed_chords(arrangement, range(max(gap.start, self.first_full_bar), gap.stop) or gap)
@@ -104,14 +111,16 @@ class OwnMusic:
                 arrangement, list(range(max(gap.start, first), min(gap.stop, last_bar + 1)) or gap), random
             )
             self._sing_with_the_tune(arrangement)
+        if tune is not None and len(tune.pitch):
+            self._keep_under(arrangement, int(tune.pitch.mean()))
         return planner.finish(arrangement, closes, keeps_chords=bool(symbols or planner.asked.progression))
 
     def _arrangement(self, barring: Barring, new_bars: range, limits: Mapping[int, Limits]) -> Arrangement:
         arrangement = Arrangement(self.planner.layout, barring, new_bars)
         n_own = len(self.barring.lengths)
         arrangement.bars["key"][:n_own] = self.plan.bars["key"][:n_own]
-        # A tune alone only hints at its chords, and the model's own choice is better than that.
-        if has_harmony(self.encoding, self.notes) or new_bars.start == n_own:
+        # The chord finder makes little of a tune alone.
+        if self.has_harmony or new_bars.start == n_own:
             arrangement.chords = self.plan.chords
         arrangement.limits |= limits
         for part, track in self.players.track_of_part.items():
@@ -139,6 +148,14 @@ class OwnMusic:
         for part in arrangement.voices:
             counts = arrangement.playing[part]["notes"]
             counts[:] = np.where(counts, n_onsets, 0)
+
+    def _keep_under(self, arrangement: Arrangement, tune_register: int) -> None:
+        """Parts that play chords leave the tune on top."""
+        for part, cells in arrangement.playing.items():
+            if self.planner.limits_of(arrangement, part).at_once >= CHORD_SIZE and not arrangement.is_drum(
+                part
+            ):
+                np.minimum(cells["register"], max(tune_register - 12, _LOWEST_CHORDS), out=cells["register"])
 
     def _play_again(self, arrangement: Arrangement, missing: Bars) -> None:
         before = with_parts(self.plan, NoteTable.of(self.encoding, missing), self.planner.layout.turns)
