@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 TORCH ?= torch==2.13.0
 folder = $(if $(2),--$(1) "$(2)")
 
-.PHONY: demo test oldest lint benchmarks gpu-check
+.PHONY: demo test oldest lint api benchmarks gpu-check
 # A half-made environment must not pass for a whole one.
 .DELETE_ON_ERROR:
 
@@ -27,6 +27,9 @@ lint: .venv/dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+api: .venv/core
+	"$(BIN)/python" docs/make_api.py
 
 # make benchmarks CORPUS=DIR LAKH=DIR ... runs those whose collections are given. SMALL=1 needs none.
 benchmarks: .venv/benchmark

@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 from typer import Context
 from typer.main import get_command
 
+from docs import make_api
 from stavemill.commands.main import app as train_app
 from stavemill.pipeline.building.workers import cluster
 from stavemill.pipeline.building.workers.watch import Watch
@@ -26,10 +27,6 @@ from tests.shell import run_script
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PUBLIC = (
-    "score", "analysis", "tokenize", "formats", "dataset", "pipeline", "train", "generate", "evaluate",
-    "scraper.pdmx", "scraper.openscore", "scraper.saved_pages", "scraper.crawl",
-)  # fmt: skip
 PROGRAMS = {
     "pipeline": get_command(pipeline_app),
     "scraper": get_command(scraper_app),
@@ -169,11 +166,11 @@ def shown_callables(page):
     text = "\n".join([*code, *(token.content for token in tokens(page) if token.type == "code_inline")])
     for name in re.findall(r"\bstavemill(?:\.\w+){2,}", text):
         yield pkgutil.resolve_name(name)
-    modules = [import_module(f"stavemill.{name}") for name in PUBLIC]
     public = {
-        name: getattr(module, name)
-        for module in modules
-        for name in getattr(module, "__all__", [name for name in vars(module) if name.startswith("gather_")])
+        name: getattr(import_module(f"stavemill.{module}"), name)
+        for module in make_api.PUBLIC
+        for name in make_api.public_names(module)
+        if name != "StavemillError"  # It takes whatever Exception does.
     }
     classes = [value for value in public.values() if inspect.isclass(value)]
     for name in {*re.findall(r"(\w+)\(", text), *re.findall(r"^\w+$", text, re.MULTILINE)}:
@@ -201,6 +198,7 @@ def test_what_the_docs_show_describes_its_arguments():
     shown = {
         each
         for page in PAGES
+        if page != make_api.PAGE
         for each in shown_callables(page)
         if callable(each) and getattr(each, "__module__", "").startswith("stavemill")
     }
@@ -209,3 +207,7 @@ def test_what_the_docs_show_describes_its_arguments():
     }
     missing = {f"{each.__module__}.{each.__qualname__}": undescribed_arguments(each) for each in shown}
     assert {name: arguments for name, arguments in sorted(missing.items()) if arguments} == {}
+
+
+def test_the_api_reference_is_current():
+    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.reference(), "Run `make api`."

@@ -30,6 +30,7 @@ _OTHER_READERS = {
     ".mei": read_mei,
 }
 SCORE_SUFFIXES = frozenset([*_NOTATION_SUFFIXES, *_OTHER_READERS])
+"""The suffixes of the files that can be read."""
 
 
 def read(path: str | os.PathLike[str]) -> Score:

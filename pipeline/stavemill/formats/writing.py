@@ -9,6 +9,7 @@ from stavemill.formats.midi.writer import to_midi
 from stavemill.score import Score
 
 FORMAT_SUFFIX = {"muspy": ".json", "midi": ".mid", "musicxml": ".musicxml", "png": ".png", "wav": ".wav"}
+"""The suffix of each format that can be written."""
 _SUFFIXES = (*FORMAT_SUFFIX.values(), ".midi", ".xml")
 _OWN_SUFFIXES: dict[str | None, tuple[str, str]] = {
     "midi": (".mid", ".midi"),

@@ -5,6 +5,7 @@ GENRES = (
     "religious music", "blues", "pop", "jazz", "darkwave", "comedy", "soundtrack", "electronic",
     "hip hop", "reggae & ska", "disco", "experimental", "country",
 )  # fmt: skip
+"""MuseScore's genres. A dataset may have others of the user's own."""
 
 
 def _letters(name: str) -> str:

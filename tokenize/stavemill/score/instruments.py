@@ -43,6 +43,7 @@ DRUM_NAMES = dict(enumerate(_DRUM_NAMES, 35))
 """General MIDI's name for each percussion key."""
 
 PAPER_INSTRUMENTS = tuple(_PAPER_SOUNDS)
+"""The instruments of the `paper` encoding."""
 INSTRUMENTS = tuple(_SOUNDS)
 """The paper's 64 names, then names for the remaining programs and the drum kit."""
 

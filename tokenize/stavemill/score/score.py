@@ -39,6 +39,8 @@ class Track(NamedTuple):
 
 
 class Meter(NamedTuple):
+    """A time signature, which holds from its tick until the next."""
+
     tick: int
     numerator: int
     denominator: int
@@ -53,6 +55,8 @@ class Key(NamedTuple):
 
 
 class Tempo(NamedTuple):
+    """A tempo, which holds from its tick until the next."""
+
     tick: int
     quarters_per_minute: float
 

@@ -14,14 +14,17 @@ MODEL_HEADER = ["Model", "Instrument", "Genre", "Size", "Training songs"]
 
 
 def to_json(evaluation: Evaluation) -> str:
+    """Every field of an evaluation, as `train evaluate --json` prints them."""
     return json.dumps(asdict(evaluation), indent=2, default=str)
 
 
 def to_markdown(evaluation: Evaluation) -> str:
+    """An evaluation's tables in Markdown."""
     return markdown(to_tables(evaluation))
 
 
 def to_latex(evaluation: Evaluation) -> str:
+    """An evaluation's tables in LaTeX, for the booktabs package."""
     return latex(to_tables(evaluation))
 
 

@@ -163,6 +163,8 @@ class FolderResult:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The results of `evaluate_runs`. docs/evaluation.md explains each field."""
+
     options: Options = Options()
     runs: list[RunResult] = field(default_factory=list)
     ground_truths: list[GroundTruth] = field(default_factory=list)

@@ -139,6 +139,8 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """One generated piece."""
+
     score: Score
     """The music, with any that was given."""
     tokens: Ints

@@ -44,7 +44,11 @@ def join_fingerprints(matrices: Sequence[Fingerprints]) -> Fingerprints:
 
 
 def notes_hash(score: Score) -> str:
-    """Equal for exact copies: the same sounds, pitches and times, at any resolution or order of parts."""
+    """Equal for exact copies: the same sounds, pitches and times, at any resolution or order of parts.
+
+    Args:
+        score: Any score.
+    """
     onset, duration = (
         (2 * _HASH_TICKS_PER_QUARTER * ticks + score.resolution) // (2 * score.resolution)
         for ticks in (score.onset, score.duration)

@@ -17,6 +17,8 @@ Location = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class BuildSettings:
+    """The options of `pipeline build`."""
+
     sources: Sequence[Location] = ()
     """Collections, folders, archives or scores, as paths or fsspec URLs. With none: what is in
     collections/, or else the starter corpus."""

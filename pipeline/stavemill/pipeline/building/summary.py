@@ -52,6 +52,8 @@ class InputReport:
 
 @dataclass(frozen=True)
 class BuildSummary(InputReport):
+    """What a build found, used and left out."""
+
     out: str
     subset: str
     sources: str
