@@ -211,3 +211,16 @@ def test_what_the_docs_show_describes_its_arguments():
 
 def test_the_api_reference_is_current():
     assert make_api.PAGE.read_text(encoding="utf-8") == make_api.reference(), "Run `make api`."
+
+
+def test_the_contributors_changes_still_fit_the_source():
+    hunks = [
+        (ROOT / header.removeprefix("--- "), hunk)
+        for block in blocks(ROOT / "docs/contributing.md", "diff")
+        for header, body in [block.content.split("\n", 1)]
+        for hunk in body.split("@@\n")
+    ]
+    assert hunks
+    for path, hunk in hunks:
+        before = "".join(line[1:] for line in hunk.splitlines(keepends=True) if line[0] != "+")
+        assert path.read_text(encoding="utf-8").count(before) == 1 if before else not path.exists(), hunk
