@@ -6,6 +6,7 @@ import time
 from tests.browser import set_width
 
 MARKUP = "<img src=x onerror=document.title='broken'>"
+ESCAPE, DOWN, ENTER = "\ue00c", "\ue015", "\ue007"
 KEY = "0123456789abcdef01234567"
 DRAWN = "[...document.querySelectorAll(arguments[0])].filter(each => each.checkVisibility())"
 

@@ -8,11 +8,15 @@ from stavemill.generate import Generator, Sample
 from stavemill.studio.listening.ratings import QUALITY, Ratings
 from stavemill.studio.results import listening_results
 from tests.browser import fits, needs_browser
-from tests.studio.served import until
+from tests.studio.served import ESCAPE, until
 from tests.train.tiny_runs import tune
 
 pytest.importorskip("flask")
 pytestmark = needs_browser
+
+CUT_OFF_CELLS = """
+return [...document.querySelectorAll("td")].filter(td => td.getBoundingClientRect().right > innerWidth).length;
+"""
 
 
 def begin(page, served):
@@ -59,16 +63,22 @@ def test_a_volunteer_on_a_phone_sees_no_condition_until_every_quality_mark_is_fi
         rate(page, 3)
     page.press("#reveal")
     page.wait_for("#heading", "Match 1 of 10")
+    page.browser.refresh()
+    assert "0 of 10 pieces rated in the second part" in page.text("#unfinished button")
+    page.press("#unfinished button")
+    page.wait_for("#heading", "Match 1 of 10")
     assert not page.texts("#back")
     for _ in range(10):
         assert page.texts("#condition dt") == ["Genre", "Instrument", "Mood"] and fits(page.browser)
         rate(page, 5)
     page.find("#end")
     assert page.run("return document.querySelectorAll('a, main img').length") == 0
+    page.browser.refresh()
+    assert "do not take it again" in page.text("#finished") and "somebody else" in page.text("#begin")
 
     page.visit(served.address + "#results")
     page.wait_for("#results-table", "&lt;told&gt;")
-    assert fits(page.browser)
+    assert fits(page.browser) and page.run(CUT_OFF_CELLS) == 0
     found = [
         (each.run.name, each.n_ratings, each.scores["adherence"].mean)
         for each in listening_results(served.ratings)
@@ -202,3 +212,78 @@ def test_a_second_volunteer_waits_while_the_samples_are_made(page, served, monke
     page.wait_for(".notice", "being composed: 25%")
     may_finish.set()
     page.wait_for("#heading", "Piece 1 of 15")
+
+
+def test_the_welcome_gives_the_length_and_the_second_part_even_before_the_pieces_are_made(page, served):
+    for _ in range(2):
+        page.visit(served.test_address)
+        assert page.text("#minutes") == "19" and page.texts("#second-part") and not page.texts("#finished")
+        served.ratings.unlink(missing_ok=True)
+
+
+def test_back_keeps_the_marks_and_the_listening_of_a_piece_that_is_not_yet_saved(page, served):
+    begin(page, served)
+    rate(page, 2)
+    listen(page)
+    mark(page, 4, skip="overall")
+    page.press("#back")
+    page.wait_for("#heading", "Piece 1 of")
+    save(page)
+    assert page.run("return [...questions.querySelectorAll(':checked')].map(box => box.value)") == ["4"] * 3
+    assert page.find("#save:enabled") and stored(served) == [[2]]
+
+
+def test_marks_can_be_changed_after_a_reply_was_lost(page, served):
+    begin(page, served)
+    listen(page)
+    mark(page, 2)
+    page.run("""
+        const real = fetch;
+        window.fetch = (...given) => real(...given).then(() => { window.fetch = real; throw new TypeError(); });
+    """)
+    page.press("#save")
+    page.wait_for(".notice.error", "not answering")
+    assert stored(served) == [[2]]
+    page.hands().send_keys(ESCAPE).perform()
+    mark(page, 5)
+    save(page)
+    assert stored(served) == [[5]] and not page.texts(".notice.error")
+
+
+def test_loudness_is_that_of_the_standard_and_leaves_out_silence(page, served):
+    page.visit(served.test_address)
+    found = page.run("""
+        const { loudness } = await import("/static/listen/loudness.js");
+        const tone = (sampleRate, numberOfChannels, level, seconds) => {
+            const sound = new AudioBuffer({ length: 20 * sampleRate, sampleRate, numberOfChannels });
+            const wave = (_, at) => level * Math.sin((2 * Math.PI * 997 * at) / sampleRate);
+            sound.copyToChannel(Float32Array.from({ length: seconds * sampleRate }, wave), 0);
+            return loudness(sound);
+        };
+        return [tone(48000, 2, 1, 20), tone(22050, 1, 0.1, 20), tone(44100, 2, 1, 10), tone(44100, 2, 0, 1)];
+    """)
+    # BS.1770 gives -3.01 for a full-scale tone of 997 Hz in one channel. One of mono sounds in two.
+    assert found[:3] == pytest.approx([-3.01, -20, -3.01], abs=0.1) and found[3] is None
+
+
+def test_pieces_are_played_at_one_loudness(page, served):
+    begin(page, served)
+    page.run("""
+        const Real = GainNode;
+        window.GainNode = function (context, given) { window.gain = given.gain; return new Real(context, given); };
+    """)
+    for _ in range(3):
+        rate(page, 3)
+        assert page.run("""
+            const { loudness } = await import("/static/listen/loudness.js");
+            return loudness(heard.at(-1).sound) + 20 * Math.log10(gain);
+        """) == pytest.approx(-23)
+
+
+def test_results_come_in_while_the_page_is_open(page, served):
+    page.visit(served.address + "#results")
+    page.wait_for("#results-note", "Nobody has rated")
+    store = Ratings(served.ratings)
+    samples = list(store.samples())
+    store.rate(store.add_listener(samples), samples[0], dict.fromkeys(QUALITY, 4))
+    page.wait_for("#results-table", "4.00")

@@ -189,12 +189,22 @@ class Ratings:
         with self._open(to_write=True) as database:
             database.execute("UPDATE listeners SET has_seen_conditions = TRUE WHERE id = ?", [listener])
 
-    def rate(self, listener: str, sample: str, marks: Marks, replaces: Marks | None = None) -> None:
-        """Store marks, if the ones that they replace are the ones stored. Sending them twice is harmless."""
+    def rate(
+        self,
+        listener: str,
+        sample: str,
+        marks: Marks,
+        replaces: Marks | None = None,
+        unanswered: Sequence[Marks] = (),
+    ) -> None:
+        """Store marks, if those stored are the ones that they replace, or `unanswered` ones from the same page.
+
+        Sending them twice is harmless.
+        """
         names = [name for name in CRITERIA if name in marks]
         with self._open(to_write=True) as database:
             stored = _read_listeners(database)[listener]
-            if stored.marks_for(sample, names) not in (replaces, marks):
+            if stored.marks_for(sample, names) not in (replaces, marks, *unanswered):
                 raise StaleMarks(
                     "You rated that piece in another tab, and those answers stand. Press Back to change them."
                 )

@@ -1,7 +1,8 @@
 """What a volunteer's page can ask. No answer names a run, and none has a condition before the second round."""
 
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -23,13 +24,15 @@ from stavemill.studio.listening.ratings import (
 )
 from stavemill.studio.listening.reference import add_reference, real_songs
 from stavemill.studio.listening.rounds import current_round
-from stavemill.studio.listening.samples import add_samples
+from stavemill.studio.listening.samples import SAMPLES_PER_RUN, add_samples, listening_conditions
 from stavemill.studio.models import Model
 from stavemill.studio.playback import as_heard, seconds_of, sound
 from stavemill.tokenize import get_encoding
 from stavemill.tokenize.controls import control_named
 
 _Json = dict[str, Any]
+_MINUTES_A_PIECE = 0.75
+"""64 beats at a moderate tempo, and the questions."""
 
 
 class _Remembered(BaseModel):
@@ -44,6 +47,8 @@ class _Rating(BaseModel, strict=True):
     piece: str
     marks: dict[str, Annotated[int, Field(ge=1, le=5)]]
     replaces: dict[str, int] | None = None
+    unanswered: list[dict[str, int]] = []
+    """Marks that the page sent before, without hearing back."""
 
 
 class ListeningRoutes:
@@ -122,20 +127,29 @@ class ListeningRoutes:
         }
 
     def unfinished(self) -> _Json:
-        """Which of the listeners that a browser remembers have rated something, and not everything."""
+        """What the welcome says: the test's length, and how far the listeners that a browser remembers have come."""
         keys = json_body(_Remembered).listeners
         samples = self.ratings.samples()
-        found = [
-            {
-                "listener": key,
-                "n_rated": len(each.marks),
-                "n_pieces": len(each.samples),
-                "rated_at": each.rated_at,
-            }
-            for key, each in self.ratings.listeners().items()
-            if key in keys and each.marks and not each.is_finished(samples)
+        known = [each for key, each in self.ratings.listeners().items() if key in keys and each.marks]
+        conditions = self._conditions(samples.values())
+        n_again = sum(map(bool, conditions))
+        return {
+            "unfinished": [_progress(each, samples) for each in known if not each.is_finished(samples)],
+            "has_finished": any(each.is_finished(samples) for each in known),
+            "minutes": math.ceil((len(conditions) + n_again) * _MINUTES_A_PIECE),
+            "has_second_part": n_again > 0,
+        }
+
+    def _conditions(self, stored: Iterable[StoredSample]) -> list[Mapping[str, Any]]:
+        """Those of the pieces that a new listener hears, as far as they are known before the pieces are made."""
+        conditions: list[Mapping[str, Any]] = [
+            sample.condition for sample in stored if sample.run in (*self.models, REAL_MUSIC)
         ]
-        return {"unfinished": found}
+        for model in self._waiting():
+            conditions += listening_conditions(model.generator.choices, SAMPLES_PER_RUN)
+        if self._waiting() and REAL_MUSIC not in self.ratings.runs():
+            conditions += conditions[-SAMPLES_PER_RUN:]  # The real music, if it can be had.
+        return conditions
 
     def _listener(self) -> Listener:
         listener = self.ratings.listeners().get(json_body(_FromListener).listener)
@@ -173,12 +187,12 @@ class ListeningRoutes:
         current = current_round(listener, self.ratings.samples())
         marks, sample = given.marks, given.piece
         if listener.has_seen_conditions and marks.keys() == set(QUALITY):
-            abort(409, "You went on to the last part in another tab, so those answers are final.")
+            abort(409, "You have gone on to the last part, so those answers are final.")
         if marks.keys() != set(current.criteria):
             abort(400, f"Give a mark for each of: {', '.join(current.criteria)}.")
         if sample not in [each.id for each in current.samples]:
             abort(404, "This part of the listening test has no such piece. Reload the page.")
-        self.ratings.rate(listener.id, sample, marks, given.replaces)
+        self.ratings.rate(listener.id, sample, marks, given.replaces, given.unanswered)
         return self.round()
 
     def show_conditions(self) -> _Json:
@@ -191,6 +205,17 @@ class ListeningRoutes:
     def sound(self, key: str) -> Response:
         sample = self.ratings.samples().get(key) or abort(404, "The listening test has no such piece.")
         return sound(self._score(sample))
+
+
+def _progress(listener: Listener, samples: Mapping[str, StoredSample]) -> _Json:
+    current = current_round(listener, samples)
+    return {
+        "listener": listener.id,
+        "n_rated": sum(bool(listener.marks_for(sample.id, current.criteria)) for sample in current.samples),
+        "n_pieces": len(current.samples),
+        "is_second_part": listener.has_seen_conditions,
+        "rated_at": listener.rated_at,
+    }
 
 
 def _for_the_researcher(message: str) -> tuple[_Json, int]:

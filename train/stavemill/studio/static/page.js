@@ -58,7 +58,7 @@ export function showError(message) {
 export async function withNotice(message, work, controller = new AbortController()) {
   clearErrors();
   const text = element("span", {}, message);
-  const notice = element("div", { className: "notice busy" }, text, button("Cancel", () => controller.abort()));
+  const notice = element("div", { className: "notice busy" }, text, button("Cancel (Esc)", () => controller.abort()));
   byId("notices").append(notice);
   try {
     await work(controller.signal, (words) => (text.textContent = words));
@@ -70,3 +70,8 @@ export async function withNotice(message, work, controller = new AbortController
     notice.remove();
   }
 }
+
+// Escape presses the button of the latest notice, which may be many tabs away.
+addEventListener("keydown", ({ key, defaultPrevented }) => {
+  if (key === "Escape" && !defaultPrevented) byId("notices").lastChild?.querySelector("button").click();
+});

@@ -2,8 +2,11 @@
 
 import { button, byId, chip, element, plainName, post, sleep, withNotice } from "../page.js";
 import { Player } from "../player.js";
+import { loudness } from "./loudness.js";
 
 const LISTENING_SECONDS = 10;
+const TARGET_LUFS = -23;
+const MOST_UNANSWERED = 20;
 const DOUBLE_CLICK_SECONDS = 0.5;
 const QUESTIONS = {
   coherence: ["Coherence", "Does it hang together, with a steady beat and few stray notes?"],
@@ -15,6 +18,8 @@ const QUESTIONS = {
 
 // A tab keeps to its own listener, whoever begins in another tab.
 let listener, round, player;
+const drafts = new Map();
+const gains = new WeakMap();
 
 const knownListeners = () => (localStorage.stavemillListener ?? "").split(" ").filter(Boolean);
 
@@ -30,13 +35,10 @@ async function show(id) {
   main.classList.remove("settling");
 }
 
-/** One peak level for all, so that no piece is preferred for being louder. */
+/** One loudness for all, so that no piece is preferred for being louder. */
 function evenGain(sound) {
-  let peak = 0.001;
-  for (let channel = 0; channel < sound.numberOfChannels; channel++) {
-    for (const level of sound.getChannelData(channel)) peak = Math.max(peak, Math.abs(level));
-  }
-  return 0.7 / peak;
+  if (!gains.has(sound)) gains.set(sound, 10 ** ((TARGET_LUFS - (loudness(sound) ?? TARGET_LUFS)) / 20));
+  return gains.get(sound);
 }
 
 function question(criterion, saved) {
@@ -61,19 +63,34 @@ function showGate(piece) {
   byId("gate").textContent = left > 0 ? `Listen for ${left} more ${left > 1 ? "seconds" : "second"} to go on.` : "";
 }
 
+/** The marks that a piece's page holds, whether or not they are saved, and how long it has played. */
+function draftOf(piece) {
+  const key = `${listener} ${round.criteria} ${piece.id}`;
+  if (!drafts.has(key)) drafts.set(key, { marks: null, heardSeconds: 0, unanswered: [] });
+  return drafts.get(key);
+}
+
 async function save(at, marks, signal) {
   const { id, marks: replaces } = round.pieces[at];
+  const draft = draftOf(round.pieces[at]);
+  // Marks whose answer never came may have been stored all the same.
+  const { unanswered } = draft;
+  draft.unanswered = [...unanswered, marks].slice(-MOST_UNANSWERED);
   try {
-    round = await post("marks", { listener, piece: id, marks, replaces }, signal);
+    round = await post("marks", { listener, piece: id, marks, replaces, unanswered }, signal);
   } catch (error) {
-    if (error.status === 409) await carryOn(listener, signal);
+    if (error.status !== 409) throw error;
+    Object.assign(draft, { marks: null, unanswered: [] });
+    await carryOn(listener, signal);
     throw error;
   }
+  Object.assign(draft, { marks: null, unanswered: [] });
   showStep(at + 1);
 }
 
 function showPiece(at) {
   const piece = round.pieces[at];
+  const draft = draftOf(piece);
   const noun = round.shows_conditions ? "Match" : "Piece";
   byId("heading").textContent = `${noun} ${at + 1} of ${round.pieces.length}`;
   Object.assign(byId("progress"), { max: round.pieces.length, value: at });
@@ -82,18 +99,27 @@ function showPiece(at) {
     element("dd", {}, values.map(plainName).join(", ")),
   ]);
   byId("condition").replaceChildren(...wishes);
-  byId("questions").replaceChildren(...round.criteria.map((name) => question(name, piece.marks?.[name])));
+  const shown = draft.marks ?? piece.marks;
+  byId("questions").replaceChildren(...round.criteria.map((name) => question(name, shown?.[name])));
   Object.assign(byId("back"), { hidden: at === 0, onclick: () => showStep(at - 1) });
   show("piece");
   const soundPath = () => `sounds/${piece.id}`;
-  player = new Player({ seconds: piece.seconds, soundPath, gain: evenGain, onMove: () => showGate(piece) });
+  const onMove = ({ heardSeconds }) => {
+    draft.heardSeconds = heardSeconds;
+    showGate(piece);
+  };
+  player = new Player({ seconds: piece.seconds, soundPath, gain: evenGain, onMove });
+  player.heardSeconds = draft.heardSeconds;
   byId("player").replaceChildren(player.node);
   showGate(piece);
 
+  const readMarks = () =>
+    Object.fromEntries([...new FormData(byId("piece"))].map(([name, mark]) => [name, Number(mark)]));
+  byId("questions").oninput = () => (draft.marks = readMarks());
   let isSaving = false;
   byId("piece").onsubmit = async (event) => {
     event.preventDefault();
-    const marks = Object.fromEntries([...new FormData(event.target)].map(([name, mark]) => [name, Number(mark)]));
+    const marks = readMarks();
     const skipped = round.criteria.filter((name) => !marks[name]).map(byId);
     for (const each of skipped) each.classList.add("skipped");
     skipped[0]?.querySelector("input").focus({ preventScroll: true });
@@ -132,16 +158,25 @@ async function begin(signal, say) {
   await carryOn(id, signal);
 }
 
+function progress({ n_rated, n_pieces, is_second_part }) {
+  if (is_second_part) return `${n_rated} of ${n_pieces} pieces rated in the second part`;
+  return n_rated < n_pieces ? `${n_rated} of ${n_pieces} pieces rated` : "the first part is done";
+}
+
 async function welcome(signal) {
-  const { unfinished } = await post("unfinished", { listeners: knownListeners().slice(-100) }, signal);
-  const choices = unfinished.map(({ listener: id, n_rated, n_pieces, rated_at }) => {
-    const when = new Date(rated_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-    const label = `Carry on: ${n_rated} of ${n_pieces} pieces rated, the last on ${when}`;
-    return button(label, () => withNotice("Finding your place…", (signal) => carryOn(id, signal)));
+  const known = { listeners: knownListeners().slice(-100) };
+  const { unfinished, has_finished, minutes, has_second_part } = await post("unfinished", known, signal);
+  const choices = unfinished.map((test) => {
+    const when = new Date(test.rated_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    const carry = () => withNotice("Finding your place…", (signal) => carryOn(test.listener, signal));
+    return button(`Carry on: ${progress(test)}, last saved on ${when}`, carry);
   });
   const words = element("p", {}, "A test was left unfinished in this browser. Is it yours?");
   byId("unfinished").replaceChildren(...(choices.length ? [words, ...choices] : []));
-  byId("begin").textContent = choices.length ? "I am somebody else: begin afresh" : "Start";
+  byId("minutes").textContent = minutes;
+  byId("second-part").hidden = !has_second_part;
+  byId("finished").hidden = !has_finished;
+  byId("begin").textContent = choices.length || has_finished ? "I am somebody else: begin afresh" : "Start";
   show("welcome");
 }
 
