@@ -94,6 +94,11 @@ def test_a_figure_that_shows_through_rests_does_not_merge_them(figure):
     assert group_works(prints(pieces)).tolist() == list(range(12))
 
 
+def test_short_tunes_over_the_same_chords_are_different_works():
+    pieces = [copies.accompanied(tune(seed, 56), "block chords") for seed in range(8)]
+    assert group_works(prints(pieces)).tolist() == list(range(8))
+
+
 def test_a_tune_is_one_work_under_any_accompaniment():
     versions = [tune(1), *(copies.accompanied(tune(1), figure) for figure in copies.FIGURES)]
     assert not group_works(prints(versions)).any()

@@ -46,6 +46,8 @@ def _overlap(ones: NDArray[np.void], others: NDArray[np.void]) -> MotifOverlap:
     is_aligned, is_backing = distance <= 1, _is_backing(own, other)
     is_progression = _is_slow(own) & _is_slow(other) & _has_few_pitches(own)
     weight = ~is_backing * np.where(is_aligned, 1, 0.5) * np.where(is_progression, _WEIGHT_OF_PROGRESSION, 1)
+    # Progressions only support other motifs: by themselves they would match short tunes over the same chords.
+    weight *= np.bincount(pair, ~is_backing & ~is_progression, n_pairs)[pair] > 0
     is_filled, fills = np.zeros((2, n_pairs, N_PLACES), np.bool_), is_aligned & ~is_backing
     for side, place in enumerate(places):
         is_filled[side, pair[fills], place[fills]] = True
