@@ -42,7 +42,7 @@ BENCHMARKS = {
     "works": "--lakh={lakh} --asap={asap} --groove={groove} --genres={genres}",
     "harmony": "--pop909={pop909}? --when-in-rome={when_in_rome}? --lakh={lakh}? --corpus={corpus}?",
     "melody": "--corpus={corpus} --lakh={lakh}",
-    "beat": "--corpus={corpus}? --lakh={lakh}? --asap={asap}? --emopia={emopia}?",
+    "beat": "--corpus={corpus}? --lakh={lakh}? --asap={asap}? --emopia={emopia}? --groove={groove}? --pop909={pop909}?",
     "analysis": "--lakh={lakh}",
     "build": "--corpus={corpus}",
     "midi_build": "--lakh={lakh}",

@@ -42,9 +42,16 @@ def build_seconds(files):
         spent.append(process_time() - began)
         return summary
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(task, "_load_analysis", lambda: timed):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory() as warm,
+        patch.object(task, "_load_analysis", lambda: timed),
+    ):
         for number, file in enumerate(files):
             shutil.copy(file, f"{folder}/{number}.mid")
+        # A first build loads the libraries, which would otherwise count as the build's own work.
+        build(BuildSettings(f"{folder}/0.mid", f"{warm}/dataset", workers=0, keep="all"))
+        spent.clear()
         began = process_time()
         build(BuildSettings(folder, f"{folder}/dataset", workers=0))
         return process_time() - began, sum(spent)
@@ -77,7 +84,7 @@ def main():
         f"{1000 * analysing / len(files):.2f} of them. It adds {analysing / (whole - analysing):.1%}.",
         flush=True,
     )
-    few = list(scores)[:3]
+    few = list(scores)[: 1 if options.small else 20]
     streams = [music21.converter.parse(file, storePickle=False) for file in few]
     peer = ms_a_score(lambda stream: stream.analyze("key"), streams, rounds=2)
     ours = ms_a_score(analysis.find_key, [scores[file] for file in few])

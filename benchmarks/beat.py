@@ -1,6 +1,6 @@
 """Which MIDI files have their bar lines moved or are marked as performances, and whether a lost beat is found.
 
-python -m benchmarks.beat --corpus DIR --lakh DIR --asap DIR --emopia DIR
+python -m benchmarks.beat --corpus DIR --lakh DIR --asap DIR --emopia DIR --groove DIR --pop909 DIR
 """
 
 import argparse
@@ -60,9 +60,43 @@ def is_plain(score):
     )
 
 
+def against_labels(corpus, labelled):
+    """For each POP909 song, whether the file's beat, ours and our downbeat are those of POP909-CL's chords."""
+    import symusic
+
+    files = {path.stem: path for path in labelled.rglob("*.mid")}
+    for path in sorted(corpus.glob("scores/pop909/*.mid")):
+        if path.stem not in files or len((file := symusic.Score(files[path.stem])).tracks) < 2:
+            continue
+        score, (notes, chords) = read(path), (track.notes.numpy() for track in file.tracks[:2])
+        # The two files hold the same notes, a constant time apart.
+        gaps = (score.onset[:300, None] - notes["time"][:300])[
+            score.pitch[:300, None] == notes["pitch"][:300]
+        ]
+        gaps.sort()
+        n_close = gaps.searchsorted(gaps + 40) - gaps.searchsorted(gaps - 40)
+        changes = np.unique(chords["time"]) + gaps[n_close.argmax()]
+        bar_lines, beat = score.barlines[1:], score.resolution
+
+        def share_near(lines, changes=changes, beat=beat):
+            return np.mean(np.abs(lines[:, None] - changes).min(axis=1) <= beat / 10)
+
+        def is_beat(tick, changes=changes, beat=beat):
+            return np.mean(np.abs((changes - tick + beat // 2) % beat - beat // 2) <= beat / 10) > 0.5
+
+        others = [share_near(bar_lines + beats * beat) for beats in range(1, np.diff(bar_lines)[0] // beat)]
+        is_ours = is_beat(bar_lines[0])
+        yield (
+            is_beat(0),
+            is_ours,
+            is_ours and share_near(bar_lines) >= max(others, default=0),
+            is_beat(0) and not is_ours,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name in ("corpus", "lakh", "asap", "emopia"):
+    for name in ("corpus", "lakh", "asap", "emopia", "groove", "pop909"):
         parser.add_argument(f"--{name}", type=Path)
     parser.add_argument("--small", action="store_true")
     given = parser.parse_args()
@@ -71,6 +105,8 @@ def main():
         "Lakh, artists from N on": (given.lakh, "**/[N-Z]*/*.mid", 1000),
         "Songs and lead sheets, saved as MIDI": (given.corpus, "scores/l*/**/*.mxl", 200),
         "ASAP's scores": (given.asap, "**/midi_score.mid", 235),
+        "Groove's drummers, who play to a click": (given.groove, "**/*.mid", 1150),
+        "ASAP's performances": (given.asap, "**/[!m]*.mid", 1067),
         "EMOPIA's performances": (given.emopia, "**/midis/*.mid", 1078),
     }
     print(
@@ -82,7 +118,11 @@ def main():
         counts = np.zeros(7, int)
         for score in as_saved(folder.glob(pattern) if folder else (), 3 if given.small else n_files):
             counts += verdicts(score)
-            if name != "POP909" and is_plain(score) and len(recovered.setdefault(name, [])) < 300:
+            if (
+                name in list(collections)[1:4]
+                and is_plain(score)
+                and len(recovered.setdefault(name, [])) < 300
+            ):
                 recovered[name].append(recovery(score, rng))
         if counts[0]:
             print(f"| {name} |", *(f"{count:,} |" for count in counts), flush=True)
@@ -91,6 +131,10 @@ def main():
     )
     for name, marks in recovered.items():
         print(f"| {name} | {len(marks)} |", *(f"{share:.1%} |" for share in np.mean(marks, axis=0)))
+    if given.corpus and given.pop909:
+        marks = np.array(list(against_labels(given.corpus, given.pop909)))
+        names = ("the file's beat is right", "ours is right", "so is our downbeat", "a right beat was moved")
+        print(f"\nOf {len(marks)} POP909 songs:", dict(zip(names, marks.sum(axis=0).tolist(), strict=True)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 
+from stavemill.analysis import naming
 from stavemill.score import Key
 from stavemill.score.scales import scale_fits
 from stavemill.tokenize.grid import Ints
@@ -10,10 +11,7 @@ _MAJORS = ("C", "Db", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
 _MINORS = ("A", "Bb", "B", "C", "C#", "D", "D#", "E", "F", "F#", "G", "G#")
 KEY_NAMES = tuple(f"{major} major / {minor} minor" for major, minor in zip(_MAJORS, _MINORS, strict=True))
 """By the pitch class of the major tonic."""
-REAL_KEYS = (
-    *(f"{name} major" for name in _MAJORS),
-    *(f"{_MINORS[(tonic + 3) % 12]} minor" for tonic in range(12)),
-)
+REAL_KEYS = naming.KEY_NAMES
 """By the pitch class of the tonic, plus 12 for minor."""
 
 _FIFTHS_OF_LETTER = {"f": -1, "c": 0, "g": 1, "d": 2, "a": 3, "e": 4, "b": 5}
