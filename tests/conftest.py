@@ -24,3 +24,22 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory):
     """Commands keep records in the user's cache, which tests must leave alone."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def small_builtin(tmp_path_factory):
+    """A published run like the pretrained one: no genre, and songs that no other fixture has."""
+    from stavemill.train import publish_run
+    from tests.train.tiny_runs import make_dataset, make_run
+
+    folder = tmp_path_factory.mktemp("pretrained")
+    data = make_dataset(folder, "ensemble", range(1000, 1024))
+    run = make_run(data, folder / "run", steps=60, controls="instrument,key,time_signature,tempo")
+    return publish_run(run, folder / "builtin").path
+
+
+@pytest.fixture
+def builtin(small_builtin, monkeypatch):
+    """Stands in for the package's own, which is too large for quick tests."""
+    monkeypatch.setattr("stavemill.model.runs.BUILTIN_FOLDER", small_builtin)
+    return small_builtin

@@ -3,18 +3,28 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import torch
 
 from stavemill.common import StavemillError
 from stavemill.formats import write
 from stavemill.generate import Generator, Request
-from stavemill.model.checkpoints import weights_id
+from stavemill.inputs.layout import Infill
+from stavemill.inputs.packing import pack
+from stavemill.inputs.plan import NoteTable, read_plan
+from stavemill.model.attention import window_by_window
+from stavemill.model.checkpoints import BEST, TrainingProgress, weights_id
 from stavemill.pipeline import BuildSettings, build
-from stavemill.score import Track
+from stavemill.score import Tempo, Track
+from stavemill.tokenize import Kind, get_encoding
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train import open_run, train_four_models
+from stavemill.train.carrying import carried_sketches
 from stavemill.train.inheriting import merged_choices
-from tests.train.tiny_runs import MICRO, make_run, plan_for, tune
+from stavemill.train.records.resuming import save_weights
+from tests.generate.bands import quintet
+from tests.train.tiny_runs import MICRO, lively_model, make_dataset, make_run, plan_for, tune
 
 
 def labelled_dataset(folder, program, shift=0, **columns):
@@ -111,3 +121,70 @@ def test_classes_of_numbers_never_overlap_the_bases():
     base = Vocabulary([], {"year": ["1700 to 1800", "1801 to 1900"]}, ["year"])
     merged = merged_choices({"year": ["1850 to 1950", "1951 to 2000"]}, ["year"], base)
     assert merged == {"year": ["1700 to 1800", "1801 to 1900", "1951 to 2000"]}
+
+
+def pitch_logits(model, score):
+    """Before each note of an infilling window with every lane, a genre and both cues."""
+    layout = model.reader.layout
+    encoding, music = layout.encoding, layout.encoding.encode(score).tokens[1:].astype(np.int64)
+    plan = read_plan(encoding, NoteTable.of(encoding, encoding.read(music[:-1])), layout.turns)
+    example = layout.window({"genre": ["jazz"]}, music, Infill(music, range(1, 2)), plan=plan)
+    inputs, targets, _ = pack(model.reader, [example])
+    logits = model(inputs, window_by_window([example.n_inputs]), torch.float32)
+    first = encoding.first[Kind.PITCH]
+    return logits[targets >= first, first : first + 256]
+
+
+def test_across_encodings_the_same_music_gives_the_same_predictions(ensemble_data, tmp_path):
+    """Every token of this score has its exact counterpart, so every row that it reads must have carried over."""
+    base = make_run(ensemble_data, tmp_path / "base", steps=1)
+    model = lively_model(plan_for(ensemble_data, **MICRO))
+    save_weights(base.path / BEST, model, TrainingProgress(step=1))
+    crossed = plan_for(make_dataset(tmp_path, "performance", range(6)), init=base).model.eval()
+    score = quintet(0).select(quintet(0).onset < 16)
+    score = replace(score, tempos=(Tempo(0, 120),), velocity=np.where(score.track % 2, 64, 96))
+    torch.testing.assert_close(pitch_logits(crossed, score), pitch_logits(model, score), atol=1e-3, rtol=0)
+
+    ids, base_ids = crossed.reader.layout.vocabulary.ids, base.vocabulary.ids
+    for token, nearest in {"position_13": "position_3", "velocity_68": "velocity_64"}.items():
+        assert torch.equal(crossed.head.weight[ids[token]], model.head.weight[base_ids[nearest]])
+
+
+def test_sketches_cross_to_a_finer_encoding_and_back_unchanged(builtin):
+    run, fine = open_run("builtin"), get_encoding("performance")
+    there = list(carried_sketches(run.sketches, run.encoding, fine))
+    assert fine.vocabulary[there[0].tempo] == run.encoding.vocabulary[run.sketches[0].tempo]
+    assert there[0].plan.chords["start"].tolist() == (4 * run.sketches[0].plan.chords["start"]).tolist()
+    back = carried_sketches(there, fine, run.encoding)
+    assert [each.to_json() for each in back] == [each.to_json() for each in run.sketches]
+
+
+@pytest.mark.parametrize("encoding", ["ensemble", "performance", "compact"])
+def test_twenty_files_equip_builtin_with_genre_and_it_forgets_no_request(builtin, tmp_path, encoding):
+    data = make_dataset(tmp_path, encoding, range(0, 40, 2))  # Folk tunes for violin, in 3/4.
+    tuned, base = make_run(data, tmp_path / "tuned", init="builtin"), open_run("builtin")
+    generator = Generator(tuned)
+    assert "genre" not in base.vocabulary.choices and generator.choices["genre"] == ["folk"]
+    assert tuned.limits["piano"] == base.limits["piano"] and generator.can_fill
+    (new,) = generator.generate(Request({"genre": "folk"}, beats=6, seed=0))
+    (old,) = generator.generate(
+        Request({"instrument": ["piano", "drums"], "time_signature": "4/4"}, beats=8, seed=0)
+    )
+    assert (list(new.score.instruments), new.score.meters[0][1:]) == (["violin"], (3, 4))
+    assert (list(old.score.instruments), old.score.meters[0][1:]) == (["piano", "drums"], (4, 4))
+    assert sum(not each.is_typical for each in tuned.sketches) == len(base.sketches)
+
+
+def test_the_papers_encoding_crosses_to_one_with_bars(paper_data, ensemble_data, tmp_path):
+    base = make_run(paper_data, tmp_path / "base", steps=1, recipe="paper")
+    crossed = plan_for(ensemble_data, init=base)
+    row, base_row = crossed.run.vocabulary.ids["instrument_40"], base.vocabulary.ids["instrument_violin"]
+    assert torch.equal(crossed.model.embedding.weight[row], base.weights()["embedding.weight"][base_row])
+
+
+def test_a_fine_tune_learns_more_slowly_than_its_base_and_validates_briefly(data, tmp_path):
+    base = make_run(data, tmp_path / "base", steps=1, learning_rate=3e-3)
+    tuned = make_run(data, tmp_path / "tuned", steps=1, init=base)
+    again = plan_for(data, init=tuned, steps=100).run.settings
+    assert tuned.settings.learning_rate == again.learning_rate == 1e-3
+    assert again.valid_windows == again.valid_every * again.batch_size == 36

@@ -120,7 +120,7 @@ def test_a_run_stands_for_its_path_and_is_found_one_folder_down(data, tmp_path, 
     base = make_run(data, "runs/study/base", steps=np.int64(1))
     assert open_run().path == base.path
     assert make_run(data, "tuned", init=base, steps=1).settings.init == "runs/study/base"
-    with pytest.raises(StavemillError, match="Choose from: runs/study/base"):
+    with pytest.raises(StavemillError, match="choose from: runs/study/base, builtin"):
         open_run("runs/study")
 
 

@@ -89,7 +89,10 @@ class WithControlOptions(TyperCommand):
 @app.command(cls=WithControlOptions)
 def generate(
     context: Context,
-    run: Annotated[str | None, Argument(help="A run folder. By default the newest under runs/.")] = None,
+    run: Annotated[
+        str | None,
+        Argument(help="A run folder, or builtin. By default the newest under runs/, or else builtin."),
+    ] = None,
     control: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Any control, such as a column of your own.")
     ] = None,

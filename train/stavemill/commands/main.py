@@ -59,7 +59,7 @@ def run(
             "Default: the built-in controls that the subset supports.",
         ),
     ] = None,
-    init: Annotated[str | None, Option(metavar="RUN", help="Fine-tune this run's weights.")] = None,
+    init: Annotated[str | None, Option(metavar="RUN", help="Fine-tune this run, such as builtin.")] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Default: from the size and the data.")] = None,
     seed: Seed = None,
     assignments: Set = None,
@@ -111,6 +111,30 @@ def runs(
     form = choose_form(as_json, as_markdown, as_latex)
     summaries = compare_runs(paths or ())
     print_as(form, [asdict(each) for each in summaries], [runs_table(summaries)])
+
+
+@app.command()
+def publish(
+    run: Annotated[str, Argument(metavar="RUN", help="The run's folder or URL.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder to write. Its name is the model's.")],
+    card: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Your own Markdown on the data, licence and limits, for the model card."),
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Also replace files that you have edited.")
+    ] = False,
+) -> None:
+    """Write a run for sharing, with a model card and no private names or paths."""
+    from stavemill.train import publish_run
+    from stavemill.train.records.model_card import CARD_FILE
+
+    published = publish_run(run, out, card, overwrite)
+    size = sum(file.stat().st_size for file in Path(published).iterdir() if file.is_file())
+    print(f"Published {size / 1e6:.1f} MB in {published.path}.")
+    print(f"Its {CARD_FILE} lists the values of every control, so read it before you share the folder.")
+    if card is None:
+        print("It states no data, licence or limits. Give your own text with --card.")
 
 
 for commands in (generate_app, evaluate_app, studio_app):

@@ -15,7 +15,8 @@ app = new_app("Make, hear and rate music in a browser.")
 @app.command()
 def studio(
     runs: Annotated[
-        list[str] | None, Argument(help="Run folders. By default the newest under runs/.")
+        list[str] | None,
+        Argument(help="Run folders, or builtin. By default the newest under runs/, or else builtin."),
     ] = None,
     host: Annotated[
         str, Option(help="0.0.0.0 lets volunteers on other devices reach the test.")

@@ -59,6 +59,8 @@ def _dataset_of(run: Run, data: str | os.PathLike[str] | None, subset: str | Non
     own = run.lineage[-1]
     if data:
         return open_dataset(data, subset or own.subset)
+    if own.is_published:
+        raise StavemillError(f"{run.name} was published without its dataset. Give --data one to measure on.")
     # Prefer the path as it was typed, if it still works, so that tables do not show the user's home folder.
     location = own.data if os.path.realpath(own.data) == os.path.realpath(own.location) else own.location
     try:

@@ -36,7 +36,7 @@ class Generator:
     """A run's best weights, loaded once for any number of requests.
 
     Args:
-        run: A run, or its folder or URL. By default the newest under `runs/`.
+        run: A run, or its folder or URL. By default the newest under `runs/`, or else `builtin`.
         device: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`.
         precision: `auto`, `fp32`, `bf16` or `fp16`.
     """

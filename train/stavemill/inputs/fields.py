@@ -141,16 +141,26 @@ def token_table(layout: Layout) -> TokenTable:
     return encoding.table._replace(kinds=kinds, numbers=numbers, by_part=layout.spec.order == "part")
 
 
+def field_rows(layout: Layout) -> dict[str, range]:
+    """The rows of the embedding table that each field takes, or each `_SHARED_RANGE`."""
+    spec, encoding = layout.spec, layout.encoding
+    sizes = _RANGES | {
+        "tokens": len(encoding.vocabulary),
+        "cue": len(spec.cues),
+        "note_end": int(np.count_nonzero(encoding.kinds == Kind.POSITION)),
+        "planned": encoding.first.get(Kind.VELOCITY, 0),
+    }
+    rows, start = {}, 0
+    for name in dict.fromkeys(_SHARED_RANGE.get(name, name) for name in (*spec.fields, *spec.lanes)):
+        rows[name] = range(start, start := start + sizes[name])
+    return rows
+
+
 def field_tables(layout: Layout) -> Tables:
     spec, encoding, vocabulary = layout.spec, layout.encoding, layout.vocabulary
     n_music, n_positions = len(encoding.vocabulary), int(np.count_nonzero(encoding.kinds == Kind.POSITION))
-    sizes = _RANGES | {"tokens": n_music, "cue": len(spec.cues), "note_end": n_positions}
-    sizes["planned"] = encoding.first.get(Kind.VELOCITY, 0)
-    names = (*spec.fields, *spec.lanes)
-    ranges = [_SHARED_RANGE.get(name, name) for name in names]
-    first_row, n_rows = {}, 0
-    for name in dict.fromkeys(ranges):
-        first_row[name], n_rows = n_rows, n_rows + sizes[name]
+    names, rows = (*spec.fields, *spec.lanes), field_rows(layout)
+    n_rows = sum(map(len, rows.values()))
 
     stated_key = np.full(len(vocabulary.tokens), NONE)
     for key, name in enumerate(KEY_NAMES):
@@ -165,7 +175,7 @@ def field_tables(layout: Layout) -> Tables:
         CLOCK_STEPS_PER_BEAT // encoding.steps_per_beat,
         stated_key,
         np.array([FIELD_NAMES.index(name) for name in names], np.int64),
-        np.array([first_row[name] for name in ranges], np.int64),
+        np.array([rows[_SHARED_RANGE.get(name, name)].start for name in names], np.int64),
         n_rows + (len(vocabulary.tokens) - n_music if spec.lanes else 0),
         n_rows,
         encoding.first.get(Kind.BAR, NO_TOKEN),

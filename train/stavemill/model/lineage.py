@@ -26,6 +26,11 @@ class TrainingData:
     weights: str = ""
     """For a base, the `weights_id` of the weights that the next run began with. Empty before format version 3."""
 
+    @property
+    def is_published(self) -> bool:
+        """Publishing keeps a dataset's hash, and takes out its name and place."""
+        return bool(self.manifest_sha256) and not self.data
+
     def seen_from(self, run_folder: Folder) -> TrainingData:
         """With `location` relative to the run, for storing: that hides the user's home, and survives a move."""
         location = self.location

@@ -27,8 +27,10 @@ from stavemill.inputs.reader import Reader
 from stavemill.inputs.sketches import Sketch
 from stavemill.inputs.spec import RELEASED, SPEC_ENTRIES, InputSpec
 from stavemill.model.checkpoints import BEST, LAST, RunPath, read_progress, read_weights
+from stavemill.model.hardware import notify
 from stavemill.model.lineage import TrainingData
 from stavemill.model.settings import BEFORE_THEY_EXISTED, Settings
+from stavemill.model.short_fingerprints import restore
 from stavemill.model.transformer import Transformer
 from stavemill.tokenize import Encoding, get_encoding
 from stavemill.tokenize.controls import RESERVED_NAMES
@@ -38,6 +40,11 @@ FORMAT_VERSION = 3
 RUNS = Path("runs")
 RUN_FILE, VOCABULARY_FILE, METRICS_FILE = "run.json", "vocabulary.json", "metrics.jsonl"
 WORKS_FILE, SONGS_FILE = "trained-works.npy", "songs.parquet"
+SHORT_WORKS_FILE = "trained-works.npz"
+"""A published run has this in place of `WORKS_FILE`."""
+BUILTIN = "builtin"
+BUILTIN_FOLDER = Path(__file__).parents[1] / BUILTIN
+"""The pretrained run that comes with the package."""
 _RESTORE = "Restore it from a copy."
 
 RunPaths = RunPath | Sequence[RunPath]
@@ -76,6 +83,17 @@ class Run:
     @property
     def name(self) -> str:
         return self.path.resolve().name if isinstance(self.path, Path) else self.path.rpartition("/")[2]
+
+    @property
+    def reference(self) -> str:
+        """How another run's record names it. Where the package is installed is no part of an experiment."""
+        if self.path == BUILTIN_FOLDER:
+            return BUILTIN
+        return self.path.as_posix() if isinstance(self.path, Path) else self.path
+
+    @property
+    def is_published(self) -> bool:
+        return SHORT_WORKS_FILE in self.checksums
 
     @property
     def steps_done(self) -> int:
@@ -142,7 +160,9 @@ class Run:
 
     def trained_works(self) -> np.ndarray:
         """The fingerprints of the training songs of all the `lineage`, in its order."""
-        data = self._read(WORKS_FILE)
+        if self.is_published:
+            return restore(self.read(SHORT_WORKS_FILE))
+        data = self.read(WORKS_FILE)
         try:
             # `np.load` would copy what can be gigabytes.
             np.lib.format.read_magic(file := io.BytesIO(data))
@@ -155,7 +175,7 @@ class Run:
         """The `id` and `split` of the songs of each `generation`, which is a place in the `lineage`."""
         if SONGS_FILE not in self.checksums:
             return None
-        return pq.ParquetFile(pa.BufferReader(self._read(SONGS_FILE))).read(use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(self.read(SONGS_FILE))).read(use_threads=False)
 
     def song_ids(self, split: str, generation: int = -1) -> pa.Array | None:
         """The songs that `lineage[generation]` had in a split. Format version 1 did not record them."""
@@ -198,7 +218,8 @@ class Run:
         }
         return json.dumps(asdict(self.vocabulary) | habits, separators=(",", ":")).encode() + b"\n"
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
+        """One of its files, checked against its checksum."""
         return _read_checked(self.folder, name, self.checksums)
 
 
@@ -206,21 +227,39 @@ def open_run(path: RunPath | None = None) -> Run:
     """Open a stored run.
 
     Args:
-        path: Its folder, its URL, or its name under `runs/`. By default, the run there that trained last.
+        path: Its folder, its URL, its name under `runs/`, or `builtin` for the pretrained run. By default, the run
+            under `runs/` that trained last, or else `builtin`.
     """
-    folder = Folder(_newest_run() if path is None else path)
+    folder = Folder(_default_run() if path is None else path)
     if folder.is_local and folder.kind() is None and (RUNS / folder.given).exists():
         folder = Folder(RUNS / folder.given)
     if not folder.exists(RUN_FILE):
-        others = ", ".join(map(str, run_folders()))
-        remedy = f"Choose from: {others}." if others else "Make one with `train run`."
-        raise StavemillError(f"{folder} is not a run: it has no {RUN_FILE}. {remedy}")
+        if path == BUILTIN:
+            return open_builtin()
+        others = ", ".join([*map(str, run_folders()), BUILTIN])
+        raise StavemillError(
+            f"{folder} is not a run: it has no {RUN_FILE}. Make one with `train run`, or choose from: {others}."
+        )
     try:
         return _read_run(folder)
     except (ValueError, KeyError, TypeError) as error:
         raise StavemillError(
             f"The JSON files in {folder} are damaged ({error!r}). Restore them from a copy."
         ) from None
+
+
+def has_builtin() -> bool:
+    return (BUILTIN_FOLDER / RUN_FILE).exists()
+
+
+def open_builtin() -> Run:
+    """The package's own, even where a run of the user's has its name."""
+    if not has_builtin():
+        raise StavemillError(
+            f"This installation lacks the pretrained run, {BUILTIN_FOLDER}. Install stavemill again, "
+            "or make a run with `train run`."
+        )
+    return open_run(BUILTIN_FOLDER)
 
 
 def open_runs(paths: RunPaths = ()) -> list[Run]:
@@ -280,11 +319,11 @@ def _read_run(folder: Folder) -> Run:
     )
 
 
-def _newest_run() -> Path:
+def _default_run() -> Path:
     checkpoints = [folder / name for folder in run_folders() for name in (LAST, BEST)]
     for file in sorted(filter(Path.exists, checkpoints), key=os.path.getmtime, reverse=True):
         if read_progress(file.parent, file.name).step:
             return file.parent
-    raise StavemillError(
-        f"There is no trained run under {RUNS}/. Make one with `train run`, or name its folder."
-    )
+    path = Path(open_builtin().path)
+    notify(f"There is no trained run under {RUNS}/, so this is the pretrained one, {BUILTIN}.")
+    return path

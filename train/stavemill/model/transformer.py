@@ -320,9 +320,3 @@ class Transformer(nn.Module):
         for module in (*self.before, *self.after, self.head):
             module.compile(dynamic=True)
         self.is_compiled = True
-
-    def inherit(self, weights: dict[str, Tensor]) -> None:
-        """Take a base model's weights. Rows for tokens or positions that it lacks keep their random values."""
-        for name, own in self.state_dict().items():
-            rows = weights[name][: len(own)]
-            own[: len(rows)] = rows

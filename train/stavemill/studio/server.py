@@ -115,7 +115,7 @@ def serve(
     """Print both addresses and serve until interrupted.
 
     Args:
-        runs: Run folders or URLs. By default the newest under `runs/`.
+        runs: Run folders or URLs. By default the newest under `runs/`, or else `builtin`.
         ratings: The listening test's SQLite file. The addresses' secret key is kept beside it.
         host: The address to listen on. 0.0.0.0 lets volunteers on other devices reach the test.
         port: The port to listen on. 0 takes a free one.
@@ -132,7 +132,7 @@ def serve(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
         ) from error
     with listener:
-        open_runs(runs)  # With no run to serve, leave no key behind.
+        runs = open_runs(runs)  # With no run to serve, leave no key behind.
         key = stored_key(Path(f"{os.fspath(ratings)}.key"))
         app = create_app(runs, ratings, host, out=out, data=data, device=device, key=key)
         server = waitress.create_server(

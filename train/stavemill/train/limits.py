@@ -1,6 +1,6 @@
 """What a run keeps of its training songs for sampling: what each instrument plays, and some sketches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,8 @@ _STRAY_PITCHES, _STRAY_CHORDS = 0.001, 0.01
 """Shares of notes to ignore. Real files hold key switches, slips, and notes that overlap by a tick."""
 
 
-def song_sketches(dataset: Dataset, songs: pa.Table, inherited: Sequence[Sketch]) -> list[Sketch]:
-    """Of some songs at random, of more for each rare genre and instrument, and those of a base's that add one."""
+def song_sketches(dataset: Dataset, songs: pa.Table, inherited: Iterable[Sketch]) -> list[Sketch]:
+    """Of some songs at random, of more for each rare genre and instrument, and all those of a base."""
     encoding, genres = dataset.tokenizer, read_labels("genre", songs)
     assert isinstance(encoding, BarredEncoding)
     turns, sketches = writing_order(encoding), []
@@ -36,12 +36,10 @@ def song_sketches(dataset: Dataset, songs: pa.Table, inherited: Sequence[Sketch]
         tokens, _ = dataset.song_arrays(songs["shard"][row].as_py(), songs["row"][row].as_py())
         if sketch := sketch_of(encoding, tokens.astype(np.int64), genres.of(row), turns):
             sketches.append(replace(sketch, is_typical=row < _SONGS))
-    known = {name for each in sketches for name in (*each.genres, *encoding.instruments_of(each.plan.parts))}
-    return sketches + [
-        replace(each, is_typical=False)
-        for each in inherited
-        if not known.issuperset((*each.genres, *encoding.instruments_of(each.plan.parts)))
-    ]
+    distinct: dict[str, Sketch] = {}  # The base may have had the same songs.
+    for sketch in (*sketches, *(replace(each, is_typical=False) for each in inherited)):
+        distinct.setdefault(repr(sketch.to_json() | {"is_typical": None}), sketch)
+    return list(distinct.values())
 
 
 def _firsts(songs: pa.Table, control: str, count: int) -> NDArray[np.int64]:

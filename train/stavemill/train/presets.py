@@ -29,6 +29,8 @@ _FEWEST_STEPS_TO_VALIDATE = 25
 _OVERFITTING_EPOCHS = 1.5 * _MOST_EPOCHS
 _VALIDATIONS_IF_OVERFITTING = 15
 """A fine-tune, or a run of many epochs, often has its best weights early, and only a validation can keep them."""
+_FEWEST_VALID_WINDOWS = 32
+_FINE_TUNING_SLOWDOWN = 3
 
 _PAPER_CONTROLS = {"full": (), "metadata": ("instrument",), "genre": ("genre", "instrument")}
 
@@ -58,9 +60,10 @@ def resolve_settings(
         **options,
     }
     recipe = _paper_recipe if chosen["recipe"] == "paper" else _fast_recipe
-    chosen = {**SIZES[chosen["size"]], **recipe(chosen, dataset, songs), **chosen}
-    if base is not None and chosen["recipe"] == "fast" and "controls" not in options:
-        chosen["controls"] = control_names([*base.controls, *chosen["controls"]])
+    defaults = recipe(chosen, dataset, songs)
+    if base is not None and chosen["recipe"] == "fast":
+        defaults |= _fast_fine_tune(defaults, base)
+    chosen = {**SIZES[chosen["size"]], **defaults, **chosen}
     if "valid_every" not in options and (base is not None or _epochs(chosen, songs) > _OVERFITTING_EPOCHS):
         chosen["valid_every"] = min(
             chosen["valid_every"], max(chosen["steps"] // _VALIDATIONS_IF_OVERFITTING, 1)
@@ -76,7 +79,22 @@ def resolve_settings(
         "warmup_start": 0,
         **_machine_defaults(chosen["steps"], device),
     }
+    if (
+        base is not None and chosen["recipe"] == "fast"
+    ):  # Or validating would take longer than a short fine-tune.
+        seen_between = max(chosen["valid_every"] * chosen["batch_size"], _FEWEST_VALID_WINDOWS)
+        everywhere["valid_windows"] = min(everywhere["valid_windows"], seen_between)
     return Settings(**{**everywhere, **chosen})
+
+
+def _fast_fine_tune(defaults: dict[str, Any], base: Settings) -> dict[str, Any]:
+    """The base's controls beside the new songs', and a rate well below that of its pretraining."""
+    most = base.learning_rate if base.init else base.learning_rate / _FINE_TUNING_SLOWDOWN
+    rate = defaults["learning_rate"] / _FINE_TUNING_SLOWDOWN
+    return {
+        "controls": control_names([*base.controls, *defaults["controls"]]),
+        "learning_rate": min(rate, most) if base.optimizer == defaults["optimizer"] else rate,
+    }
 
 
 def on_this_machine(stored: Settings, options: dict[str, Any], device: torch.device) -> Settings:
@@ -213,7 +231,7 @@ def _fast_recipe(chosen: dict[str, Any], dataset: Dataset, songs: pa.Table) -> d
         "drop_controls": True,
         "muon_momentum": 0.85 if size == "tiny" else 0.95,
         "optimizer": "muon",
-        "learning_rate": rate / 3 if chosen["init"] else rate,
+        "learning_rate": rate,
         "adam_beta2": 0.95,
         "weight_decay": 0.1,
         **_rise_and_fall(0, steps),

@@ -22,6 +22,7 @@ from stavemill.tokenize.controls import CONTROLS
 from stavemill.tokenize.labels import control_choices
 from stavemill.tokenize.vocabulary import Vocabulary
 from stavemill.train.batches import Batches, Windows
+from stavemill.train.carrying import carried_sketches, carry_weights
 from stavemill.train.inheriting import merged_choices, merged_limits
 from stavemill.train.labels import Weights, common_requests, song_weights
 from stavemill.train.limits import part_limits, song_sketches
@@ -92,11 +93,11 @@ def set_up_run(options: dict[str, Any], device: torch.device, dataset: Dataset |
     encoding, songs = dataset.tokenizer, dataset.songs("train")
     base = open_run(options["init"]) if options.get("init") else None
     if base is not None:
-        options = {**options, "init": base.path.as_posix() if isinstance(base.path, Path) else base.path}
-        if base.encoding is not encoding:
+        options = {**options, "init": base.reference}
+        if base.encoding.keeps_bars and not encoding.keeps_bars:
             raise StavemillError(
-                f"The vocabulary of {base.path} is that of the {base.encoding.name} encoding, and {dataset.path} "
-                f"uses {encoding.name}. Build the dataset with --encoding {base.encoding.name}."
+                f"{base.reference} reads bars, which the {encoding.name} encoding of {dataset.path} lacks. "
+                f"Build the dataset with --encoding {base.encoding.name}."
             )
     settings = resolve_settings(options, dataset, songs, device, base.settings if base else None)
     own = TrainingData(
@@ -104,9 +105,11 @@ def set_up_run(options: dict[str, Any], device: torch.device, dataset: Dataset |
     )
     inputs = WITH_LANES if settings.lanes else RELEASED
     inputs = inputs.narrowed(encoding, settings.state, settings.recall, settings.clock, settings.order)
-    inputs = base.inputs if base else inputs
+    if base is not None:  # Only the fields depend on the encoding, which may lack parts and velocities.
+        inputs = base.inputs if base.encoding is encoding else replace(base.inputs, fields=inputs.fields)
     vocabulary, weights = _vocabulary(settings, dataset, inputs, base), base.weights() if base else {}
     bases = (*base.lineage[:-1], replace(base.lineage[-1], weights=weights_id(weights))) if base else ()
+    inherited = carried_sketches(base.sketches, base.encoding, encoding) if base else ()
     run = Run(
         Path(),
         settings,
@@ -118,21 +121,24 @@ def set_up_run(options: dict[str, Any], device: torch.device, dataset: Dataset |
         n_training_songs=len(songs),
         common_requests=[] if settings.drop_controls else common_requests(vocabulary.choices, songs),
         limits=merged_limits(part_limits(dataset, songs), base.limits if base else {}),
-        sketches=song_sketches(dataset, songs, base.sketches if base else ()) if settings.lanes else (),
+        sketches=song_sketches(dataset, songs, inherited) if settings.lanes else (),
         asked=asked,
         stored_lineage=(*bases, own),
     )
     torch.manual_seed(settings.seed)
     model = run.new_model()
     if base is not None:
-        model.inherit(weights)
+        carry_weights(model, base.layout, weights)
     return NewSetup(
         replace(run, n_parameters=sum(p.numel() for p in model.parameters())), dataset, base, model
     )
 
 
 def _vocabulary(settings: Settings, dataset: Dataset, inputs: InputSpec, base: Run | None) -> Vocabulary:
-    vocabulary = base.vocabulary if base else Vocabulary(dataset.tokenizer.vocabulary, {})
+    vocabulary = Vocabulary(dataset.tokenizer.vocabulary, {})
+    if base is not None:
+        added = base.vocabulary.tokens[len(base.encoding.vocabulary) :]
+        vocabulary = replace(base.vocabulary, tokens=[*vocabulary.tokens, *added])
     own_columns = list(dict.fromkeys([*dataset.own_columns, *vocabulary.own]))
     known = [*CONTROLS, *own_columns]
     if unknown := set(settings.controls).difference(known):

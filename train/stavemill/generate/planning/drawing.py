@@ -149,7 +149,11 @@ class Sketchbook:
 
     @property
     def commonest_instrument(self) -> str:
-        return max(self._by_instrument, key=lambda name: len(self._by_instrument[name]))
+        """Among the run's own songs, whatever its base had."""
+        found = self._by_instrument
+        return max(
+            found, key=lambda name: (sum(each.is_typical for each, _ in found[name]), len(found[name]))
+        )
 
     def usual_density(self, instrument: str) -> float:
         """The median of an instrument's notes a beat, over the bars in which it plays."""
