@@ -8,7 +8,6 @@
 
 import argparse
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,8 +61,7 @@ BENCHMARKS = {
     "gpu_check": "--dataset={data}/ensemble",
     "filling": "--data={data}/ensemble --out={out}",
     "ablations": "--dataset={data}/ensemble",
-    "first_release": "--scores={corpus}/scores --out={out}",
-    "time_to_quality": "--data={data}",
+    "time_to_quality": "--dataset={data}/ensemble",
     "paper_experiment": "--unlabelled={data}/ensemble --genres={genres} --out={out}",
     "worth_of_leaks": "--lakh={lakh} --out={out}",
     "chorales": "--jsb={jsb} --out={out}",
@@ -82,25 +80,13 @@ def options_for(template, folders):
     return options if options or not template else None
 
 
-def has_first_release():
-    """A shallow clone or an unpacked archive lacks the commit that `first_release` compares with."""
-    if not shutil.which("git"):
-        return False
-    found = subprocess.run(
-        ["git", "cat-file", "-e", "4bc2d06"], cwd=Path(__file__).parent, capture_output=True
-    )
-    return found.returncode == 0
-
-
 def plan(names, folders, out):
     """Each benchmark that can run, with its options. `datasets` comes first, if any needs it."""
     if "corpus" in folders:
         folders = folders | {"data": out / "data"}
     planned = {name: options_for(BENCHMARKS[name], folders | {"out": out / name}) for name in names}
-    if "first_release" in planned and not has_first_release():
-        planned["first_release"] = None
     if skipped := [name for name in names if planned[name] is None]:
-        print(f"Skipped, for want of their collections or of git's history: {', '.join(skipped)}.")
+        print(f"Skipped, for want of their collections: {', '.join(skipped)}.")
     planned = {name: options for name, options in planned.items() if options is not None}
     if any("{data}" in BENCHMARKS[name] for name in planned):
         return {"datasets": options_for(PREPARATION, folders), **planned}
