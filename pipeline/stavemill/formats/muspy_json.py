@@ -5,10 +5,9 @@ PDMX's dialect adds fields to MusPy's. Those that change the music are a note's 
 """
 
 import codecs
-import io
 import re
 import secrets
-from itertools import accumulate, pairwise, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -59,18 +58,13 @@ def to_muspy_json(score: Score) -> bytes:
     Args:
         score: Any score.
     """
-    import polars as pl  # It prints the notes without making a Python object of each.
+    from stavemill.formats.json_rows import json_rows
 
     before, *after_each_track = orjson.dumps(music_outline(score)).split(_NO_NOTES)
-    columns, counts = notes_by_track(score)
-    notes = pl.DataFrame(dict(zip(NOTE_FIELDS, columns, strict=True)))
-    text = io.BytesIO()
-    text.write(before)
-    for (start, stop), after in zip(pairwise([0, *accumulate(counts)]), after_each_track, strict=True):
-        text.write(b'"notes":')
-        notes[start:stop].write_json(text)
-        text.write(after)
-    return text.getvalue()
+    pieces: list[bytes | memoryview] = [before]
+    for notes, after in zip(json_rows(NOTE_FIELDS, *notes_by_track(score)), after_each_track, strict=True):
+        pieces += b'"notes":[', notes, b"]", after
+    return b"".join(pieces)
 
 
 def read_muspy_json(data: bytes, name: str = "") -> Score:

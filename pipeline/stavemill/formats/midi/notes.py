@@ -60,6 +60,8 @@ def play_notes(events: Events, history: History, resolution: int, warnings: set[
     Those of one key that overlap end in the order in which they began. One that has no release of its own ends
     when any track next strikes or releases its key.
     """
+    from stavemill.formats.midi.loops import pair_strokes
+
     strokes = _sort_strokes(events)
     strikes = np.flatnonzero(strokes.is_strike)
     check_limit(len(strikes), MAX_NOTES, "notes")
@@ -71,7 +73,8 @@ def play_notes(events: Events, history: History, resolution: int, warnings: set[
     onset, key = tick.take(strikes), group & (2**_KEY_BITS - 1)
     channel = key >> 7
 
-    end = _own_ends(strokes, tick)
+    end = np.full(len(strikes), NEVER)
+    pair_strokes(strokes.group, strokes.is_strike, tick, end)
     is_shifted = _are_shifted(group, onset, end, resolution)
     end[is_shifted] = NEVER
     open_notes = np.flatnonzero(end == NEVER)
@@ -92,27 +95,6 @@ def play_notes(events: Events, history: History, resolution: int, warnings: set[
     sound, semitones = _settings_of(history.settings, channel, onset, track, start)
     velocity = events.second.take(start).astype(np.int64)
     return Notes(onset, end, (key & 127) + semitones, velocity, track, channel, sound, start)
-
-
-def _own_ends(strokes: _Strokes, tick: Ints) -> Ints:
-    """The tick of each strike's release in its own track, or `NEVER`.
-
-    Strikes and releases are matched as opening and closing brackets. That leaves out a strike whose release was
-    lost, and a release with nothing to end. Of the rest, the nth strike goes with the nth release.
-    """
-    step = np.where(strokes.is_strike, 1, -1)
-    depth = step.cumsum()
-    is_last_of_group = strokes.group != np.append(strokes.group[1:], -1)
-    if depth.min(initial=0) == 0 and not depth[is_last_of_group].any():
-        return tick.take(np.flatnonzero(~strokes.is_strike))
-    # Setting each group far below the one before, or above it, restarts a running minimum there.
-    apart = strokes.group << _INDEX_BITS + 1
-    before, after = depth - step - apart, depth + apart
-    was_opened = np.minimum.accumulate(before) < before
-    gets_closed = np.minimum.accumulate(after[::-1])[::-1] < after
-    end = np.full(np.count_nonzero(strokes.is_strike), NEVER)
-    end[gets_closed[strokes.is_strike]] = tick[was_opened & ~strokes.is_strike]
-    return end
 
 
 def _are_shifted(group: Ints, onset: Ints, end: Ints, resolution: int) -> NDArray[np.bool_]:

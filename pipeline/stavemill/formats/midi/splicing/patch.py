@@ -11,8 +11,11 @@ import numpy as np
 from stavemill.formats.errors import ScoreError
 from stavemill.formats.midi import chunks
 from stavemill.formats.midi.chunks import CONTROL, END_OF_TRACK, META, PITCH_BEND, PROGRAM_CHANGE, SYSEX
-from stavemill.formats.midi.events import CABLE_DATA_BYTES, Events, Ints, read_body
+from stavemill.formats.midi.events import Events, Ints
 from stavemill.formats.midi.writer import MAX_DELTA, meta_event, quantity
+
+_CABLE_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
+"""Of the cable's own messages, which have no place in a file."""
 
 
 class Side(IntEnum):
@@ -136,11 +139,19 @@ def _split(track: bytes, n_events: int) -> tuple[list[bytes], bytes]:
             running = status
             at += 1 if PROGRAM_CHANGE <= status < PITCH_BEND else 2
         elif status in (META, SYSEX, chunks.ESCAPE):
-            at = read_body(track, at + (status == META))[1]
+            at = _after_body(track, at + (status == META))
         else:
-            at += CABLE_DATA_BYTES.get(status, 0)
+            at += _CABLE_DATA_BYTES.get(status, 0)
         messages.append(bytes([status]) + track[start:at])
     return messages, track[at:]
+
+
+def _after_body(track: bytes, at: int) -> int:
+    """The position after the data whose length starts at `at`."""
+    size = 0
+    while track[at] >= 0x80:
+        size, at = (size | track[at] & 0x7F) << 7, at + 1
+    return at + 1 + size + track[at]
 
 
 def _after_end_of_track(rest: bytes, number: int) -> bytes:
