@@ -18,7 +18,6 @@ from stavemill import analysis, formats
 from stavemill.analysis.summary import summarise
 from stavemill.common import StavemillError
 from stavemill.pipeline import BuildSettings, build
-from stavemill.pipeline.building.shards import task
 
 
 def ms_a_score(function, scores, rounds=3):
@@ -45,7 +44,7 @@ def build_seconds(files):
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryDirectory() as warm,
-        patch.object(task, "_load_analysis", lambda: timed),
+        patch("stavemill.analysis.summary.summarise", timed),
     ):
         for number, file in enumerate(files):
             shutil.copy(file, f"{folder}/{number}.mid")

@@ -2,8 +2,8 @@
 
     python -m benchmarks.midi_build --lakh DIR
 
-The peer uses REMI with programs, velocities, tempos and meters, and saves each file's ids from a process pool:
-once with its own `save_tokens`, and once as a NumPy array.
+The peer uses REMI with programs, tempos and meters, and saves each file's ids from a process pool as a NumPy array,
+which is quicker than its own `save_tokens`. It runs with velocities, as we do, and without, which is its fastest.
 Its imports are left out of its time, and a file that it refuses costs it almost nothing.
 """
 
@@ -25,26 +25,22 @@ from stavemill.formats.finding import find_scores
 
 
 @cache
-def remi():
+def remi(use_velocities: bool):
     from miditok import REMI, TokenizerConfig
 
-    return REMI(TokenizerConfig(use_programs=True, use_tempos=True, use_time_signatures=True))
+    return REMI(
+        TokenizerConfig(
+            use_programs=True, use_tempos=True, use_time_signatures=True, use_velocities=use_velocities
+        )
+    )
 
 
-def save_own_way(tokens, stem: Path) -> None:
-    remi().save_tokens(tokens, stem.with_suffix(".json"))
-
-
-def save_array(tokens, stem: Path) -> None:
-    np.save(stem, np.array(tokens.ids, np.uint16))
-
-
-def tokenise(save, file: Path) -> bool:
+def tokenise(use_velocities: bool, file: Path) -> bool:
     try:
-        tokens = remi().encode(file)
+        tokens = remi(use_velocities).encode(file)
     except Exception:
         return False
-    save(tokens, file.parents[1] / "peer" / file.stem)
+    np.save(file.parents[1] / "peer" / file.stem, np.array(tokens.ids, np.uint16))
     return True
 
 
@@ -52,15 +48,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--lakh", type=Path, required=True, help="any folder of MIDI files")
     parser.add_argument("--scores", type=int, default=3000)
+    parser.add_argument("--seed", type=int, default=0, help="chooses the files")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
     originals = find_scores(options.lakh)
-    originals = random.Random(0).sample(
+    originals = random.Random(options.seed).sample(
         originals, min(20 if options.small else options.scores, len(originals))
     )
     warnings.simplefilter("ignore")
-    remi()
+    remi(True), remi(False)
     gc.freeze()
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -70,21 +67,21 @@ def main() -> None:
         files = [Path(shutil.copy(file, folder / f"scores/{n:06}.mid")) for n, file in enumerate(originals)]
         tokenised = []
 
-        def run_peer(save) -> None:
+        def run_peer(use_velocities: bool) -> None:
             with get_context("fork").Pool(options.workers) as pool:
-                tokenised[:] = pool.map(partial(tokenise, save), files, chunksize=8)
+                tokenised[:] = pool.map(partial(tokenise, use_velocities), files, chunksize=8)
                 pool.close()
                 pool.join()
 
         run_build(folder, options.workers, str(files[0]), "--keep", "all", "--out", "warm")
         cost, _ = run_build(folder, options.workers, "scores", "--encoding", "ensemble")
-        ways = {"`save_tokens`": save_own_way, "`np.save`": save_array}
-        peers = {way: measure(partial(run_peer, save)) for way, save in ways.items()}
+        ways = {"with velocities": True, "without velocities": False}
+        peers = {way: measure(partial(run_peer, option)) for way, option in ways.items()}
     print(
         f"{len(files):,} MIDI files on {options.workers} workers. MidiTok refused {tokenised.count(False):,}.\n"
     )
     for way, peer in peers.items():
-        print_costs({f"MidiTok in a process pool, with {way}": peer, "`pipeline build`": cost}, len(files))
+        print_costs({f"MidiTok in a process pool, {way}": peer, "`pipeline build`": cost}, len(files))
         print()
 
 

@@ -76,8 +76,8 @@ def curve_of(
 ) -> Curve:
     """The `values` that the events at `indices` send, merged with those that the synthesiser has recorded."""
     recorded = np.array(history.controls[control], np.int64).reshape(-1, 4).T
-    sent = (events.channel.take(indices), events.tick.take(indices), indices, values)
-    channel, tick, index, value = (np.concatenate(pair) for pair in zip(recorded, sent, strict=True))
+    sent = np.array((events.channel.take(indices), events.tick.take(indices), indices, values), np.int64)
+    channel, tick, index, value = np.concatenate((recorded, sent), axis=1)
     moments = channel << TICK_BITS | np.maximum(tick, 0)
     order = np.lexsort((np.where(tick < 0, -1, index), moments))
     return Curve(moments.take(order), value.take(order))

@@ -106,7 +106,8 @@ class Patch:
             end = max(end, int(its_ticks[-1]))
         rows = sorted(rows, key=itemgetter(0, 1))
         rows.append((max(end, rows[-1][0] if rows else 0), Side.OWN, chunks.TRACK_END))
-        pieces, now = [], 0
+        pieces: list[bytes] = []
+        now = 0
         for tick, _, message in rows:
             pieces += quantity(min(tick - now, MAX_DELTA)), message
             now = tick

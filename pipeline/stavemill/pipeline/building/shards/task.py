@@ -45,6 +45,7 @@ CONVERSION_SCHEMA = pa.schema(
 )
 """What is known of one file's content. A row with a `reason` was rejected, and has nothing after it."""
 
+_ONE_NOTE_MIDI = b"MThd\0\0\0\6\0\0\0\1\0\1MTrk\0\0\0\7\0\x90\x3c\x40\1\x3c\0"
 _MOST_DETAIL = 500
 _SCORES_AT_ONCE = 32
 """Running a stage over several scores keeps its code in the processor's cache, and saves a tenth."""
@@ -150,7 +151,7 @@ def _convert(items: list[_Item], job: ShardJob, watch: Watch) -> None:
             # Fetching is not guarded: a slow or broken store is no fault of the score.
             item.data = _fetch(item.entry, job)
     if not all(item.entry.earlier for item in items):
-        _load_analysis()
+        _compile_loops(has_midi=any(likely_suffix(item.data) == ".mid" for item in items))
     for stage in (_read, _describe, _analyse, _fingerprint, partial(_encode, job), _serialise):
         for item in items:
             if not item.row.get("reason"):
@@ -189,17 +190,20 @@ def _describe(item: _Item) -> None:
 
 
 @cache
-def _load_analysis() -> Callable[[Score], dict[str, Any]]:
-    """Its first call compiles it, which must not count towards a score's time limit."""
+def _compile_loops(has_midi: bool) -> None:
+    """A loop's first call compiles it, which must not count towards a score's time limit."""
     from stavemill.analysis.summary import summarise
 
-    summarise(Score.from_notes(1, [0], 1, 60))
-    return summarise
+    score = formats.read_midi(_ONE_NOTE_MIDI) if has_midi else Score.from_notes(1, [0], 1, 60)
+    summarise(score)
+    formats.to_muspy_json(score)
 
 
 def _analyse(item: _Item) -> None:
     if not item.entry.earlier:
-        item.row |= _load_analysis()(item.score)
+        from stavemill.analysis.summary import summarise
+
+        item.row |= summarise(item.score)
 
 
 def _fingerprint(item: _Item) -> None:

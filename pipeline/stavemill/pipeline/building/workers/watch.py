@@ -1,6 +1,7 @@
 """How a task says which item it is on, so that the item can be blamed if the process hangs or dies."""
 
 import faulthandler
+import gc
 import pickle
 import signal
 import struct
@@ -59,8 +60,17 @@ def run_watched(call: bytes, failures: dict[int, Failure], timeout_seconds: floa
     """In a child: the result of `task(job, watch)`, where `call` is the pickle of `(task, job)`."""
     if hasattr(signal, "SIGALRM"):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    _avoid_needless_work()
     task, job = pickle.loads(call)
     return task(job, Watch(failures, timeout_seconds, note.buf))
+
+
+def _avoid_needless_work() -> None:
+    # PyArrow and Numba import these if they are installed, which takes half a second. No task uses them.
+    for name in ("pandas", "scipy"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    # At the default of 700, the collector walks the libraries' many objects again and again.
+    gc.set_threshold(50_000)
 
 
 def _set_alarm(seconds: float) -> None:
