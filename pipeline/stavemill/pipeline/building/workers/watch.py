@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
@@ -65,10 +66,17 @@ def run_watched(call: bytes, failures: dict[int, Failure], timeout_seconds: floa
     return task(job, Watch(failures, timeout_seconds, note.buf))
 
 
+class _HiddenLibraries:
+    """PyArrow and Numba import these if they are installed, which takes half a second. No task uses them."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("pandas", "scipy"):
+            raise ModuleNotFoundError(f"A build's worker does not load {name}.", name=name)
+
+
+@cache
 def _avoid_needless_work() -> None:
-    # PyArrow and Numba import these if they are installed, which takes half a second. No task uses them.
-    for name in ("pandas", "scipy"):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _HiddenLibraries())
     # At the default of 700, the collector walks the libraries' many objects again and again.
     gc.set_threshold(50_000)
 
