@@ -137,6 +137,7 @@ def test_real_runs_need_no_scores_and_only_the_training_libraries(runs, dataset,
         dataset.path, tmp_path / "moved", ignore=shutil.ignore_patterns("muspy", "catalog.parquet")
     )
     absent = ["polars", "dask", "orjson", "symusic", "muspy", "music21", "PIL", "flask", "fsspec", "scipy"]
+    absent += ["pugixml", "deflate", "chardet"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     program += "from stavemill.commands.main import main; main()"
     options = [

@@ -1,6 +1,7 @@
 """A published run is the same model, says nothing of its owner, and is what `builtin` is."""
 
 import shutil
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -149,4 +150,6 @@ def test_the_shipped_run_is_small_whole_and_plays():
     assert sum(file.stat().st_size for file in run.path.rglob("*")) <= 15e6
     assert run.is_published and run.is_finished and len(run.trained_works()) == run.n_training_songs
     assert "CC BY 4.0" in (run.path / "README.md").read_text(encoding="utf-8")
+    manifest = HERE.parents[1] / "benchmarks/builtin/manifest.json"
+    assert sha256(manifest.read_bytes()).hexdigest() == run.manifest_sha256
     assert len(Generator(run).generate(Request({"instrument": "bass"}, beats=4, seed=0))[0].score)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from stavemill.commands.evaluate import app as evaluate_app
+from stavemill.commands.files import app as files_app
 from stavemill.commands.generate import app as generate_app
 from stavemill.commands.printing import AsJson, AsLatex, AsMarkdown, choose_form, print_as
 from stavemill.commands.studio import app as studio_app
@@ -137,7 +138,7 @@ def publish(
         print("It states no data, licence or limits. Give your own text with --card.")
 
 
-for commands in (generate_app, evaluate_app, studio_app):
+for commands in (generate_app, evaluate_app, files_app, studio_app):
     app.add_typer(commands)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stavemill.common import StavemillError
+from stavemill.evaluate.distances import Distances
 from stavemill.evaluate.estimates import balanced
 from stavemill.evaluate.excerpts import draw, rows_by_label
 from stavemill.evaluate.held_out import HeldOut, held_out_songs
@@ -55,8 +56,9 @@ def evaluate_runs(
     places = [(os.path.realpath(dataset.path), dataset.subset) for dataset in held.datasets]
     firsts = sorted({places.index(place) for place in places})
     real = [describe_songs(held.datasets[first], held.own[first]) for first in firsts]
+    distances = Distances(options.device)
     truths = [
-        _ground_truth(held, first, songs, classifiers[first].get("genre"), options)
+        _ground_truth(held, first, songs, classifiers[first].get("genre"), options, distances)
         for first, songs in zip(firsts, real, strict=True)
     ]
 
@@ -68,6 +70,7 @@ def evaluate_runs(
         compared = real[truth] if songs.equals(held.own[firsts[truth]]) else describe_songs(dataset, songs)
         reference = Reference(dataset, truth, songs, compared, classifiers[index], windows, windows_by_genre)
         result, descriptors = measure_run(run, reference, options)
+        result = replace(result, frechet_distance=distances.between(descriptors, compared))
         has_namesake = sum(other.name == run.name for other in opened) > 1
         results.append(replace(result, name=result.path) if has_namesake else result)
         samples.append(descriptors)
@@ -143,7 +146,12 @@ def _cut_windows(
 
 
 def _ground_truth(
-    held: HeldOut, index: int, real: Sequence[Descriptor], tested: TestedClassifier | None, options: Options
+    held: HeldOut,
+    index: int,
+    real: Sequence[Descriptor],
+    tested: TestedClassifier | None,
+    options: Options,
+    distances: Distances,
 ) -> GroundTruth:
     dataset = held.datasets[index]
     songs = draw(held.own[index], options.max_songs, np.random.default_rng(0))
@@ -155,4 +163,14 @@ def _ground_truth(
         classifier = ClassifierResult(
             balanced([*tested.accuracy.values()]), 1 / len(tested.accuracy), tested.accuracy
         )
-    return GroundTruth(str(dataset.path), dataset.subset, dataset.encoding, quality, classifier, apart)
+    # The distance falls as the pieces grow in number, so only as many as the samples compare with them.
+    distance = distances.between(training[: options.n_samples], real)
+    return GroundTruth(
+        str(dataset.path),
+        dataset.subset,
+        dataset.encoding,
+        quality,
+        classifier,
+        apart,
+        frechet_distance=distance,
+    )

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from stavemill.evaluate.measures.metrics import round_to_steps
 from stavemill.score import Score
+from stavemill.score.bars import bar_edges
+from stavemill.score.excerpts import excerpt
 from stavemill.tokenize.labels import read_labels
 from stavemill.tokenize.windows import WINDOW_BEATS
 
@@ -21,6 +23,17 @@ def opening(score: Score) -> Score:
     end_tick = WINDOW_BEATS * score.resolution
     kept = score.select(score.onset < end_tick)
     return replace(kept, duration=np.minimum(kept.duration, end_tick - kept.onset))
+
+
+def middle(score: Score, beats: int = WINDOW_BEATS) -> Score:
+    """So many beats around the middle note, from a bar line. A shorter score is left whole."""
+    span = beats * score.resolution
+    if not len(score) or score.end_tick <= span:
+        return score
+    edges = bar_edges(score)
+    wanted = np.clip(score.onset[len(score) // 2] - span // 2, 0, score.end_tick - span)
+    start = int(edges[edges.searchsorted(wanted, "right") - 1])
+    return excerpt(score, start, start + span)
 
 
 def plain_notes(score: Score) -> NDArray[np.int64]:

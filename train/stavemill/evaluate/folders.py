@@ -68,19 +68,25 @@ def evaluate_folder(folder: str | os.PathLike[str], options: Options | None = No
 
     if dataset is None:
         return FolderResult(str(folder), mean_quality(every.metrics), every.unreadable)
+    from stavemill.evaluate.distances import Distances  # The workers import this module, and need no torch.
+
     held_out = dataset.songs(options.split)
     borrowings = find_borrowings([each.passages for each in every.descriptors], dataset, held_out)
     for index, borrowing in enumerate(borrowings):
         if borrowing:
             new = new_music(dataset.tokenizer.decode(every.tokens[index]), borrowing.onsets)
             every.metrics[index], every.descriptors[index] = metrics_of(new), describe_piece(new, borrowing)
+    real = describe_songs(dataset, held_out)
+    order = np.random.default_rng(options.seed).permutation(len(every.descriptors))
+    drawn = [every.descriptors[index] for index in order[: options.n_samples]]  # As many as a run's samples.
     result = FolderResult(
         str(folder),
         mean_quality(every.metrics),
         every.unreadable,
         str(dataset.path),
-        tell_apart(every.descriptors, describe_songs(dataset, held_out)),
+        tell_apart(every.descriptors, real),
         borrowed=borrowed_share(borrowings),
+        frechet_distance=Distances(options.device).between(drawn, real),
     )
     if options.copying:
         training = training_songs_in(dataset, dataset.songs("train"))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stavemill.dataset import Dataset
 from stavemill.evaluate.estimates import Estimate, estimate
-from stavemill.evaluate.excerpts import draw, opening
+from stavemill.evaluate.excerpts import draw, middle, opening
 from stavemill.evaluate.measures import metrics
 from stavemill.evaluate.measures.copying import passage_hashes
 from stavemill.evaluate.measures.two_sample import Features, excerpt_features, told_apart
@@ -30,18 +30,21 @@ _METRICS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Descriptor:
-    """A piece's n-gram hashes, for finding copies, and its features, for the two-sample test."""
+    """A piece's n-gram hashes, for finding copies, its features, for the two-sample test, and a passage to embed."""
 
     passages: NDArray[np.uint64]
     features: Features
+    middle: Score
     song: str | None = None
     """The id of the real song that it is, or that it borrows from."""
 
 
 def describe_piece(score: Score, borrowing: Borrowing | None = None) -> Descriptor:
-    return Descriptor(passage_hashes(score), excerpt_features(score), borrowing.song if borrowing else None)
+    return Descriptor(
+        passage_hashes(score), excerpt_features(score), middle(score), borrowing.song if borrowing else None
+    )
 
 
 def tell_apart(made: Sequence[Descriptor], real: Sequence[Descriptor]) -> Estimate | None:
@@ -53,7 +56,7 @@ def describe_songs(dataset: Dataset, songs: pa.Table) -> list[Descriptor]:
     """Describe a seeded sample of songs. Copying is measured on their openings, which are as long as samples."""
     songs = draw(songs, COMPARED_SONGS, np.random.default_rng(0))
     return [
-        Descriptor(passage_hashes(opening(score)), excerpt_features(score), song)
+        Descriptor(passage_hashes(opening(score)), excerpt_features(score), middle(score), song)
         for song, score in zip(songs["id"].to_pylist(), dataset.decoded(songs), strict=True)
     ]
 

@@ -134,6 +134,7 @@ def _likeness(evaluation: Evaluation) -> Table:
         [
             name,
             _cell(row.told_apart) if row.told_apart else "-",
+            "-" if row.frechet_distance is None else f"{row.frechet_distance:.1f}",
             _cell(row.quality.repeated_bars),
             _cell(row.quality.bar_groove_consistency),
             *_copying_cells(row.copying),
@@ -142,7 +143,7 @@ def _likeness(evaluation: Evaluation) -> Table:
         for name, row in named
     ]
     header = [
-        "Model", "Told apart (%)", "Repeated bars (%)", "Groove by real bars (%)",
+        "Model", "Told apart (%)", "Fréchet distance", "Repeated bars (%)", "Groove by real bars (%)",
         "Copied (%)", "Most copied (%)", "Songs searched", "Borrowed (%)",
     ]  # fmt: skip
     notes = []
@@ -152,6 +153,11 @@ def _likeness(evaluation: Evaluation) -> Table:
         )
     elif evaluation.runs:
         notes.append(f"Telling samples from held-out songs takes {MIN_PIECES} different pieces of each.")
+    if any(row.frechet_distance is not None for _, row in named):
+        notes.append(
+            "The Fréchet distance from held-out songs is in builtin's embeddings: compare it with the ground "
+            "truth's, and not with published FMD figures."
+        )
     if any(row.copying for _, row in named):
         notes.append("Copied is the share of a piece that lies in 16-onset passages of the training songs.")
     if any(cells[-1] != "-" for cells in rows):

@@ -127,6 +127,8 @@ class RunResult:
     """The share of a sample's onsets that repeat held-out songs. The other measures leave those out."""
     plans: dict[str, PlanAdherence] = field(default_factory=dict)
     """By measure, for a run with lanes."""
+    frechet_distance: float | None = None
+    """From the held-out songs, in `builtin`'s embeddings. None with too few pieces."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class GroundTruth:
     classifier: ClassifierResult | None
     told_apart: Estimate | None = None
     copying: Copying | None = None
+    frechet_distance: float | None = None
+    """That of as many training songs as a run has samples."""
 
 
 @dataclass(frozen=True)
@@ -155,10 +159,11 @@ class FolderResult:
     unreadable: dict[str, str]
     """Why each file that was left out could not be read or measured."""
     data: str | None = None
-    """The dataset that the next three were measured against."""
+    """The dataset that the next four were measured against."""
     told_apart: Estimate | None = None
     copying: Copying | None = None
     borrowed: Estimate | None = None
+    frechet_distance: float | None = None
 
 
 @dataclass(frozen=True)

@@ -219,7 +219,11 @@ class Run:
         return json.dumps(asdict(self.vocabulary) | habits, separators=(",", ":")).encode() + b"\n"
 
     def read(self, name: str) -> bytes:
-        """One of its files, checked against its checksum."""
+        """One of its files, checked against its checksum.
+
+        Args:
+            name: The file's name in the run's folder.
+        """
         return _read_checked(self.folder, name, self.checksums)
 
 

@@ -296,6 +296,18 @@ class Transformer(nn.Module):
         random: torch.Generator | None = None,
     ) -> Tensor:
         """Logits [tokens, vocabulary] or, given targets [tokens], each token's loss in nats."""
+        x = self.last_layer(inputs, attend, dtype, previous_keys, random)
+        return self.head(x, targets, inputs.key, inputs.root, inputs.recalled)
+
+    def last_layer(
+        self,
+        inputs: Inputs,
+        attend: Attend,
+        dtype: torch.dtype,
+        previous_keys: PreviousKeys | None = None,
+        random: torch.Generator | None = None,
+    ) -> Tensor:
+        """[tokens, width]: its output, before the head's norm."""
         x, rotation, positions = self.embedding(inputs.tokens), None, inputs.positions
         if self.fields is not None:
             # Row 0 stands for no value. With lanes most fields often have none, so it is left out of the sum.
@@ -313,7 +325,7 @@ class Transformer(nn.Module):
                 x, rotation, has_previous, previous_keys and partial(previous_keys, layer)
             )
             x = after(x, attend(layer, query, key, value), random)
-        return self.head(x, targets, inputs.key, inputs.root, inputs.recalled)
+        return x
 
     def compile_layers(self) -> None:
         """Compile each kind of half-layer once, for any number of tokens: seconds, where the whole takes minutes."""

@@ -79,9 +79,8 @@ def resolve_settings(
         "warmup_start": 0,
         **_machine_defaults(chosen["steps"], device),
     }
-    if (
-        base is not None and chosen["recipe"] == "fast"
-    ):  # Or validating would take longer than a short fine-tune.
+    if base is not None and chosen["recipe"] == "fast":
+        # Validating must not take longer than a short fine-tune itself.
         seen_between = max(chosen["valid_every"] * chosen["batch_size"], _FEWEST_VALID_WINDOWS)
         everywhere["valid_windows"] = min(everywhere["valid_windows"], seen_between)
     return Settings(**{**everywhere, **chosen})

@@ -1,6 +1,6 @@
 """A model's loss on held-out windows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -48,10 +48,10 @@ def score_examples(
 ) -> Losses:
     """Only scored tokens count, and only the notes that they end."""
     runner = MicroBatchRunner(model.eval(), dtype)
-    groups = in_groups(examples, min(runner.tokens_that_fit(), _TOKENS_AT_ONCE[runner.hardware.kind]))
+    groups = scoring_groups(runner, examples)
     # Compiling the model a second time would take longer than it could save.
     with torch.compiler.set_stance("force_eager") if model.is_compiled else nullcontext():
-        results = threads.run(partial(_scored_tokens, runner, group) for group in groups)
+        results = threads.run(partial(scored_tokens, runner, group) for group in groups)
     tokens, nats = (np.concatenate(column) for column in zip(*results, strict=True))
     window = np.repeat(np.arange(len(examples)), [example.n_scored for example in examples])
     kinds, ends_note = encoding.kinds[tokens], encoding.ends_note[tokens]
@@ -64,8 +64,12 @@ def score_examples(
     )
 
 
+def scoring_groups(runner: MicroBatchRunner, examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+    return in_groups(examples, min(runner.tokens_that_fit(), _TOKENS_AT_ONCE[runner.hardware.kind]))
+
+
 @torch.no_grad()
-def _scored_tokens(runner: MicroBatchRunner, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
+def scored_tokens(runner: MicroBatchRunner, examples: Sequence[Example]) -> tuple[Ints, NDArray[np.float64]]:
     batch = runner.pack(examples)
     targets, nats = batch.targets.numpy(), runner.losses(batch).cpu().numpy()
     return targets[targets != NOT_SCORED], nats[targets != NOT_SCORED].astype(np.float64)

@@ -102,6 +102,7 @@ class Sketchbook:
         def suits(sketch: Sketch) -> tuple[bool, ...]:
             band = Counter(name for name, _ in self.roles[sketch])
             return (
+                sketch.is_typical or bool(genres or wanted),  # A fine-tune's own songs go before its base's.
                 sketch in self._ordinary,
                 2 * (wanted & band).total() >= wanted.total(),
                 # A part of a big band would be thin in a small one.

@@ -11,7 +11,7 @@ from stavemill.inputs.packing import Inputs, pack
 from stavemill.model.attention import in_rows, ragged, window_by_window
 from stavemill.model.cpu.allocator import keep_freed_memory
 from stavemill.model.hardware import choose_packing, describe, has_ragged_kernel, memory_bytes
-from stavemill.model.transformer import Transformer
+from stavemill.model.transformer import Attend, Transformer
 
 CPU_TOKENS = 4096
 """The largest micro-batch on a CPU. Larger activations miss the caches, and training slows by a third."""
@@ -69,11 +69,18 @@ class MicroBatchRunner:
         self, batch: MicroBatch, wrapped: nn.Module | None = None, random: torch.Generator | None = None
     ) -> Tensor:
         """[tokens], in nats. `wrapped` is the model's DDP wrapper, and `random` a thread's dropout generator."""
-        if batch.row_tokens:
-            attend = in_rows(batch.row_tokens)
-        elif self.is_ragged:
-            attend = ragged(self.to_device(batch.bounds), batch.longest)
-        else:
-            attend = window_by_window(batch.bounds.diff().tolist())
+        attend = self.attend(batch)
         inputs, targets = batch.inputs.map(self.to_device), self.to_device(batch.targets)
         return (wrapped or self.model)(inputs, attend, self.dtype, targets, random=random)
+
+    def hidden_states(self, batch: MicroBatch) -> Tensor:
+        """[tokens, width], as the output layer reads them."""
+        inputs = batch.inputs.map(self.to_device)
+        return self.model.head.norm(self.model.last_layer(inputs, self.attend(batch), self.dtype))
+
+    def attend(self, batch: MicroBatch) -> Attend:
+        if batch.row_tokens:
+            return in_rows(batch.row_tokens)
+        if self.is_ragged:
+            return ragged(self.to_device(batch.bounds), batch.longest)
+        return window_by_window(batch.bounds.diff().tolist())
