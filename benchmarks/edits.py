@@ -3,10 +3,11 @@
 import io
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 from math import lcm
 
-import mido
 import numpy as np
+from mido.midifiles.midifiles import read_file_header, read_track
 
 from stavemill.generate.tasks.merging import add_notes
 from stavemill.score import Meter, Score, Tempo, Track
@@ -37,7 +38,7 @@ def rewritten(random, score):
     kept = score.select((score.track != track) | (score.onset < start) | (score.onset >= stop))
     new = line(random, score, start, stop, score.tracks[track])
     held = (kept.track == track) & (kept.onset < start) & (kept.onset + kept.duration > start)
-    return add_notes(kept, new.select(~np.isin(new.pitch, kept.pitch[held])), {0: track})
+    return add_notes(kept, new.select(~np.isin(new.pitch, kept.pitch[held])), {0: track}, (), {})
 
 
 def accompanied(random, score):
@@ -45,7 +46,7 @@ def accompanied(random, score):
     track = Track(0, True) if random.random() < 0.2 else Track(int(random.integers(100)))
     # Before the first note, many files still reset the synthesiser, which ends any note.
     start = -(-score.onset[0] * STEPS // score.resolution) * score.resolution // STEPS
-    return add_notes(score, line(random, score, start, bar_edges(score)[-1], track), {})
+    return add_notes(score, line(random, score, start, bar_edges(score)[-1], track), {}, (), {})
 
 
 def continued(random, score):
@@ -53,7 +54,7 @@ def continued(random, score):
     score = fine(score)
     edges, track = bar_edges(score), int(score.track[-1])
     bars = edges[-1] + 5 * score.resolution * np.arange(5)
-    longer = add_notes(score, line(random, score, bars[0], bars[-1], score.tracks[track]), {0: track})
+    longer = add_notes(score, line(random, score, bars[0], bars[-1], score.tracks[track]), {0: track}, (), {})
     return replace(
         longer,
         barlines=np.append(edges[:-1], bars[:-1]),
@@ -65,15 +66,23 @@ def continued(random, score):
 EDITS = {"rewrite": rewritten, "accompany": accompanied, "continue": continued}
 
 
+@lru_cache(maxsize=256)
+def _track_events(chunk):
+    """mido is slow, and most tracks of an edited file are the original's bytes."""
+    track = read_track(io.BytesIO(chunk), clip=True)
+    ticks = np.cumsum([message.time for message in track]).tolist()
+    rows = [(tick, bytes(message.bytes())) for tick, message in zip(ticks, track, strict=True)]
+    return [row for row in rows if row[1] != b"\xff\x2f\0"]
+
+
 def events(data):
     """The resolution, and the tick and message of each track's events."""
-    midi = mido.MidiFile(file=io.BytesIO(data), clip=True)
-    tracks = []
-    for track in midi.tracks:
-        ticks = np.cumsum([message.time for message in track]).tolist()
-        rows = [(tick, bytes(message.bytes())) for tick, message in zip(ticks, track, strict=True)]
-        tracks.append([row for row in rows if row[1] != b"\xff\x2f\0"])
-    return midi.ticks_per_beat, tracks
+    file, tracks = io.BytesIO(data), []
+    _, n_tracks, resolution = read_file_header(file)
+    for _ in range(n_tracks):
+        header = file.read(8)
+        tracks.append(_track_events(header + file.read(int.from_bytes(header[4:]))))
+    return resolution, tracks
 
 
 def changes_outside(old, new, before, edit):
@@ -92,6 +101,8 @@ def changes_outside(old, new, before, edit):
     n_strikes = 0
     for number, its_old in enumerate(old_tracks):
         its_old = [(tick * finer, message) for tick, message in its_old]
+        if its_old == tracks[number]:
+            continue
         lost, gained = Counter(its_old) - Counter(tracks[number]), Counter(tracks[number]) - Counter(its_old)
         own_channels = {message[0] & 15 for _, message in its_old if message[0] < 0xF0}
         moved = Counter(message for _, message in gained.elements()) if len(edit.new_bars) else Counter()

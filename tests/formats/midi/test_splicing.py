@@ -80,7 +80,7 @@ def edited(data, rows, track=0, remove=(), sound=Track(73, name="Flute"), resolu
     before = read_midi(data)
     kept = at_resolution(before.select(~np.isin(np.arange(len(before)), remove)), resolution)
     new = Score.from_notes(resolution, *np.array(rows).reshape(-1, 3).T, tracks=[sound])
-    after = add_notes(kept, new, {} if track is None else {0: track})
+    after = add_notes(kept, new, {} if track is None else {0: track}, (), {})
     return splice(data, "song.mid", before, difference(before, after))
 
 
