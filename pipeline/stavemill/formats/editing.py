@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from stavemill.formats.containers import unzip_score
 from stavemill.formats.midi.splicing import cut_midi
 from stavemill.formats.musicxml.passages import cut_musicxml
+from stavemill.formats.musicxml.splicing.chord_symbols import changed_chord_bars, splice_chord_symbols
 from stavemill.formats.musicxml.splicing.splice import measure_numbers
 from stavemill.formats.reading import format_suffix, read_bytes
 from stavemill.formats.splicing import splice
@@ -44,6 +45,8 @@ def spliced(score: Score, bars: range | None = None, parts: Iterable[int] = ()) 
     edit = difference(before, score, bars, parts)
     if len(edit.added) or edit.removed.any():
         data = splice(data, name, before, edit)
+    if own_format(score.source) == "musicxml" and (changed := changed_chord_bars(before, score)):
+        data = splice_chord_symbols(data, changed)
     return SourceFile(name, data, is_edited=True)
 
 
