@@ -5,7 +5,7 @@ BIN := $(CURDIR)/.venv/bin
 TORCH ?= torch==2.13.0
 folder = $(if $(2),--$(1) "$(2)")
 
-.PHONY: demo test oldest lint api benchmarks gpu-check
+.PHONY: demo test oldest lint api notebook benchmarks gpu-check
 # A half-made environment must not pass for a whole one.
 .DELETE_ON_ERROR:
 
@@ -30,6 +30,9 @@ lint: .venv/dev
 
 api: .venv/core
 	"$(BIN)/python" docs/make_api.py
+
+notebook: .venv/core
+	"$(BIN)/python" docs/make_notebook.py
 
 # make benchmarks CORPUS=DIR LAKH=DIR ... runs those whose collections are given. SMALL=1 needs none.
 benchmarks: .venv/benchmark

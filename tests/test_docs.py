@@ -1,6 +1,7 @@
 """The manual against the product. `sh` and `python` blocks are run; other commands are looked up."""
 
 import inspect
+import json
 import pickle
 import pkgutil
 import re
@@ -16,12 +17,13 @@ from markdown_it import MarkdownIt
 from typer import Context
 from typer.main import get_command
 
-from docs import make_api
+from docs import make_api, make_notebook
 from stavemill.commands.main import app as train_app
 from stavemill.pipeline.building.workers import cluster
 from stavemill.pipeline.building.workers.watch import Watch
 from stavemill.pipeline.cli import app as pipeline_app
 from stavemill.scraper.cli import app as scraper_app
+from stavemill.train import open_run
 from tests.pipeline.building.corpora import write_corpus
 from tests.shell import run_script
 
@@ -55,8 +57,8 @@ def scores(tmp_path_factory):
     return folder
 
 
-@each([page for page in PAGES if blocks(page, "sh", "python")])
-def test_the_blocks_run_in_order(page, scores, tmp_path, monkeypatch):
+@pytest.fixture
+def beside_scores(scores, tmp_path, monkeypatch):
     def run_without_a_child(build_id, call, timeout_seconds):
         task, job = pickle.loads(call)
         return task(job, Watch())
@@ -64,11 +66,34 @@ def test_the_blocks_run_in_order(page, scores, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "run_isolated", run_without_a_child)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(scores, "scores")
+
+
+@each([page for page in PAGES if blocks(page, "sh", "python") and page != make_notebook.PAGE])
+def test_the_blocks_run_in_order(page, beside_scores):
     for block in blocks(page, "sh", "python"):
         if block.info == "sh":
             assert run_script(block.content) == 0, f"{page.name}, line {block.map[0] + 1}"
         else:
             exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), {})
+
+
+def test_the_notebook_is_its_page():
+    assert make_notebook.NOTEBOOK.read_text(encoding="utf-8") == make_notebook.notebook(), (
+        "Run `make notebook`."
+    )
+
+
+def test_the_notebook_fine_tunes_evaluates_and_publishes(builtin, beside_scores):
+    cells = json.loads(make_notebook.NOTEBOOK.read_bytes())["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    assert code == [block.content.strip() for block in blocks(make_notebook.PAGE, "python")]
+    names = {}
+    for source in code:
+        exec(source, names)
+    base, tuned = names["evaluation"].runs
+    assert base.n_held_out_notes == tuned.n_held_out_notes > 0 and base.bits_per_note != tuned.bits_per_note
+    assert names["samples"][0].record["controls"]["genre"] == ["folk"]
+    assert [each.run for each in open_run("my-model").lineage] == ["builtin", "my-model"]
 
 
 def test_a_block_that_fails_would_be_caught(tmp_path, monkeypatch):

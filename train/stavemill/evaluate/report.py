@@ -19,7 +19,11 @@ def to_json(evaluation: Evaluation) -> str:
 
 
 def to_markdown(evaluation: Evaluation) -> str:
-    """An evaluation's tables in Markdown."""
+    """An evaluation's tables in Markdown.
+
+    Args:
+        evaluation: What `evaluate_runs` returned.
+    """
     return markdown(to_tables(evaluation))
 
 
