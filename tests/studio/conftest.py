@@ -25,10 +25,11 @@ def runs(tmp_path_factory):
             folder / "scores", folder / "dataset", encoding="ensemble", subset="full", workers=0, keep="all"
         )
     )
-    make_run(folder / "dataset", folder / "plain", controls="none")
-    make_run(
-        folder / "dataset", folder / "&lt;told&gt;", controls="genre,instrument,tempo,time_signature,mood"
-    )
+    # A model that has learnt nothing writes twenty times as many notes, and is that much slower to sample.
+    quick = {"steps": 30, "learning_rate": 0.03, "warmup_steps": 2, "context": 256}
+    controls = "genre,instrument,key,tempo,time_signature,mood"
+    make_run(folder / "dataset", folder / "plain", controls="none", **quick)
+    make_run(folder / "dataset", folder / "&lt;told&gt;", controls=controls, **quick)
     return [folder / "plain", folder / "&lt;told&gt;"]
 
 
@@ -71,6 +72,6 @@ def chromium(tmp_path_factory):
 def page(chromium, served):
     chromium.resize(1280, 800)
     yield chromium
-    chromium.run("localStorage.clear()")
+    chromium.run("localStorage.clear(); sessionStorage.clear()")
     chromium.browser.get("about:blank")
     assert [line for line in chromium.browser.get_log("browser") if line["source"] != "network"] == []
