@@ -13,7 +13,7 @@ from stavemill.generate import Generator, Sample
 from stavemill.score import Key, Meter, Score, Tempo, Track
 from stavemill.studio.making.pieces import Pieces
 from tests.browser import fits, needs_browser
-from tests.studio.served import MARKUP, until
+from tests.studio.served import DOWN, ESCAPE, MARKUP, until
 
 pytest.importorskip("flask")
 pytestmark = needs_browser
@@ -59,7 +59,7 @@ def kept(served, number):
 
 
 def keep(served, score):
-    Pieces(served.out).add(Sample(score, np.zeros(0), {"opened_file": "duet.mid"}))
+    Pieces(served.out).add([Sample(score, np.zeros(0), {"opened_file": "duet.mid"})])
 
 
 def visit(page, served):
@@ -104,8 +104,9 @@ def test_make_see_hear_and_download(page, served, size):
     visit(page, served)
     page.press("[name=control-genre][value=folk]")
     page.press("[name=control-mood][value=wild]")
+    page.choose("#player-to-add", "Violin")
     for _ in range(2):
-        page.choose("#add-player", "Violin")
+        page.press("#add-player")
     # A long, slow first bar could leave the whole passage silent.
     page.press("#more summary")
     page.choose("[name=control-time_signature]", "3/4")
@@ -120,7 +121,7 @@ def test_make_see_hear_and_download(page, served, size):
     # The next passage may have been queued already, and may start no note.
     assert page.run(LOUDNESS.replace("at(-1)", "at(0)")) > 0.001 and fits(page.browser)
     page.press("#downloads [value=midi]")
-    path = page.downloads / "sample-0001.mid"
+    path = page.downloads / f"1 {kept(served, 1).score.title}.mid"
     until(lambda: path.exists() and path.stat().st_size)
     assert len(read(path)) == len(kept(served, 1).score)
     path.unlink()
@@ -129,7 +130,6 @@ def test_make_see_hear_and_download(page, served, size):
 def test_an_own_score_is_rewritten_accompanied_and_continued_and_each_step_undone(page, served, tmp_path):
     write(duet(), tmp_path / "duet.mid")
     visit(page, served)
-    page.press("[name=beats][value='32']")
     upload(page, tmp_path / "duet.mid")
     wait_for_piece(page, 1)
     assert page.text("#title") == "1. Our duet" and page.texts(".part label") == ["Anna", MARKUP]
@@ -158,6 +158,7 @@ def test_an_own_score_is_rewritten_accompanied_and_continued_and_each_step_undon
     assert page.texts(".part label") == ["Anna", MARKUP, "Piano"]
     assert notes(accompanied, lambda beat, track: track < 2) == notes(rewritten)
 
+    assert page.text("#title") == "3. Our duet (piano added)" and page.text("#selected") == "of Piano"
     page.find("#last-bar").send_keys("2")
     assert page.text("#continue") == "Continue after bar 2"
     page.press("#continue")
@@ -234,7 +235,7 @@ def test_a_long_piece_is_played_engraved_and_drawn_a_passage_at_a_time(page, ser
     image = page.find("#sheet img")
     until(lambda: image.get_property("naturalWidth"))
     svg = "".join(map(unquote, page.run("return [...sheet.children].map(image => image.src)")))
-    assert svg.count('class="note"') >= 30 * 8 and "Anna" in svg
+    assert svg.count('class="note"') >= 30 * 8 and "Flute" in svg
     assert page.browser.title == "stavemill studio" and not page.texts("#sheet svg")
 
 
@@ -324,7 +325,7 @@ def test_a_request_that_never_ends_can_be_cancelled_even_after_a_reload(page, se
     page.browser.refresh()
     page.wait_for(".busy", "40%")
     until(lambda: len(page.texts(".busy")) == 1)
-    page.press(".busy button")
+    page.hands().send_keys(ESCAPE).perform()
     assert stopped.wait(30)
     monkeypatch.setattr(Generator, "generate", generate)
     page.press("#compose")
@@ -362,3 +363,110 @@ def test_no_field_is_covered_while_it_has_the_focus(page, served):
         seen.append(focused.get_attribute("name") or focused.get_attribute("id"))
         page.hands().send_keys("\t").perform()
     assert {"beats", "seed"} <= set(seen)
+
+
+def test_undo_past_an_added_part_never_widens_the_selection_and_redo_outlives_a_reload(page, served):
+    open_duet(page, served)
+    page.find("#first-bar").send_keys("2")
+    page.press("#accompany")
+    wait_for_piece(page, 2)
+    assert page.text("#selected") == "of Piano"
+    page.press("#undo")
+    wait_for_piece(page, 1)
+    assert page.text("#selected").startswith("Drag over the roll")
+    page.browser.refresh()
+    wait_for_piece(page, 1)
+    page.press("#redo")
+    wait_for_piece(page, 2)
+    assert (page.value("#first-bar"), page.text("#selected")) == ("2", "of Piano")
+    page.press("#undo")
+    wait_for_piece(page, 1)
+    page.press("#rewrite")
+    page.wait_for(".notice.error", "Select the bars")
+
+
+def test_the_forms_seed_is_named_while_folded_and_is_not_an_edits(page, served):
+    open_duet(page, served)
+    page.press("#more summary")
+    page.find("#seed").send_keys("7")
+    page.press("#more summary")
+    assert page.text("#more summary") == "More options (seed 7)"
+    drag(page, (0, 2), (0, 2))
+    page.press("#rewrite")
+    wait_for_piece(page, 2)
+    assert kept(served, 2).record["seed"] != 7
+
+
+def test_bars_that_the_piece_lacks_are_refused(page, served):
+    open_duet(page, served)
+    page.find("#first-bar").send_keys("200\t204")
+    page.press("#rewrite")
+    page.wait_for(".notice.error", "This piece has bars 1 to 6.")
+    assert Pieces(served.out).numbers() == [1]
+
+
+def test_cancelling_leaves_no_other_pieces_sheet_on_view(page, served, monkeypatch):
+    may_draw = threading.Event()
+    svg = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 1"/>'
+    monkeypatch.setattr("stavemill.studio.making.routes.sheet_music", lambda *_: may_draw.wait(30) and [svg])
+    shown = "return document.querySelector('#sheet img').checkVisibility({ visibilityProperty: true })"
+    keep(served, duet())
+    open_duet(page, served)
+    may_draw.set()
+    page.press("[name=picture][value=sheet]")
+    page.find("#sheet img")
+    may_draw.clear()
+    page.press("#piece-1 .open")
+    page.wait_for("#title", "1. ")
+    page.press(".busy button")
+    page.find("#draw")
+    assert not page.run(shown)
+    may_draw.set()
+    page.press("#draw")
+    until(lambda: page.run(shown))
+
+
+def test_a_continuation_opens_at_its_new_bars(page, served):
+    open_duet(page, served, n_bars=40)
+    page.choose("#continue-beats", "16 beats more")
+    page.press("#continue")
+    wait_for_piece(page, 2)
+    assert page.text(".time").startswith("1:20 ") and page.value("#passage") == "Bars 23–44"
+    page.run("picture.scrollIntoView()")
+    assert page.is_uncovered("[aria-label='Chords of bar 41']")
+
+
+def test_pieces_from_another_tab_leave_no_hole_in_the_list(page, served):
+    open_duet(page, served)
+    for _ in range(14):
+        keep(served, duet())
+    page.press("#piece-1 .open")
+    until(lambda: len(page.texts(".piece")) == 15)
+
+
+def test_again_leaves_the_form_alone_while_a_piece_is_being_made(page, served, monkeypatch):
+    visit(page, served)
+    page.press("[name=beats][value='32']")
+    page.press("#compose")
+    wait_for_piece(page, 1)
+    may_finish = threading.Event()
+    monkeypatch.setattr(Generator, "generate", lambda _, __, report: may_finish.wait(30) and report(1))
+    page.press("[name=control-genre][value=folk]")
+    page.press("#compose")
+    page.press("#again")
+    assert page.value("[name=control-genre]:checked") == "folk"
+    page.press(".busy button")
+    may_finish.set()
+
+
+def test_arrow_keys_add_no_instrument_and_space_plays_after_a_click(page, served):
+    open_duet(page, served)
+    page.find("#player-to-add").send_keys(DOWN, DOWN)
+    assert not page.texts("#players button")
+    page.press("#add-player")
+    page.hands().send_keys(" ").perform()
+    page.wait_for(".play", "Pause")
+    assert len(page.texts("#players button")) == 1
+    page.run("document.getElementById('player-to-add').focus()")
+    page.hands().send_keys("\t ").perform()
+    assert len(page.texts("#players button")) == 2

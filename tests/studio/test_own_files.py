@@ -1,9 +1,11 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
 
 from benchmarks.edits import events
 from stavemill.formats import read_bytes, to_midi, to_muspy_json
+from tests.formats.midi.files import NOTE, midi_file
 from tests.formats.own_files import abc_tune, band, song
 from tests.studio.test_server import client, make  # noqa: F401
 
@@ -47,7 +49,7 @@ def test_a_midi_file_is_itself_through_every_version(studio):
     assert lyric_ticks(result) == lyric_ticks(band()) and (0, b"\xb4\x07\x28") in events(result)[1][1]
     assert len(read_bytes(result, "").tracks) == 3 and len(studio.get(last).json["bar_edges"]) == 10
     assert "lyrics, mix and pitch bends, which the .mid keeps" in studio.get(last).json["facts"]["Your file"]
-    assert studio.get(last).json["title"] == "band.mid"
+    assert studio.get(last).json["title"] == "band (continued)"
 
 
 def test_sheet_music_is_itself_through_every_version_and_is_engraved_as_written(studio):
@@ -89,3 +91,26 @@ def test_a_piece_that_was_stored_without_the_users_file_opens_and_can_be_edited(
     )
     assert studio.get(1, "/files/muspy").data == to_muspy_json(score)
     assert len(studio.get(studio.edit(1, EDITS[0])).json["parts"]) == 3
+
+
+def test_chords_typed_over_a_lead_sheet_are_written_into_it(studio):
+    order = EDITS[0] | {"typed_chords": {5: "F G7"}}
+    last = studio.edit(studio.open("song.musicxml", song()), order)
+    measures = ElementTree.fromstring(studio.get(last, "/files/musicxml").data).iterfind("part[1]/measure")
+    roots = ["".join(root.text for root in measure.iter("root-step")) for measure in measures]
+    assert roots == ["A", "", "FG", "A", "", ""]
+    row = studio.get(last, "/notes?first=4&last=6").json["chords"]
+    assert row == [{"text": text, "is_guess": False} for text in ("Am", "F G7", "Am")]
+
+
+def test_guessed_chords_stay_out_of_the_users_file_and_typed_ones_last(studio):
+    bare = re.sub(b"<harmony>.*</harmony>", b"", song())
+    last = studio.edit(studio.open("song.musicxml", bare), EDITS[0] | {"typed_chords": {5: "Bb"}}, EDITS[2])
+    assert b"<harmony" not in studio.get(last, "/files/musicxml").data
+    row = studio.get(last, "/notes?first=4&last=6").json["chords"]
+    assert [bar["is_guess"] for bar in row] == [True, False, True] and row[1]["text"] == "Bb"
+
+
+def test_a_file_that_cannot_be_spliced_is_refused_without_a_word_of_the_command_line(studio, client):  # noqa: F811
+    piece = studio.open("damaged.mid", midi_file(f"{NOTE} " * 16 + "00 ff057f"))
+    assert make(client, piece=piece, **EDITS[2])["error"].endswith("in a sequencer and save it again.")

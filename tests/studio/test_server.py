@@ -6,6 +6,7 @@ import sys
 import threading
 from dataclasses import replace
 from unittest.mock import Mock
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -229,3 +230,24 @@ def test_a_link_may_open_a_page_which_loads_nothing_from_elsewhere(client, path)
     with client.get(path, headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "navigate"}) as page:
         assert page.status_code == 200
         assert "default-src 'self'" in page.headers["Content-Security-Policy"]
+
+
+def test_a_record_that_does_not_fit_its_score_is_named(client, tmp_path):
+    upload(client, tune(0))
+    (tmp_path / "pieces/sample-0001.record.json").write_text(
+        '{"format_version": 1, "run": "a", "controls": 3}'
+    )
+    response = client.get("/api/pieces/1")
+    assert response.status_code == 400 and "sample-0001.record.json does not fit" in response.json["error"]
+
+
+def test_a_download_is_named_after_its_piece(client):
+    piece = upload(client, replace(tune(0), title='Så lunka vi: "1/2"'))
+    disposition = client.get(f"/api/pieces/{piece}/files/midi").headers["Content-Disposition"]
+    assert unquote(disposition).endswith("1 Så lunka vi 1 2.mid")
+
+
+def test_a_note_that_is_tied_into_a_passage_is_engraved():
+    score = Score.from_notes(8, [0, 0, 48], [48, 33, 16], [60, 64, 62], meters=(Meter(0, 4, 4),))
+    passage = read_bytes(passages._musicxml(score, 2, 2), "")
+    assert passage.pitch.tolist() == [60, 62] and passage.onset[0] == 0

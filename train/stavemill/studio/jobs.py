@@ -1,5 +1,6 @@
 """Composing, one job at a time, on a thread of its own: a page can follow it, cancel it, or reload meanwhile."""
 
+import re
 import secrets
 import threading
 import traceback
@@ -10,6 +11,8 @@ from stavemill.generate.generator import OnProgress
 
 POLL_SECONDS = 0.5
 """How long a poll waits for the job to end before it answers."""
+_COMMAND_LINE_REMEDY = re.compile(r", or [^.]* --[a-z][^.]*| Or [^.]* --[a-z][^.]*\.")
+"""A second remedy that names an option, which a page does not have."""
 
 
 class _Cancelled(Exception):
@@ -38,7 +41,7 @@ class Job:
         except _Cancelled:
             pass
         except (StavemillError, OSError) as error:
-            self.error = str(error)
+            self.error = _COMMAND_LINE_REMEDY.sub("", str(error))
         except Exception as error:
             traceback.print_exc()
             self.error = (

@@ -41,6 +41,7 @@ class Model:
             "controls": controls,
             "bands": {lineup.name: lineup.instruments for lineup in lineups},
             "can_fill": self.generator.can_fill,
+            "has_lanes": self.generator.has_lanes,
         }
 
 

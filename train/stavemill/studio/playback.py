@@ -13,6 +13,7 @@ from stavemill.formats.audio import can_render_audio
 from stavemill.formats.writing import to_bytes
 from stavemill.score import Score
 from stavemill.score.pedal import sustained
+from stavemill.score.score import NOTE_COLUMNS
 from stavemill.score.ticks import DEFAULT_TEMPO, to_seconds
 
 _RESOLUTION = 960
@@ -46,6 +47,13 @@ def stretch(heard: Score, start: float, stop: float, muted_tracks: Collection[in
     is_struck = (heard.onset >= start * _TICKS_A_SECOND) & (heard.onset < stop * _TICKS_A_SECOND)
     kept = heard.select(is_struck & ~np.isin(heard.track, list(muted_tracks)))
     return replace(kept, onset=kept.onset - math.floor(start * _TICKS_A_SECOND))
+
+
+def together(first: Score, second: Score) -> Score:
+    """Two scores that are `as_heard`, played at once."""
+    second = replace(second, track=second.track + len(first.tracks))
+    columns = {name: np.append(getattr(first, name), getattr(second, name)) for name in NOTE_COLUMNS}
+    return Score.from_notes(_RESOLUTION, tracks=(*first.tracks, *second.tracks), **columns)
 
 
 def sound(heard: Score) -> Response:

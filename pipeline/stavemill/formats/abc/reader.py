@@ -55,7 +55,8 @@ def read_abc(data: bytes, name: str = "") -> Score:
         tunes = _tunes(data)
         if len(tunes) > 1:
             detail = (
-                f"the file holds {len(tunes)} tunes. Use `split_tunes`, or `pipeline convert`, to read each."
+                f"the file holds {len(tunes)} tunes. Save the one that you want as a file of its own, "
+                "or split them all with `pipeline convert`."
             )
             raise ScoreError("several_tunes", detail)
         check_limit(len(data), MAX_TUNE_BYTES, "bytes in one ABC tune")

@@ -1,21 +1,21 @@
 """What the page says of a piece: what was asked for, what came out, and how to ask again."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from stavemill.analysis.harmony import find_key
 from stavemill.formats.editing import own_format
 from stavemill.formats.losses import listed
 from stavemill.generate.own_file import what_is_lacking
 from stavemill.score import Track
 from stavemill.score.bars import bar_edges
-from stavemill.score.scales import pitch_counts
 from stavemill.studio.making.pieces import StoredPiece
 from stavemill.studio.models import Model
 from stavemill.studio.playback import seconds_of
 from stavemill.tokenize.controls import control_named
-from stavemill.tokenize.keys import KEY_NAMES, fits_best
 
 _MOST_NAMED = 8
 _SCORE_FORMATS = ("midi", "musicxml", "muspy")
@@ -57,13 +57,7 @@ def _came_out(piece: StoredPiece) -> list[str]:
         facts.append(
             f"♩ = {min(tempos)}" if min(tempos) == max(tempos) else f"♩ = {min(tempos)}–{max(tempos)}"
         )
-    # Where several keys fit alike, the one asked for or written is the one to name.
-    counts = pitch_counts(score)
-    likely = [
-        *piece.record.get("controls", {}).get("key", ()),
-        *(KEY_NAMES[7 * key.fifths % 12] for key in score.keys),
-    ]
-    facts += [name for name in (*likely, *KEY_NAMES) if fits_best(KEY_NAMES.index(name), counts)][:1]
+    facts.append(find_key(score) or "")
     minutes, seconds = divmod(int(seconds_of(score)), 60)
     facts += [_counted(len(score), "note"), f"{minutes}:{seconds:02d}"]
     return [*facts, _ENDINGS.get(piece.record.get("ended", ""), "")]
@@ -74,28 +68,51 @@ def _rewritten_parts(piece: StoredPiece) -> list[int]:
     return np.unique(piece.part_of_track[tracks]).tolist()
 
 
-def _asked_for(piece: StoredPiece) -> list[str]:
+def _order(piece: StoredPiece) -> dict[str, Any]:
+    """What the page asked for, or would have for a sample of `train generate`."""
     record = piece.record
-    source = f"piece {record['parent']}" if record.get("parent") else "a score"
-    first, last = record.get("bars") or (None, None)
-    bars = "" if first is None else f"bar {first} of " if first == last else f"bars {first}–{last} of "
+    if "order" in record:
+        return record["order"]
+    kept = {name: record.get(name) for name in ("task", "controls", "beats", "temperature", "ending", "bars")}
+    return kept | {"piece": record.get("parent"), "parts": _rewritten_parts(piece)}
+
+
+def _bars(bars: Sequence[int]) -> str:
+    return f"bar {bars[0]}" if bars[0] == bars[1] else f"bars {bars[0]}–{bars[1]}"
+
+
+def _asked_for(piece: StoredPiece) -> list[str]:
+    record, order = piece.record, _order(piece)
+    source, bars = f"piece {record['parent']}" if record.get("parent") else "a score", record.get("bars")
+    passage = f"{_bars(bars)} of {source}" if bars else source
     names = part_names(piece)
-    parts = _listed([names[part] for part in _rewritten_parts(piece)])
     tasks = {
-        "continue": f"continue {source}" if last is None else f"continue {source} after bar {last}",
-        "accompany": f"add a part to {bars}{source}",
-        "rewrite": f"rewrite {parts} in {bars}{source}",
+        "continue": f"continue {source} after bar {bars[1]}" if bars else f"continue {source}",
+        "accompany": f"add a part to {passage}",
+        "rewrite": f"rewrite {_listed([names[part] for part in _rewritten_parts(piece)])} in {passage}",
+        "like": f"like {passage}",
     }
-    controls = [
+    facts = [tasks[order["task"]]] if order["task"] in tasks else []
+    facts += [
         _listed(values).replace("-", " ")
         if name == "instrument"
         else f"{control_named(name).title.lower()}: {_listed(values)}"
         for name, values in record.get("controls", {}).items()
     ]
-    facts = [tasks[record["task"]], *controls] if record.get("task") in tasks else controls or ["anything"]
-    if record.get("beats"):
-        facts.append(_counted(record["beats"], "beat"))
-    return [*facts, "with an ending"] if record.get("ending") else facts
+    facts += _planned(order if "order" in record else record.get("plan", {}))
+    length = [_counted(order["beats"], "beat")] if order["beats"] else []
+    return [*(facts or ["anything"]), *length, "with an ending" if record.get("ending") else ""]
+
+
+def _planned(plan: Mapping[str, Any]) -> list[str]:
+    facts = [f"{name}: {plan[name]}" for name in ("chords", "form", "like") if plan.get(name)]
+    if typed := plan.get("typed_chords"):
+        facts.append(f"chords: {_listed([f'{text} in bar {bar}' for bar, text in typed.items()])}")
+    for name, title in (("density", "density"), ("ranges", "range")):
+        if wishes := plan.get(name):
+            pairs = [("", wishes)] if isinstance(wishes, str) else wishes.items()
+            facts.append(f"{title}: {_listed([f'{part} {value}'.strip() for part, value in pairs])}")
+    return [*facts, "with a pickup"] if plan.get("pickup") else facts
 
 
 def _order_again(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any] | None:
@@ -103,16 +120,30 @@ def _order_again(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, A
     record = piece.record
     by_name = {model.run.name: model for model in models.values()}
     model = models.get(record.get("weights", "")) or by_name.get(record.get("run", ""))
-    if not model or not (record.get("task") == "new" or record.get("parent")):
+    is_known = "order" in record or not record.get("plan")
+    if not (model and is_known and (record.get("task") == "new" or record.get("parent"))):
         return None
-    kept = {name: record.get(name) for name in ("task", "controls", "beats", "temperature", "ending", "bars")}
-    return {
-        **kept,
-        "model": model.id,
-        "piece": record.get("parent"),
-        "parts": _rewritten_parts(piece),
-        "seed": None,
-    }
+    return _order(piece) | {"model": model.id, "seed": None}
+
+
+def title(piece: StoredPiece) -> str:
+    """The tune's name, and what tells this version from the others."""
+    record, names = piece.record, part_names(piece)
+    name = piece.score.title or PurePath(record.get("opened_file") or "Untitled").stem
+    where = f" in {_bars(record['bars'])}" if record.get("bars") else ""
+    changes = []
+    match record.get("task"):
+        case "continue":
+            changes.append("continued")
+        case "accompany":
+            added = _listed(record.get("controls", {}).get("instrument", ["a part"])).replace("-", " ")
+            changes.append(f"{added} added{where}")
+        case "rewrite":
+            parts = [names[part] for part in _rewritten_parts(piece)]
+            changes.append(f"{listed(parts) + ' ' if 0 < len(parts) < 3 else ''}rewritten{where}")
+    if record.get("batch"):
+        changes.append(f"take {record['index'] + 1}")
+    return f"{name} ({', '.join(changes)})" if changes else name
 
 
 def card(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any]:
@@ -127,11 +158,13 @@ def card(piece: StoredPiece, models: Mapping[str, Model]) -> dict[str, Any]:
             "It has": _came_out(piece),
             "Warnings": guesses,
         }
+    if record.get("unchanged"):
+        facts["Warnings"] = ["Every try gave the same notes as before. Ask for a more adventurous one."]
     lacking = what_is_lacking(record.get("marks") or (), own_format(piece.score.source), _SCORE_FORMATS)
     facts["Your file"] = [" ".join(filter(None, [*record.get("remarks", ()), lacking]))]
     return {
         "number": piece.number,
-        "title": piece.score.title or record.get("opened_file") or "Untitled",
+        "title": title(piece),
         "facts": {name: " · ".join(filter(None, words)) for name, words in facts.items() if any(words)},
         "parent": record.get("parent"),
         "order": _order_again(piece, models),

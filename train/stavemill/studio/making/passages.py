@@ -4,8 +4,11 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
+
+import numpy as np
 
 from stavemill.common import StavemillError
 from stavemill.formats import to_musicxml
@@ -15,6 +18,7 @@ from stavemill.generate.request import bar_ticks
 from stavemill.score import Score
 from stavemill.score.bars import first_bar_number
 from stavemill.score.excerpts import excerpt
+from stavemill.score.score import NOTE_COLUMNS
 
 _ENGRAVER = Path(__file__).with_name("engraver.py")
 _ENGRAVING_SECONDS = 60
@@ -52,8 +56,19 @@ def _musicxml(score: Score, first: int, last: int) -> bytes:
     if score.source and own_format(score.source) == "musicxml":
         lowest = first_bar_number(score)
         return musicxml_passage(score.source.data, range(first - lowest, last - lowest + 1))
-    parts = to_musicxml(excerpt(score, *ticks)).decode().split("</part>")
+    parts = to_musicxml(excerpt(_struck_again_at(score, ticks[0]), *ticks)).decode().split("</part>")
     return "</part>".join(_numbered_from(first, part) for part in parts).encode()
+
+
+def _struck_again_at(score: Score, tick: int) -> Score:
+    """The notes that are held over a tick by a sixteenth or more start there, so that a passage shows them."""
+    left = score.onset + score.duration - tick
+    is_held = (score.onset < tick) & (4 * left >= score.resolution) & ~score.is_drum
+    onset, duration = np.where(is_held, tick, score.onset), np.where(is_held, left, score.duration)
+    notes = Score.from_notes(
+        score.resolution, onset, duration, score.pitch, score.track, velocity=score.velocity
+    )
+    return replace(score, **{name: getattr(notes, name) for name in NOTE_COLUMNS})
 
 
 def _numbered_from(first: int, part: str) -> str:

@@ -1,8 +1,12 @@
 """What the Make music page can ask."""
 
-from collections.abc import Mapping
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from flask import Blueprint, Response, abort, request
@@ -20,14 +24,17 @@ from stavemill.score.score import SourceFile
 from stavemill.score.ticks import to_seconds
 from stavemill.studio.guard import json_body
 from stavemill.studio.jobs import POLL_SECONDS, Job, Jobs
-from stavemill.studio.making.cards import card, part_names, part_tracks
-from stavemill.studio.making.orders import Order, to_request
+from stavemill.studio.making.cards import card, part_names, part_tracks, title
+from stavemill.studio.making.chords import bar_chords, chord_row, comping, shown_chords
+from stavemill.studio.making.orders import Order, as_version, to_request
 from stavemill.studio.making.passages import sheet_music, sounding_in
-from stavemill.studio.making.pieces import Pieces
+from stavemill.studio.making.pieces import Pieces, StoredPiece
 from stavemill.studio.models import Model
-from stavemill.studio.playback import note_rows, seconds_of, sound, stretch
+from stavemill.studio.playback import as_heard, note_rows, seconds_of, sound, stretch, together
 
 CARDS_AT_A_TIME = 12
+_NOT_IN_FILE_NAMES = re.compile(r'[\s\x00-\x1f<>:"/\\|?*]+')
+_LONGEST_FILE_NAME = 80
 _Json = dict[str, Any]
 
 
@@ -60,6 +67,7 @@ class MakingRoutes:
         routes.get("/api/job")(self.follow_job)
         routes.post("/api/job/cancel")(self.cancel_job)
         routes.post("/api/uploads")(self.upload)
+        routes.get("/api/chords")(self.check_chords)
         routes.get("/api/pieces")(self.cards)
         routes.get("/api/pieces/<int:number>")(self.piece)
         routes.get("/api/pieces/<int:number>/notes")(self.notes)
@@ -86,13 +94,13 @@ class MakingRoutes:
         wanted = to_request(order, parent)
         samples_folder(self.pieces.folder)  # One that cannot be made should show before the composing.
 
+        made_by = {"weights": model.id, "order": order.model_dump(mode="json")}
+        made_by |= {"batch": secrets.token_hex(4)} if order.takes > 1 else {}
+
         def work(on_progress: OnProgress) -> int:
-            (sample,) = model.generator.generate(wanted, on_progress)
-            record = {**sample.record, "weights": model.id}
-            if parent:
-                inherited = {name: parent.record.get(name) for name in ("opened_file", "marks")}
-                record |= {"parent": parent.number, "bars": order.bars, **inherited}
-            return self.pieces.add(replace(sample, record=record))
+            samples = model.generator.generate(wanted, on_progress)
+            samples = [replace(sample, record=sample.record | made_by) for sample in samples]
+            return self.pieces.add([as_version(each, order, parent) if parent else each for each in samples])
 
         self.job = self.jobs.start(work) or abort(
             429, "The studio is composing something else. Try again shortly."
@@ -118,18 +126,25 @@ class MakingRoutes:
         if not len(score):
             raise ScoreError("no_notes", "the score has no notes. Open another.", name)
         record = {"opened_file": name, "warnings": score.warnings}
-        return {"piece": self.pieces.add(Sample(score, np.zeros(0, np.int64), record, given=score))}
+        return {"piece": self.pieces.add([Sample(score, np.zeros(0, np.int64), record, given=score)])}
+
+    @contextmanager
+    def _opened(self, number: int) -> Iterator[StoredPiece]:
+        """A record can be edited by hand, so whatever reading it raises is put down to that."""
+        try:
+            yield self.pieces.open(number)
+        except StavemillError:
+            raise
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            path = self.pieces.path(number, RECORD_SUFFIX)
+            raise StavemillError(f"{path} does not fit its score. Restore both from a copy.") from error
 
     def _card(self, number: int) -> _Json:
         try:
-            return card(self.pieces.open(number), self.models)
+            with self._opened(number) as piece:
+                return card(piece, self.models)
         except (StavemillError, OSError) as error:
-            reason = str(error)
-        except (TypeError, ValueError, LookupError, AttributeError):
-            reason = (
-                f"{self.pieces.path(number, RECORD_SUFFIX)} does not fit its score. Restore both from a copy."
-            )
-        return {"number": number, "title": "Cannot be read", "facts": {"Why": reason}}
+            return {"number": number, "title": "Cannot be read", "facts": {"Why": str(error)}}
 
     def cards(self) -> _Json:
         numbers, before = self.pieces.numbers(), request.args.get("before", type=int)
@@ -140,22 +155,34 @@ class MakingRoutes:
         }
 
     def piece(self, number: int) -> _Json:
-        piece = self.pieces.open(number)
-        score = piece.score
-        parts = zip(part_names(piece), part_tracks(piece), strict=True)
-        return {
-            **card(piece, self.models),
-            "seconds": seconds_of(score),
-            "parts": [{"name": name, "drums": track.is_drum} for name, track in parts],
-            "first_bar": first_bar_number(score),
-            "written_bars": written_bars(score.source),
-            "bar_edges": to_seconds(score, bar_edges(score)).round(4).tolist(),
-        }
+        with self._opened(number) as piece:
+            score, record = piece.score, piece.record
+            parts = zip(part_names(piece), part_tracks(piece), strict=True)
+            return {
+                **card(piece, self.models),
+                "task": record.get("task"),
+                "controls": record.get("controls", {}),
+                "takes": self.pieces.takes_of(piece),
+                "first_new_bar": record.get("first_new_bar"),
+                "seconds": seconds_of(score),
+                "parts": [{"name": name, "drums": track.is_drum} for name, track in parts],
+                "first_bar": first_bar_number(score),
+                "written_bars": written_bars(score.source),
+                "bar_edges": to_seconds(score, bar_edges(score)).round(4).tolist(),
+            }
 
     def notes(self, number: int) -> _Json:
-        piece = self.pieces.open(number)
-        passage = sounding_in(piece.score, _argument("first"), _argument("last"))
-        return {"notes": note_rows(replace(passage, track=piece.part_of_track[passage.track]))}
+        first, last = _argument("first"), _argument("last")
+        with self._opened(number) as piece:
+            passage = sounding_in(piece.score, first, last)
+            return {
+                "notes": note_rows(replace(passage, track=piece.part_of_track[passage.track])),
+                "chords": chord_row(piece, first, last),
+            }
+
+    def check_chords(self) -> _Json:
+        """A bar of chords, or the reason that it is none."""
+        return {"names": [chord.name for chord in bar_chords(request.args.get("text", ""))]}
 
     def sheet(self, number: int) -> _Json:
         score = self.pieces.open(number).score
@@ -166,7 +193,14 @@ class MakingRoutes:
     def sound(self, number: int) -> Response:
         piece, start = self.pieces.open(number), _argument("start")
         muted = np.flatnonzero(np.isin(piece.part_of_track, request.args.getlist("mute", int))).tolist()
-        return sound(stretch(piece.heard, start, _argument("stop", start, start + 60), muted))
+        stop = _argument("stop", start, start + 60)
+        heard = stretch(piece.heard, start, stop, muted)
+        if "chords" in request.args:
+            # Each `typed` is a bar's number, a colon and its chords.
+            pairs = (each.partition(":") for each in request.args.getlist("typed"))
+            symbols = shown_chords(piece, {int(bar): text for bar, _, text in pairs if bar.isdecimal()})
+            heard = together(heard, stretch(as_heard(comping(piece.score, symbols)), start, stop, ()))
+        return sound(heard)
 
     def download(self, number: int, kind: str) -> Response:
         score = self.pieces.open(number).score
@@ -176,7 +210,9 @@ class MakingRoutes:
             suffix = SUFFIX_OF_FORMAT.get(kind) or abort(404, f"There is no format {kind!r}.")
             is_own = kind == own_format(score.source)
             data = unzipped(score.source) if is_own and score.source else to_bytes(score, suffix)
-        disposition = f"attachment; filename={self.pieces.path(number, suffix).name}"
+        with self._opened(number) as piece:
+            name = _NOT_IN_FILE_NAMES.sub(" ", f"{number} {title(piece)}")[:_LONGEST_FILE_NAME].strip()
+        disposition = f"attachment; filename*=UTF-8''{quote(name + suffix, safe='')}"
         return Response(
             data, headers={"Content-Disposition": disposition}, mimetype="application/octet-stream"
         )

@@ -1,14 +1,16 @@
 // The piece being worked on. An edit makes a new piece that names its parent, so undoing only opens that.
 
-import { button, byId, element, fetchChecked, get, plainName, showError, withNotice } from "../page.js";
+import { button, byId, chip, element, fetchChecked, get, withNotice } from "../page.js";
 import { Player } from "../player.js";
-import { chosenModel, readForm } from "./form.js";
+import { ChordRow } from "./chords.js";
+import { showEdits } from "./edits.js";
 import { factsOf, markOpen } from "./library.js";
 import { Roll } from "./roll.js";
 
 const PASSAGE_BARS = 33; // The longest new piece in 4/4, with its pickup.
 const STRETCH_SECONDS = 15;
 const GAIN = 1.5;
+const PRESSED_BY_SPACE = "button, select, summary, [type=checkbox], [type=radio]";
 const DOWNLOADS = {
   wav: "Audio (WAV)",
   midi: "MIDI",
@@ -18,15 +20,17 @@ const DOWNLOADS = {
   record: "How it was made",
 };
 
-let piece, player, roll, passages, drawing;
-let chosen = { bars: null, parts: [], muted: [] };
-let undone = [];
+let piece, player, roll, passages, drawing, opening;
+let isUsingPointer = false;
+const chosen = { bars: null, parts: [], problem: null, muted: [], typed: {}, hearsChords: false };
+/** What outlives a reload: the open `piece`, the pieces that were `undone`, and what was `left` chosen in each. */
+const tab = { piece: null, undone: [], left: {}, ...JSON.parse(sessionStorage.stavemillBench ?? "{}") };
 
 export const pause = () => player?.pause();
+export const lastOpen = () => tab.piece;
 
 const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
 // Bars are counted as they are played, and a pickup is bar 0.
-const lastBar = () => piece.first_bar + piece.bar_edges.length - 2;
 const startOf = (bar) => piece.bar_edges[bar - piece.first_bar];
 
 /** The user's own score prints other numbers on some bars, as after a repeat. */
@@ -43,61 +47,106 @@ function asWritten([first, last]) {
 }
 
 function choose(changes) {
-  const { bars, parts } = Object.assign(chosen, changes);
+  const { bars, parts, problem, typed } = Object.assign(chosen, changes);
   roll?.show(chosen);
   const names = new Intl.ListFormat("en-GB").format(parts.map((at) => piece.parts[at].name));
-  const isAny = Boolean(bars || parts.length);
-  const selected = `of ${names || "every part"}${bars ? asWritten(bars) : ""}`;
+  const isAny = Boolean(bars || parts.length || problem);
+  const selected = problem ?? `of ${names || "every part"}${bars ? asWritten(bars) : ""}`;
   byId("selected").textContent = isAny ? selected : "Drag over the roll to select bars and parts.";
+  byId("selected").classList.toggle("error", Boolean(problem));
   byId("unselect").hidden = !isAny;
-  byId("continue").textContent = bars && bars[1] < lastBar() ? `Continue after bar ${bars[1]}` : "Continue";
-  byId("accompany").textContent = bars ? "Add a part in these bars" : "Add a part";
+  byId("typed").hidden = !Object.keys(typed).length;
+  showEdits(piece, chosen);
+  tab.left[piece.number] = { bars, parts, typed };
+  sessionStorage.stavemillBench = JSON.stringify(tab);
 }
 
 function selectBars(bars, parts) {
-  choose({ bars, parts });
+  choose({ bars, parts, problem: null });
   [byId("first-bar").value, byId("last-bar").value] = bars ?? ["", ""];
 }
 
-function mute(part) {
-  choose({ muted: toggled(chosen.muted, part) });
+function readBars() {
+  const typed = ["first-bar", "last-bar"].map((id) => Math.round(byId(id).valueAsNumber)).filter(Number.isFinite);
+  const isOutside = typed.some((bar) => bar < piece.first_bar || bar > piece.last_bar);
+  const bars = typed.length && !isOutside ? [Math.min(...typed), Math.max(...typed)] : null;
+  choose({ bars, problem: isOutside ? `This piece has bars ${piece.first_bar} to ${piece.last_bar}.` : null });
+}
+
+function chooseSound(changes) {
+  choose(changes);
   if (player.playing) player.play();
 }
 
-/** A long piece is shown a passage at a time, so that its size never slows the page. */
-async function drawPassage(signal) {
-  const [first, last] = passages[byId("passage").selectedIndex];
-  const isSheet = byId("pictures").querySelector(":checked").value === "sheet";
-  const path = `pieces/${piece.number}/${isSheet ? "sheet" : "notes"}?first=${first}&last=${last}`;
-  const mine = (drawing = get(`${path}&width=${byId("edits").clientWidth}`, signal));
-  const { pages, notes } = await mine;
-  if (drawing !== mine) return;
-  byId("roll").hidden = isSheet;
-  byId("sheet").hidden = !isSheet;
-  if (isSheet) {
-    // As an image, an SVG can run no script and load nothing.
-    const alt = `Bars ${first} to ${last}`;
-    const images = pages.map((svg) => element("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt }));
-    return byId("sheet").replaceChildren(...images);
+function typeChords(texts) {
+  const typed = Object.entries({ ...chosen.typed, ...Object.fromEntries(texts) });
+  chooseSound({ typed: Object.fromEntries(typed.filter(([bar, text]) => text && bar <= piece.last_bar)) });
+}
+
+function soundPath(number, start, stop) {
+  const query = new URLSearchParams({ start, stop });
+  for (const part of chosen.muted) query.append("mute", part);
+  if (chosen.hearsChords) {
+    query.append("chords", "");
+    for (const [bar, text] of Object.entries(chosen.typed)) query.append("typed", `${bar}:${text}`);
   }
-  roll = new Roll(piece, [first, last], notes, {
+  return `pieces/${number}/sound?${query}`;
+}
+
+async function showSheet(pages, [first, last]) {
+  // As an image, an SVG can run no script and load nothing.
+  const alt = `Bars ${first} to ${last}`;
+  const images = pages.map((svg) => element("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt }));
+  const sheet = byId("sheet");
+  sheet.replaceChildren(...images);
+  await Promise.allSettled(images.map((image) => image.decode()));
+  const share = (player.position - startOf(first)) / (startOf(last + 1) - startOf(first));
+  sheet.scrollTop = share * sheet.scrollHeight - sheet.clientHeight / 3;
+}
+
+function showRoll(notes, chords, [first, last]) {
+  const onHear = () => chooseSound({ hearsChords: !chosen.hearsChords });
+  roll = new Roll(piece, [first, last], notes, new ChordRow(chords, first, { onType: typeChords, onHear }), {
     onSelect: (bars, parts) => {
       selectBars(bars, parts);
       if (!player.playing) player.seek(startOf(bars[0]));
     },
     onPart: (part) => choose({ parts: toggled(chosen.parts, part).toSorted((a, b) => a - b) }),
-    onMute: mute,
+    onMute: (part) => chooseSound({ muted: toggled(chosen.muted, part) }),
   });
   byId("roll").replaceChildren(roll.node);
   roll.show(chosen);
-  roll.showPlayhead(player.position, true);
+  roll.showPlayhead(player.position);
+  roll.scrollToPlayhead();
+}
+
+/** A long piece is shown a passage at a time, so that its size never slows the page. */
+async function drawPassage(signal) {
+  const passage = passages[byId("passage").selectedIndex];
+  const isSheet = byId("pictures").querySelector(":checked").value === "sheet";
+  const path = `pieces/${piece.number}/${isSheet ? "sheet" : "notes"}?first=${passage[0]}&last=${passage[1]}`;
+  const mine = (drawing = get(`${path}&width=${byId("edits").clientWidth}`, signal));
+  // The last picture keeps its place, so that the page does not jump, but is no longer shown.
+  byId("picture").className = "stale";
+  try {
+    const { pages, notes, chords } = await mine;
+    if (drawing !== mine) return;
+    byId("picture").className = "";
+    byId("roll").hidden = isSheet;
+    byId("sheet").hidden = !isSheet;
+    if (isSheet) await showSheet(pages, passage);
+    else showRoll(notes, chords, passage);
+  } catch (error) {
+    if (drawing === mine) byId("picture").className = "stale undrawn";
+    throw error;
+  }
 }
 
 const redraw = () => withNotice("Drawing…", drawPassage);
 const passageAt = (seconds) => Math.max(0, passages.findLastIndex(([first]) => startOf(first) <= seconds));
 
 function followPlayer({ position }) {
-  roll?.showPlayhead(position, true);
+  roll?.showPlayhead(position);
   if (passageAt(position) === byId("passage").selectedIndex) return;
   byId("passage").selectedIndex = passageAt(position);
   redraw();
@@ -107,35 +156,72 @@ function cutPassages() {
   const nBars = piece.bar_edges.length - 1;
   const length = Math.ceil(nBars / Math.ceil(nBars / PASSAGE_BARS));
   passages = [];
-  for (let first = piece.first_bar; first <= lastBar(); first += length) {
-    passages.push([first, Math.min(first + length - 1, lastBar())]);
+  for (let first = piece.first_bar; first <= piece.last_bar; first += length) {
+    passages.push([first, Math.min(first + length - 1, piece.last_bar)]);
   }
   byId("passage").replaceChildren(...passages.map(([first, last]) => new Option(`Bars ${first}–${last}`)));
   byId("passage").hidden = passages.length < 2;
 }
 
-export async function openPiece(number, signal) {
-  const opened = await get(`pieces/${number}`, signal);
-  const isKin = piece && [piece.number, piece.parent].some((each) => each && [number, opened.parent].includes(each));
-  const position = isKin ? player.position : 0;
-  if (number === piece?.parent) undone.push(piece.number);
-  else if (number === undone.at(-1)) undone.pop();
-  else undone = [];
+/**
+ * Versions of one piece share a selection, so that trying again is one click. A version that lacks some of it opens
+ * with none: what remained could mean more than was chosen, as no part means all. With nothing to carry, a version
+ * gets its own last selection back.
+ */
+function carrySelection(before, isNew) {
+  const placeOf = (at) => piece.parts.findIndex(({ name }) => name === before.parts[at].name);
+  const fits = ({ bars, parts }) =>
+    (!bars || bars[1] <= piece.last_bar) && parts.every((at) => at >= 0 && at < piece.parts.length);
+  const own = tab.left[piece.number];
+  const carried = before && { bars: chosen.bars, parts: chosen.parts.map(placeOf) };
+  if (before && isNew && piece.task === "accompany") {
+    const isAdded = (at) => !before.parts.some(({ name }) => name === piece.parts[at].name);
+    const added = [...piece.parts.keys()].filter(isAdded);
+    if (added.length) carried.parts = added;
+  }
+  const isCarried = carried && (carried.bars || carried.parts.length) && !(isNew && piece.first_new_bar);
+  const wanted = isCarried ? carried : own;
+  const { bars = null, parts = [] } = wanted && fits(wanted) ? wanted : {};
+  chosen.muted = before ? chosen.muted.map(placeOf).filter((at) => at >= 0) : [];
+  chosen.typed = own?.typed ?? {};
+  selectBars(bars, parts);
+}
+
+function showTakes() {
+  const hadFocus = byId("takes").contains(document.activeElement);
+  const takes = piece.takes.map((each, at) => chip("radio", "take", each, `Take ${at + 1}`, each === piece.number));
+  byId("takes").replaceChildren(...takes);
+  byId("takes").hidden = takes.length < 2;
+  if (hadFocus) byId("takes").querySelector(":checked")?.focus();
+}
+
+/** `isNew` says that the piece has just been made. */
+export async function openPiece(number, signal, isNew = false) {
+  const mine = (opening = get(`pieces/${number}`, signal));
+  const opened = await mine;
+  if (opening !== mine) return;
+  const family = (each) => [each.number, each.task !== "new" && each.parent, ...each.takes].filter(Boolean);
+  const before = piece && family(piece).some((each) => family(opened).includes(each)) ? piece : null;
+  const isOtherTake = Boolean(before?.takes.includes(number));
+  const [position, wasPlaying] = [before ? player.position : 0, player?.playing];
+  if (number === piece?.parent) tab.undone.push(piece.number);
+  else if (number === tab.undone.at(-1)) tab.undone.pop();
+  else if (number !== tab.piece) tab.undone = [];
+  if (isNew) delete tab.left[number];
   pause();
-  [piece, roll] = [opened, null];
-  history.replaceState({ piece: number }, "");
+  [piece, roll, tab.piece] = [{ ...opened, last_bar: opened.first_bar + opened.bar_edges.length - 2 }, null, number];
   markOpen(number);
+  carrySelection(before, isNew);
 
-  // Versions of one piece share a selection, so that trying again is one click.
-  const stillThere = (parts) => parts.filter((at) => isKin && at < piece.parts.length);
-  chosen.muted = stillThere(chosen.muted);
-  selectBars(isKin && chosen.bars?.[1] <= lastBar() ? chosen.bars : null, stillThere(chosen.parts));
-
-  const soundPath = (start, stop) =>
-    `pieces/${number}/sound?start=${start}&stop=${stop}${chosen.muted.map((part) => `&mute=${part}`).join("")}`;
-  const { seconds } = piece;
-  player = new Player({ seconds, stretchSeconds: STRETCH_SECONDS, soundPath, gain: () => GAIN, onMove: followPlayer });
-  player.position = Math.min(chosen.bars ? startOf(chosen.bars[0]) : position, seconds);
+  player = new Player({
+    seconds: piece.seconds,
+    stretchSeconds: STRETCH_SECONDS,
+    soundPath: (start, stop) => soundPath(number, start, stop),
+    gain: () => GAIN,
+    onMove: followPlayer,
+  });
+  const firstBar = chosen.bars?.[0] ?? (isNew || isOtherTake ? piece.first_new_bar : null);
+  player.position = Math.min(firstBar === null ? position : (startOf(firstBar) ?? 0), piece.seconds);
   player.show();
   byId("player").replaceChildren(player.node);
   cutPassages();
@@ -144,84 +230,57 @@ export async function openPiece(number, signal) {
   byId("title").textContent = `${number}. ${piece.title}`;
   byId("facts").replaceChildren(...factsOf(piece));
   byId("undo").ariaDisabled = !piece.parent;
-  byId("redo").ariaDisabled = !undone.length;
+  byId("redo").ariaDisabled = !tab.undone.length;
   byId("again").hidden = !piece.order;
   byId("empty").hidden = true;
   byId("bench").hidden = false;
+  showTakes();
+  if (isOtherTake && wasPlaying) player.play();
   await drawPassage(signal);
 }
 
 function download(format) {
   withNotice(`Writing ${DOWNLOADS[format]}…`, async (signal) => {
     const response = await fetchChecked(`pieces/${piece.number}/files/${format}`, { signal });
-    const name = response.headers.get("Content-Disposition").split("filename=")[1];
+    const [, name] = response.headers.get("Content-Disposition").split("filename*=UTF-8''");
     const href = URL.createObjectURL(await response.blob());
-    element("a", { href, download: name }).click();
+    element("a", { href, download: decodeURIComponent(name) }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   });
 }
 
-/** An edit takes its model, style and length from the form. Key, meter and speed are the piece's own. */
-function editOrder(task, { instrument = [], ...details }) {
-  const order = readForm();
-  if (!order) return null;
-  const styles = Object.entries(order.controls).filter(([name]) => chosenModel().controls[name].is_style);
-  return { ...order, task, piece: piece.number, controls: { ...Object.fromEntries(styles), instrument }, ...details };
-}
-
-function showModel() {
-  const { can_fill, controls } = chosenModel();
-  const instruments = controls.instrument?.values ?? [];
-  const before = byId("new-part").value;
-  const options = instruments.toSorted().map((name) => new Option(plainName(name), name));
-  byId("new-part").replaceChildren(...(options.length ? options : [new Option("Any instrument", "")]));
-  const likely = [before, "bass", "cello", "piano"].find((name) => instruments.includes(name));
-  if (likely) byId("new-part").value = likely;
-  for (const id of ["rewrite", "accompany", "new-part"]) byId(id).disabled = !can_fill;
-  byId("cannot-fill").hidden = can_fill;
-}
-
+/** Space belongs to a control that was reached by keyboard. After a click, it plays. */
 function onKey(event) {
-  if (!piece || byId("make-view").hidden || event.target.matches("[type=number]")) return;
+  if (event.key === "Tab") isUsingPointer = false;
+  if (!piece || byId("make-view").hidden || event.target.matches("[type=text]")) return;
   const isUndo = event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey);
-  const hasUseForSpace = event.target.matches("button, select, summary, input:not([type=range])");
-  if (isUndo) byId(event.shiftKey ? "redo" : "undo").click();
-  else if (event.key === " " && !hasUseForSpace) player.toggle();
+  const hasUseForSpace = !isUsingPointer && event.target.matches(PRESSED_BY_SPACE);
+  const isDown = event.type === "keydown";
+  if (isUndo && !event.target.matches("[type=number]")) isDown && byId(event.shiftKey ? "redo" : "undo").click();
+  else if (event.key === " " && !hasUseForSpace) isDown && !event.repeat && player.toggle();
   else return;
   event.preventDefault();
 }
 
-export function setUpBench({ formats }, { compose, again }) {
-  const edit = (task, details) => {
-    const order = editOrder(task, details);
-    if (order) compose(order);
-  };
+export function setUpBench({ formats }, again) {
   const open = (number) => number && withNotice("Opening…", (signal) => openPiece(number, signal));
-  byId("continue").onclick = () => edit("continue", { bars: chosen.bars && [piece.first_bar, chosen.bars[1]] });
-  byId("accompany").onclick = () =>
-    edit("accompany", { bars: chosen.bars, instrument: [byId("new-part").value].filter(Boolean) });
-  byId("rewrite").onclick = () => {
-    if (chosen.bars || chosen.parts.length) edit("rewrite", { bars: chosen.bars, parts: chosen.parts });
-    else showError("Select the bars or the parts to rewrite first.");
-  };
   byId("undo").onclick = () => open(piece.parent);
-  byId("redo").onclick = () => open(undone.at(-1));
+  byId("redo").onclick = () => open(tab.undone.at(-1));
+  byId("takes").onchange = ({ target }) => open(Number(target.value));
   byId("again").onclick = () => again(piece.order);
   byId("unselect").onclick = () => selectBars(null, []);
-  byId("selection").oninput = () => {
-    const typed = ["first-bar", "last-bar"].map((id) => Math.round(byId(id).valueAsNumber)).filter(Number.isFinite);
-    const bars = typed.map((bar) => Math.max(piece.first_bar, Math.min(bar, lastBar())));
-    choose({ bars: bars.length ? [Math.min(...bars), Math.max(...bars)] : null });
-  };
+  byId("untype").onclick = () => chooseSound({ typed: {} });
+  byId("selection").oninput = readBars;
   byId("selection").onchange = () => chosen.bars && !player.playing && player.seek(startOf(chosen.bars[0]));
   byId("passage").onchange = ({ target }) => {
     player.seek(startOf(passages[target.selectedIndex][0]));
     redraw();
   };
-  byId("pictures").onchange = redraw;
+  byId("pictures").onchange = byId("draw").onclick = redraw;
   const offered = Object.keys(DOWNLOADS).filter((format) => [...formats, "record"].includes(format));
   const buttons = offered.map((format) => button(DOWNLOADS[format], () => download(format), { value: format }));
   byId("downloads").append(element("b", {}, "Download"), ...buttons);
-  addEventListener("modelchange", showModel);
-  addEventListener("keydown", onKey);
+  addEventListener("pointerdown", () => (isUsingPointer = true));
+  // Some browsers press a button as Space comes up.
+  for (const type of ["keydown", "keyup"]) addEventListener(type, onKey);
 }

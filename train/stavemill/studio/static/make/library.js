@@ -37,13 +37,20 @@ async function showCards(query, signal) {
   markOpen(openNumber);
   byId("library").hidden = !shown.size;
   byId("older").hidden = shown.size >= n_pieces;
+  return cards.at(-1)?.number;
 }
 
-export const showNewest = (signal) => showCards("", signal);
+/** Another tab or program may have made any number of pieces since the last look. */
+export async function showNewest(signal) {
+  const newestShown = shown.size ? Math.max(...shown.keys()) : Infinity;
+  let oldest = await showCards("", signal);
+  while (oldest > newestShown + 1) oldest = await showCards(`before=${oldest}`, signal);
+}
 
 export function setUpLibrary(studio, given) {
   actions = given;
   byId("kept-in").textContent = `Every version is kept, in ${studio.folder}`;
+  addEventListener("focus", () => showNewest().catch(() => {}));
   byId("older").onclick = () =>
     withNotice("Looking…", (signal) => showCards(`before=${Math.min(...shown.keys())}`, signal));
 }

@@ -1,12 +1,13 @@
 // The researcher's page: its three views, and the requests that bring a new piece.
 
 import { byId, fetchChecked, get, post, withNotice } from "../page.js";
-import { openPiece, pause, setUpBench } from "./bench.js";
+import { lastOpen, openPiece, pause, setUpBench } from "./bench.js";
+import { setUpEdits } from "./edits.js";
 import { fillForm, setUpForm } from "./form.js";
 import { setUpLibrary, showNewest } from "./library.js";
 import { showListening, showResults } from "./listening.js";
 
-const DOING = { new: "Composing", continue: "Continuing", accompany: "Adding a part", rewrite: "Rewriting" };
+const DOING = { continue: "Continuing", accompany: "Adding a part", rewrite: "Rewriting" };
 
 let isComposing = false;
 
@@ -21,13 +22,13 @@ function showView() {
   if (view.id === "results-view") withNotice("Counting…", showResults);
 }
 
-async function bringIn(number, signal) {
-  await Promise.all([showNewest(signal), openPiece(number, signal)]);
+async function bringIn(number, signal, isNew) {
+  await Promise.all([showNewest(signal), openPiece(number, signal, isNew)]);
   byId("bench").scrollIntoView({ block: "nearest" });
 }
 
 /** Follow the job that `start` gives, until its piece is on the bench. */
-async function followJob(doing, start) {
+async function followJob(start, doing = "Composing") {
   if (isComposing) return;
   isComposing = true;
   // Not `disabled`, which would take the focus from the button that was pressed.
@@ -40,16 +41,16 @@ async function followJob(doing, start) {
       job = await get(`job?id=${job.id}`, signal);
     }
     if (job.error) throw new Error(job.error);
-    if (job.piece) await bringIn(job.piece, signal);
+    if (job.piece) await bringIn(job.piece, signal, true);
   });
   for (const id of ["compose", "edits"]) byId(id).ariaDisabled = null;
   isComposing = false;
 }
 
-const compose = (order) => followJob(DOING[order.task], (signal) => post("pieces", order, signal));
+const compose = (order) => followJob((signal) => post("pieces", order, signal), DOING[order.task]);
 
 function again(order) {
-  if (order.task === "new") fillForm(order);
+  if (order.task === "new" && !isComposing) fillForm(order);
   compose(order);
 }
 
@@ -62,13 +63,14 @@ function upload(file, maxBytes) {
     }
     const options = { method: "POST", body: file, signal };
     const { piece } = await (await fetchChecked(`uploads?name=${encodeURIComponent(file.name)}`, options)).json();
-    await bringIn(piece, signal);
+    await bringIn(piece, signal, true);
   });
 }
 
 async function setUp(signal) {
   const studio = await get("studio", signal);
-  setUpBench(studio, { compose, again });
+  setUpBench(studio, again);
+  setUpEdits(compose);
   setUpForm(studio, compose);
   setUpLibrary(studio, { again, open: (number) => withNotice("Opening…", (signal) => bringIn(number, signal)) });
   byId("open").onclick = () => byId("upload").click();
@@ -78,9 +80,10 @@ async function setUp(signal) {
   };
   addEventListener("hashchange", showView);
   showView();
-  if (studio.job) followJob(DOING.new, () => studio.job);
+  if (studio.job) followJob(() => studio.job);
   // A card needs its whole score read, so the piece does not wait for the cards.
-  if (studio.newest) await openPiece(history.state?.piece ?? studio.newest, signal).finally(() => showNewest(signal));
+  if (!studio.newest) return;
+  await openPiece(Math.min(lastOpen() ?? Infinity, studio.newest), signal).finally(() => showNewest(signal));
 }
 
 withNotice("Opening the studio…", setUp);

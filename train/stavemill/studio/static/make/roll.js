@@ -6,6 +6,7 @@ const COLOURS = ["#3b78e7", "#e8792b", "#1f9e74", "#d94a66", "#9268d4", "#b89400
 const DRUM_COLOUR = "#8a8f9c";
 const MIN_PITCHES = 14;
 const SHADES = 4;
+const PIXELS_BEFORE_PLAYHEAD = 60;
 
 function shape(tag, attributes) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -34,10 +35,10 @@ function drawNotes(notes, edges) {
 }
 
 export class Roll {
-  constructor(piece, [first, last], notes, { onSelect, onPart, onMute }) {
+  constructor(piece, [first, last], notes, chords, { onSelect, onPart, onMute }) {
     // The second at which each bar starts, then the end of the last.
     const edges = piece.bar_edges.slice(first - piece.first_bar, last - piece.first_bar + 2);
-    Object.assign(this, { first, last, edges });
+    Object.assign(this, { first, last, edges, chords });
     const numbers = this.edges.slice(1).map((_, at) => {
       const number = element("span", {}, first + at);
       number.style.left = `${100 * this.share(this.edges[at])}%`;
@@ -57,7 +58,13 @@ export class Roll {
     });
     this.playhead = element("div", { className: "playhead" });
     const top = element("div", { className: "top" }, element("div", { className: "head" }), this.ruler);
-    this.node = element("div", { className: "parts" }, top, ...this.rows, this.playhead);
+    chords.fields.forEach((field, at) => {
+      const [left, right] = [this.share(edges[at]), this.share(edges[at + 1])];
+      Object.assign(field.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
+    });
+    const above = element("div", { className: "above" }, chords.node, top);
+    this.node = element("div", { className: "parts" }, above, ...this.rows, this.playhead);
+    this.node.style.setProperty("--bar-width", `${chords.barPixels}px`);
     this.node.style.setProperty("--bars", last - first + 1);
     this.node.style.setProperty("--parts", piece.parts.length);
     this.selectOnDrag(onSelect);
@@ -95,7 +102,9 @@ export class Roll {
     this.node.onpointerup = select;
   }
 
-  show({ bars, parts, muted }) {
+  show(chosen) {
+    const { bars, parts, muted } = chosen;
+    this.chords.show(chosen);
     const [first, last] = bars ?? [this.first, this.last];
     const edge = (bar) => this.share(this.edges[Math.max(0, Math.min(bar - this.first, this.edges.length - 1))]);
     this.node.style.setProperty("--from", edge(first));
@@ -109,13 +118,18 @@ export class Roll {
     });
   }
 
-  showPlayhead(seconds, follow) {
+  showPlayhead(seconds) {
     const share = this.share(seconds);
     this.playhead.hidden = share < 0 || share > 1;
     this.playhead.style.setProperty("--at", share);
-    const view = this.node.parentNode;
-    const x = this.playhead.offsetLeft - this.ruler.offsetLeft;
-    const isOutOfView = x < view.scrollLeft || this.playhead.offsetLeft > view.scrollLeft + view.clientWidth;
-    if (follow && isOutOfView) view.scrollLeft = x;
+    const [view, x] = [this.node.parentNode, this.playhead.offsetLeft];
+    const left = view.scrollLeft;
+    const isOutOfView = x < left + this.rows[0].firstChild.offsetWidth || x > left + view.clientWidth;
+    if (isOutOfView && !this.chords.node.contains(document.activeElement)) this.scrollToPlayhead();
+  }
+
+  scrollToPlayhead() {
+    const x = this.playhead.offsetLeft - this.rows[0].firstChild.offsetWidth;
+    this.node.parentNode.scrollLeft = x - PIXELS_BEFORE_PLAYHEAD;
   }
 }
