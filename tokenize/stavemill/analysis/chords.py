@@ -64,20 +64,23 @@ def chords_by_beat(onset: Ints, duration: Ints, pitch: Ints, bar_edges: Ints, ti
 
 
 def chords_of_chroma(chroma: Chroma) -> Ints:
-    return decode(chroma, CHORDS)
-
-
-@vectorised
-def decode(chroma: Chroma, coefficients: ChordCoefficients) -> Ints:
+    # A compiled caller would compile these loops all over again, which takes two seconds.
     n_beats = len(chroma.bass)
     scores = np.empty((LONGEST_SPAN, n_beats), np.float32)
     chords = np.empty((LONGEST_SPAN, n_beats), np.int32)
     sums, evidence, sets = new_evidence(chroma)
     for extra in range(LONGEST_SPAN):
         lengthen_spans(chroma, extra, sums, evidence, sets)
-        _choose_chords(evidence, sets, coefficients, scores[extra], chords[extra])
+        _choose_chords(evidence, sets, CHORDS, scores[extra], chords[extra])
+    return _best_spans(scores, chords, signs_of_change(chroma), chroma.bass, sets[2], CHORDS)
 
-    signs = signs_of_change(chroma)
+
+@vectorised
+def _best_spans(
+    scores: Floats, chords: Ints, signs: Floats, basses: Ints, sounding: Ints, coefficients: ChordCoefficients
+) -> Ints:
+    """The Viterbi pass. `scores` and `chords` are [beats after the first, start]."""
+    n_beats = len(basses)
     totals, extras = np.full(n_beats + 1, -np.inf), np.zeros(n_beats + 1, np.int64)
     totals[0] = 0
     for start in range(n_beats):
@@ -96,9 +99,9 @@ def decode(chroma: Chroma, coefficients: ChordCoefficients) -> Ints:
     while stop:
         start = stop - extras[stop] - 1
         chord = chords[extras[stop], start]
-        bass = _bass(chroma.bass, start, stop, chord)
+        bass = _bass(basses, start, chord)
         for beat in range(start, stop):
-            if sets[2, beat]:
+            if sounding[beat]:
                 rows[beat, 0], rows[beat, 1], rows[beat, 2] = chord % 12, chord // 12, bass
         stop = start
     return rows
@@ -138,9 +141,10 @@ def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, s
     classes that sound at the span's start, for much of the span, and at any time in its first beat, as bits.
     """
     n_spans, per_beat = max(len(chroma.bass) - extra, 0), np.float32(1 / (extra + 1))
-    for kind, values in enumerate((chroma.held, chroma.accompaniment, chroma.low, chroma.on_beat)):
+    beats = chroma.held, chroma.accompaniment, chroma.low, chroma.on_beat
+    for kind in range(len(beats)):
         for pitch in range(12):
-            summed, added = sums[kind, pitch], values[pitch, extra:]
+            summed, added = sums[kind, pitch], beats[kind][pitch, extra:]
             for start in range(n_spans):
                 summed[start] += added[start]
     held, accompaniment, low, on_beat = sums[0], sums[1], sums[2], sums[3]
@@ -233,7 +237,7 @@ def signs_of_change(chroma: Chroma) -> Floats:
 
 
 @vectorised
-def _bass(bass: Ints, start: int, stop: int, chord: int) -> int:
+def _bass(bass: Ints, start: int, chord: int) -> int:
     """The chord's lowest tone in the bass as the span starts."""
     root = chord % 12
     if bass[start] != NO_BASS and MASKS[chord] >> bass[start] % 12 & 1:

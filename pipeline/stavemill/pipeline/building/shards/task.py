@@ -196,6 +196,7 @@ def _compile_loops(has_midi: bool) -> None:
 
     score = formats.read_midi(_ONE_NOTE_MIDI) if has_midi else Score.from_notes(1, [0], 1, 60)
     summarise(score)
+    fingerprint(score)
     formats.to_muspy_json(score)
 
 
