@@ -37,18 +37,14 @@ _CHORDS_PER_QUARTER = 12
 """Notes of a part that start closer than this are one chord: 40 ms, at the usual tempo of a recording."""
 _SPREADS_PER_QUARTER = 8
 """In a recording, a note is on the outside of its chord if none lies beyond it within this time: 60 ms."""
-_FIGURE_PERIODS = (4, 6, 8)
-_FIGURE_WINDOW = 32
-_FIGURE_PERCENT = 60
 _DIGIT_VALUES = 11 ** np.arange(N_STEPS)
 _NUMBER_MASK = (1 << 28) - 1
-_POINTS_FOR_PITCHES = np.clip(np.arange(13) - 3, 0, 2)
-_IS_STEP = np.isin(np.arange(12), (1, 2, 10, 11))
-_SPANS_IN_SIXTEENTHS = np.array([5, 7, 9, 11, 15, 19, 25, 32])
 
 
 def sample_motifs(score: Score) -> NDArray[np.void]:
     """One `SAMPLE`, for a score with notes. It is a bottom-k sketch: the motifs with the lowest hashes."""
+    from stavemill.dataset.works.motif_loops import mark_figures, rate_motifs
+
     sample = np.zeros(1, SAMPLE)
     pitched = np.flatnonzero(~score.is_drum)
     if not len(pitched):
@@ -67,14 +63,14 @@ def sample_motifs(score: Score) -> NDArray[np.void]:
     ranked = np.sort(_RANKED.pack(hash=_shuffled(numbers), place=places, start=np.arange(len(starts))))
     distinct = ranked[starts_of_runs(_RANKED.get(ranked, "hash"))]
     kept = _RANKED.get(distinct[:N_SAMPLED], "start")
-    notes = starts[kept] + np.arange(N_STEPS + 1)[:, None]
-    heard, lengths = pitch_class[notes], np.diff(tick[notes], axis=0)
-    tunefulness = _tunefulness(heard, intervals[notes[:-1]], lengths, score.resolution)
-    tunefulness[_is_figure(starts[kept], tick, pitch)] = FIGURE
-    details = DETAILS.pack(place=places[kept], longest_note=lengths.argmax(axis=0), tunefulness=tunefulness)
+    firsts = starts[kept]
+    longest, tunefulness = rate_motifs(firsts, N_STEPS, tick, pitch_class, int(score.resolution))
+    shapes = ((tick[1:] - tick[:-1]) * 5 + CONTOUR.take(pitch[1:] - pitch[:-1])).astype(np.int16)
+    mark_figures(firsts, N_STEPS, shapes, tunefulness, FIGURE)
+    details = DETAILS.pack(place=places[kept], longest_note=longest, tunefulness=tunefulness)
     sample["n_motifs"] = len(distinct)
     sample["motifs"][0, : len(kept)] = MOTIF.pack(
-        number=numbers[kept], pitch_class=PITCH_CLASS[heard[0] - heard[0, 0]]
+        number=numbers[kept], pitch_class=PITCH_CLASS[pitch_class[firsts] - pitch_class[firsts[0]]]
     )
     sample["details"][0, : len(kept)] = details
     return sample
@@ -132,31 +128,3 @@ def _shuffled(numbers: Ints) -> Ints:
     """A permutation of the numbers of 28 bits."""
     numbers = numbers * 0x9E3779B & _NUMBER_MASK
     return (numbers ^ numbers >> 14) * 0x85EBCA7 & _NUMBER_MASK
-
-
-def _tunefulness(pitch_classes: Ints, intervals: Ints, lengths: Ints, resolution: int) -> Ints:
-    """From 1 for a trill or a quick broken chord, which any piece may have, to 15. A motif is a column.
-
-    A tune is slow, has many pitches, moves by step and varies its rhythm.
-    """
-    slowness = (_SPANS_IN_SIXTEENTHS * resolution).searchsorted(4 * lengths.sum(axis=0), side="right")
-    n_pitches = np.bitwise_count(np.bitwise_or.reduce(1 << pitch_classes))
-    n_steps = _IS_STEP[intervals].sum(axis=0)
-    shorter, longer = np.minimum(lengths[1:], lengths[:-1]), np.maximum(lengths[1:], lengths[:-1])
-    n_changes = (5 * longer > 7 * shorter).sum(axis=0)
-    total = slowness + _POINTS_FOR_PITCHES[n_pitches] + (n_steps + 1) // 3 + np.minimum(n_changes // 2, 2)
-    return np.maximum(total, 1)
-
-
-def _is_figure(starts: Ints, tick: Ints, pitch: Ints) -> NDArray[np.bool_]:
-    """Whether rhythm and contour go round in a short cycle about each motif, as in an accompaniment."""
-    shapes = ((tick[1:] - tick[:-1]) * 5 + CONTOUR.take(pitch[1:] - pitch[:-1])).astype(np.int16)
-    if len(shapes) < _FIGURE_WINDOW:
-        return np.zeros(len(starts), np.bool_)
-    firsts = np.minimum(np.maximum(starts - (_FIGURE_WINDOW - N_STEPS) // 2, 0), len(shapes) - _FIGURE_WINDOW)
-    around = shapes.take(firsts + np.arange(_FIGURE_WINDOW)[:, None])
-    is_figure = np.zeros(len(starts), np.bool_)
-    for period in _FIGURE_PERIODS:
-        n_repeated = (around[period:] == around[:-period]).sum(axis=0, dtype=np.uint8)
-        is_figure |= n_repeated >= _FIGURE_PERCENT * (_FIGURE_WINDOW - period) // 100
-    return is_figure

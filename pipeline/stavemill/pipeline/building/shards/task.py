@@ -194,10 +194,10 @@ def _compile_loops(has_midi: bool) -> None:
     """A loop's first call compiles it, which must not count towards a score's time limit."""
     from stavemill.analysis.summary import summarise
 
-    score = formats.read_midi(_ONE_NOTE_MIDI) if has_midi else Score.from_notes(1, [0], 1, 60)
-    summarise(score)
-    fingerprint(score)
-    formats.to_muspy_json(score)
+    if has_midi:
+        formats.read_midi(_ONE_NOTE_MIDI)
+    for stage in (summarise, fingerprint, formats.to_muspy_json):
+        stage(Score.from_notes(1, range(12), 1, range(60, 72)))
 
 
 def _analyse(item: _Item) -> None:
