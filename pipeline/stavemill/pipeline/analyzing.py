@@ -1,13 +1,14 @@
 """The chords, key, melody and beat of score files, as plain values."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from stavemill.analysis.harmony import find_bar_keys, with_chords
+from stavemill.analysis.harmony import Harmony, find_harmony
 from stavemill.analysis.summary import summarise
 from stavemill.common.parallel import map_on_cores
 from stavemill.common.text import as_text
@@ -40,7 +41,8 @@ def _analyze(from_notes: bool, item: ScoreInput) -> dict[str, Any] | None:
         return None if item.is_other_data(error) else {"path": path, "error": as_text(str(error))}
     if from_notes:
         score = replace(score, chords=())
-    summary = summarise(score)
+    harmony, edges, first_number = find_harmony(score), bar_edges(score).tolist(), first_bar_number(score)
+    summary = summarise(score, harmony)
     melody = summary["melody_track"]
     is_shifted = SHIFTED_BEAT in score.warnings and len(score.barlines) > 1
     return {
@@ -57,8 +59,8 @@ def _analyze(from_notes: bool, item: ScoreInput) -> dict[str, Any] | None:
         "warnings": list(score.warnings),
         "has_chord_symbols": bool(score.chords),
         "progression": summary["progression"],
-        "keys": list(_keys(score)),
-        "chords": list(_chords(with_chords(score))),
+        "keys": list(_keys(score, harmony, edges, first_number)),
+        "chords": list(_chords(score, harmony, edges, first_number)),
     }
 
 
@@ -66,22 +68,22 @@ def _quarters(score: Score, ticks: int) -> float:
     return round(int(ticks) / score.resolution, 4)
 
 
-def _keys(score: Score) -> Iterator[dict[str, Any]]:
-    edges, first_number, bar = bar_edges(score), first_bar_number(score), 0
-    for key, bars in groupby(find_bar_keys(score)):
+def _keys(score: Score, harmony: Harmony, edges: list[int], first_number: int) -> Iterator[dict[str, Any]]:
+    bar = 0
+    for key, bars in groupby(harmony.bar_key_names):
         n_bars = len(list(bars))
         yield {"bar": first_number + bar, "bars": n_bars, "beat": _quarters(score, edges[bar]), "name": key}
         bar += n_bars
 
 
-def _chords(score: Score) -> Iterator[dict[str, Any]]:
+def _chords(score: Score, harmony: Harmony, edges: list[int], first_number: int) -> Iterator[dict[str, Any]]:
     """Where no chord is in force there is a gap."""
-    edges, first_number = bar_edges(score), first_bar_number(score)
-    ends = [*(symbol.tick for symbol in score.chords[1:]), int(edges[-1])]
-    for (tick, chord), end in zip(score.chords, ends, strict=False):
+    symbols = score.chords or harmony.chord_symbols()
+    ends = [*(symbol.tick for symbol in symbols[1:]), edges[-1]]
+    for (tick, chord), end in zip(symbols, ends, strict=False):
         if chord.pitch_classes and end > tick:
             yield {
-                "bar": first_number + int(edges.searchsorted(tick, "right")) - 1,
+                "bar": first_number + bisect_right(edges, tick) - 1,
                 "beat": _quarters(score, tick),
                 "beats": _quarters(score, end - tick),
                 "name": chord.name,

@@ -38,6 +38,13 @@ class Harmony(NamedTuple):
         key = home_key(self.bar_keys)
         return None if key == NO_KEY else KEY_NAMES[key]
 
+    @property
+    def bar_key_names(self) -> list[str]:
+        return [KEY_NAMES[key] for key in self.bar_keys.tolist() if key != NO_KEY]
+
+    def chord_symbols(self) -> tuple[ChordSymbol, ...]:
+        return tuple(map(ChordSymbol, *self.chord_changes()))
+
     def chord_changes(self) -> tuple[list[int], list[Chord]]:
         """The tick of each change, and its chord, spelt for the key of its bar."""
         beats, numbers = _changes(self.beat_chords, self.first_beats, self.bar_keys)
@@ -59,7 +66,7 @@ def find_bar_keys(score: Score) -> list[str]:
     Args:
         score: As for `find_key`.
     """
-    return [KEY_NAMES[key] for key in find_harmony(score).bar_keys if key != NO_KEY]
+    return find_harmony(score).bar_key_names
 
 
 def find_chords(score: Score) -> tuple[ChordSymbol, ...]:
@@ -68,7 +75,7 @@ def find_chords(score: Score) -> tuple[ChordSymbol, ...]:
     Args:
         score: Its own chord symbols are passed over.
     """
-    return tuple(map(ChordSymbol, *find_harmony(replace(score, chords=())).chord_changes()))
+    return find_harmony(replace(score, chords=())).chord_symbols()
 
 
 def with_chords(score: Score) -> Score:

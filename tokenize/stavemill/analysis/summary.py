@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from stavemill.analysis.beat import grid_fit
-from stavemill.analysis.harmony import find_harmony
+from stavemill.analysis.harmony import Harmony, find_harmony
 from stavemill.analysis.melody import melody_track
 from stavemill.analysis.naming import triad_suffix
 from stavemill.score import Chord, Score, parse_chord
@@ -17,12 +17,12 @@ MOST_CHORDS = 16
 PROGRESSION_LENGTH = 4
 
 
-def summarise(score: Score) -> dict[str, Any]:
+def summarise(score: Score, harmony: Harmony | None = None) -> dict[str, Any]:
     """The catalog's columns that come from analysis. Chords are the file's own symbols, if it has any.
 
     An unaccompanied line has no chords here, since most of those that its notes suggest are wrong.
     """
-    harmony = find_harmony(score)
+    harmony = harmony or find_harmony(score)
     ticks, chords = zip(*score.chords, strict=True) if score.chords else harmony.chord_changes()
     names = [] if harmony.is_single_line and not score.chords else [chord.name for chord in chords]
     return {
