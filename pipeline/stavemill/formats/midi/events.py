@@ -74,9 +74,10 @@ def read_events(tracks: list[bytes], warnings: set[str]) -> Events:
         stop, n_bodies, at, is_damaged, has_illegal = scan_track(
             np.frombuffer(data, np.uint8), _IS_KEPT_META, bounds[-1], tick, messages, bodies
         )
-        status = messages[0, bounds[-1] : stop]
-        n_others += int(np.count_nonzero((status >= PROGRAM_CHANGE) & (status >> 4 != PITCH_BEND >> 4)))
-        check_limit(n_others, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
+        if most_events > MAX_OTHER_EVENTS:
+            status = messages[0, bounds[-1] : stop]
+            n_others += int(np.count_nonzero((status >= PROGRAM_CHANGE) & (status >> 4 != PITCH_BEND >> 4)))
+            check_limit(n_others, MAX_OTHER_EVENTS, "MIDI events that are not notes or controllers")
         bounds.append(stop)
         if has_illegal:
             warnings.add("illegal_midi_event")
