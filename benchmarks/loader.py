@@ -21,9 +21,6 @@ from stavemill.dataset import open_dataset
 from stavemill.inputs.packing import pack
 from stavemill.train.setup import set_up_run
 
-GPU_TOKENS_A_SECOND = 664_951
-"""What docs/performance.md records for the `paper` size on an H100."""
-
 
 def enlarge(source, out, copies):
     """A dataset that lists every shard, and so every song, `copies` times. Each copy is a file of its own."""
@@ -75,8 +72,7 @@ def measure(data, steps, settings):
     rate = delivered / (process_time() - began)
     return (
         f"| {run.encoding.name} | {run.settings.recipe} | {run.settings.context:,} | {len(plan.songs):,} "
-        f"| {plan.songs['n_tokens'].to_numpy().sum():,} | {start_up:.2f} | {memory:.0f} | {rate:,.0f} "
-        f"| {rate / GPU_TOKENS_A_SECOND:.1f} |"
+        f"| {plan.songs['n_tokens'].to_numpy().sum():,} | {start_up:.2f} | {memory:.0f} | {rate:,.0f} |"
     )
 
 
@@ -90,8 +86,9 @@ def main():
     arguments = parser.parse_args()
     paper, steps = arguments.data / "paper", 3 if arguments.small else 300
     print(
-        "| Encoding | Recipe | Context | Songs | Tokens | Seconds to the first batch | MB | Tokens a second "
-        "| Times the GPU's step |\n" + "|---" * 9 + "|"
+        "| Encoding | Recipe | Context | Songs | Tokens | Seconds to the first batch | MB | Tokens a second |\n"
+        + "|---" * 8
+        + "|"
     )
     with (
         TemporaryDirectory() as scratch,
