@@ -47,7 +47,7 @@ CONTOUR = np.array([0, 1, 1, *[2] * 125, *[-2] * 126, -1, -1])
 
 def phrases(score: Score) -> list[Phrases]:
     """The phrases of the outer voices, of each part and of the harmony, for a score with notes."""
-    from stavemill.dataset.works import phrase_loops as loops
+    import stavemill.dataset.works.phrase_loops as loops
 
     onset, duration, pitch, track = score.onset, score.duration, score.pitch, score.track
     pitched = np.flatnonzero(~score.is_drum)
