@@ -6,10 +6,13 @@ so that they compile to vector instructions.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stavemill.analysis.chroma import NO_BASS, Chroma, Floats, Ints, chroma_of_notes
 from stavemill.analysis.coefficients import CHORDS, ChordCoefficients
 from stavemill.common.jit import vectorised
+
+SmallInts = NDArray[np.int32]
 
 QUALITIES = {
     "": (0, 4, 7),
@@ -77,7 +80,12 @@ def chords_of_chroma(chroma: Chroma) -> Ints:
 
 @vectorised
 def _best_spans(
-    scores: Floats, chords: Ints, signs: Floats, basses: Ints, sounding: Ints, coefficients: ChordCoefficients
+    scores: Floats,
+    chords: SmallInts,
+    signs: Floats,
+    basses: Ints,
+    sounding: SmallInts,
+    coefficients: ChordCoefficients,
 ) -> Ints:
     """The Viterbi pass. `scores` and `chords` are [beats after the first, start]."""
     n_beats = len(basses)
@@ -108,7 +116,7 @@ def _best_spans(
 
 
 @vectorised
-def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, Ints]:
+def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, SmallInts]:
     """The arrays that `lengthen_spans` fills, with the evidence that depends only on a span's start."""
     held, n_beats = chroma.held, len(chroma.bass)
     evidence, sets = np.zeros((_N_KINDS, 12, n_beats), np.float32), np.zeros((3, n_beats), np.int32)
@@ -134,7 +142,7 @@ def new_evidence(chroma: Chroma) -> tuple[Floats, Floats, Ints]:
 
 
 @vectorised
-def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, sets: Ints) -> None:
+def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, sets: SmallInts) -> None:
     """Add one more beat to the span that starts on each beat, so that it has `extra` + 1.
 
     `evidence` is [kind, pitch class, start], in the order of `ChordCoefficients.tone`. `sets` holds the pitch
@@ -170,7 +178,7 @@ def lengthen_spans(chroma: Chroma, extra: int, sums: Floats, evidence: Floats, s
 
 @vectorised
 def _choose_chords(
-    evidence: Floats, sets: Ints, coefficients: ChordCoefficients, best: Floats, chosen: Ints
+    evidence: Floats, sets: SmallInts, coefficients: ChordCoefficients, best: Floats, chosen: SmallInts
 ) -> None:
     """Fill in each span's best chord, and its score for one beat."""
     n_spans = len(best)

@@ -112,9 +112,9 @@ def decode(evidence: Floats, coefficients: Floats, change_cost: float) -> Ints:
             totals[bar + 1, key] = max(totals[bar, key], floor) + scores[key, bar]
             if totals[bar + 1, key] > totals[bar + 1, best[bar + 1]]:
                 best[bar + 1] = key
-    key = best[n_bars]
+    key = int(best[n_bars])
     for bar in range(n_bars - 1, -1, -1):
         keys[bar] = key
         if totals[bar, key] < totals[bar, best[bar]] - change_cost:
-            key = best[bar]
+            key = int(best[bar])
     return keys

@@ -1,14 +1,14 @@
 """Compiling plain loops with Numba. Importing it takes about half a second, so import such modules late."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def jit(function: Function, **options: object) -> Function:
+def jit(function: Function, **options: Any) -> Function:
     """Compile a function on its first call. It runs without the interpreter's lock, so threads can share work.
 
     Numba caches the machine code beside the source or, where that folder is read-only, in the user's cache. It
