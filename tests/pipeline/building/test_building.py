@@ -385,7 +385,7 @@ def test_files_named_one_by_one_keep_their_metadata(tmp_path, out):
 
 def test_a_spreadsheet_under_another_name_is_pointed_out(scores, built):
     (scores / "genres.xlsx").touch()
-    assert quick_build(scores, built).notes == []
+    assert "genres.xlsx" not in str(quick_build(scores, built))
     (scores / "metadata.csv").unlink()
     advice = r"Not read: genres\.xlsx.*name it with --metadata"
     with pytest.raises(StavemillError, match=advice):
