@@ -81,6 +81,15 @@ def test_every_version_of_a_file_that_cannot_be_spliced_says_what_it_lacks(studi
         )
 
 
+def test_marks_that_an_edit_wrote_are_not_called_the_users(studio, tmp_path):
+    second = studio.edit(studio.open("song.musicxml", song()), EDITS[0])
+    path = tmp_path / "pieces/sample-0002.musicxml"
+    head, _, tail = path.read_text().rpartition("</note>")
+    path.write_text(f"{head}<notations><articulations><staccato/></articulations></notations></note>{tail}")
+    said = studio.get(studio.edit(second, EDITS[2])).json["facts"]["Your file"]
+    assert "lyrics" in said and "articulations" not in said
+
+
 def test_a_piece_that_was_stored_without_the_users_file_opens_and_can_be_edited(studio, tmp_path):
     score, folder = read_bytes(band(), "band.mid"), tmp_path / "pieces"
     folder.mkdir()

@@ -90,7 +90,9 @@ def _contents(sample: Sample, chosen: Sequence[str], only_new: bool) -> _Content
     if only_new:
         return _Contents(own_file.new_notes(sample), sample.record | {"only_new": True})
     score, own, remarks = sample.score, {}, []
-    kept_in, marks = own_format(score.source), unread_marks(score.source)
+    kept_in = own_format(score.source)
+    # A later version is told the user's own marks, since its file also has those of the notes that were added.
+    marks = (sample.record["marks"] or []) if "marks" in sample.record else unread_marks(score.source)
     record = sample.record | ({"marks": marks} if marks else {})
     try:
         score = own_file.with_own_file(sample) if kept_in else score
