@@ -18,6 +18,7 @@ def main() -> None:
             "adjustPageHeight": True,
             "svgViewBox": True,
             "svgFormatRaw": True,
+            "header": "none",  # The page shows the title, and Verovio prints a score's credits over one another.
             "footer": "none",
         }
     )

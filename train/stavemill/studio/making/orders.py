@@ -56,7 +56,7 @@ def to_request(order: Order, piece: StoredPiece | None) -> Request:
     if (order.task == "new") != (piece is None):
         raise StavemillError("task must be new, or else continue, accompany, rewrite or like with a piece.")
     shared = {"temperature", "seed", "ending", "chords", "density", "ranges", "form", "pickup"}
-    settings = order.model_dump(include=shared, exclude_none=True) | {"n": order.takes}
+    settings: dict[str, Any] = order.model_dump(include=shared, exclude_none=True) | {"n": order.takes}
     settings["controls"] = {name: tuple(values) for name, values in order.controls.items() if values}
     if piece is None:
         n_sections = len(parse_form(order.form)) if order.form else 1

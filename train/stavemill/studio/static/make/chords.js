@@ -23,10 +23,12 @@ export class ChordRow {
     this.node = element("div", { className: "top" }, head, this.lane);
   }
 
-  /** How wide a bar must be for most of them to show their chords whole. */
+  /** How wide a bar must be for most of them, and all that were typed, to show their chords whole. */
   get barPixels() {
     const lengths = this.bars.map(({ text }) => text.length).toSorted((a, b) => a - b);
-    return LETTER_PIXELS * (1 + Math.min(Math.max(lengths[Math.floor(0.8 * lengths.length)], 3), MOST_LETTERS));
+    const typed = this.bars.map((_, at) => 1 + (this.typed[this.first + at]?.length ?? 0));
+    const letters = Math.max(lengths[Math.floor(0.8 * lengths.length)], ...typed, 3);
+    return LETTER_PIXELS * (1 + Math.min(letters, MOST_LETTERS));
   }
 
   /** The whole row is one stop for Tab. Enter goes on to the next bar, and with Shift goes back. */

@@ -54,7 +54,7 @@ export function showEdits(opened, selection) {
   if (isOther) showStyles();
   const { bars } = chosen;
   byId("continue").textContent = bars && bars[1] < piece.last_bar ? `Continue after bar ${bars[1]}` : "Continue";
-  byId("accompany").textContent = bars ? "Add a part in these bars" : "Add a part";
+  byId("accompany").textContent = bars ? "Add a part here" : "Add a part";
   byId("like").textContent = bars ? "Like these bars" : "Like this piece";
   const parts = rewrittenParts();
   if (JSON.stringify(parts) === partsShown) return;

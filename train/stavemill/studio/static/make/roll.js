@@ -64,7 +64,6 @@ export class Roll {
     });
     const above = element("div", { className: "above" }, chords.node, top);
     this.node = element("div", { className: "parts" }, above, ...this.rows, this.playhead);
-    this.node.style.setProperty("--bar-width", `${chords.barPixels}px`);
     this.node.style.setProperty("--bars", last - first + 1);
     this.node.style.setProperty("--parts", piece.parts.length);
     this.selectOnDrag(onSelect);
@@ -105,6 +104,7 @@ export class Roll {
   show(chosen) {
     const { bars, parts, muted } = chosen;
     this.chords.show(chosen);
+    this.node.style.setProperty("--bar-width", `${this.chords.barPixels}px`);
     const [first, last] = bars ?? [this.first, this.last];
     const edge = (bar) => this.share(this.edges[Math.max(0, Math.min(bar - this.first, this.edges.length - 1))]);
     this.node.style.setProperty("--from", edge(first));
