@@ -42,9 +42,13 @@ def main():
         growth_steps=steps // 5,
         **SETTINGS,
     )
-    dataset, device = open_dataset(path), pick_device()
+    print_losses(run, open_dataset(path), cells)
+
+
+def print_losses(run, dataset, cells):
+    device = pick_device()
     model = run.load_model(device, dtype := pick_dtype(device))
-    print(f"{steps:,} steps, {run.n_parameters / 1e6:.1f}M parameters, {hardware()}\n")
+    print(f"{run.settings.steps:,} steps, {run.n_parameters / 1e6:.1f}M parameters, {hardware()}\n")
     print("| Split | Chorales | Voices x sixteenths | Nats for each |\n" + "|---" * 4 + "|")
     for split in ("valid", "test"):
         songs = dataset.songs(split)

@@ -138,7 +138,7 @@ def _likeness(evaluation: Evaluation) -> Table:
         [
             name,
             _cell(row.told_apart) if row.told_apart else "-",
-            "-" if row.frechet_distance is None else f"{row.frechet_distance:.1f}",
+            "-" if row.frechet_distance is None else f"{row.frechet_distance:.2f}",
             _cell(row.quality.repeated_bars),
             _cell(row.quality.bar_groove_consistency),
             *_copying_cells(row.copying),
