@@ -129,6 +129,19 @@ def test_builtin_is_the_default_until_there_is_a_run_and_says_so(builtin, data, 
     assert (open_run().name, open_run("builtin").path) == ("mine", builtin)
 
 
+@pytest.mark.parametrize(("count", "threads"), [(1, 1), (9, 2)])
+def test_a_few_pieces_take_one_thread_and_give_the_others_back(builtin, count, threads):
+    seen, before = [], torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        Generator(builtin).generate_each(
+            [{}] * count, Request(beats=1, seed=0), lambda _: seen.append(torch.get_num_threads())
+        )
+        assert (seen[0], torch.get_num_threads()) == (threads, 2)
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_builtin_is_measured_on_a_dataset_that_is_named(builtin, ensemble_data):
     with pytest.raises(StavemillError, match="published without its dataset"):
         evaluate_runs("builtin")

@@ -1,6 +1,7 @@
 """Incremental decoding: the model reads each row's window into a KV cache, and then one token a row at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,22 @@ from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
 
 _PREFILL_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 32_768}
+_ONE_THREAD_WIDTH, _ONE_THREAD_ROWS = 256, 8
+
+
+@contextmanager
+def threads_for(model: Transformer, n_rows: int) -> Iterator[None]:
+    """One thread for a few rows of a narrow model, whose operations take microseconds.
+
+    torch's threads spin while they wait for one another, so a single busy core would stall every one of those.
+    """
+    before = torch.get_num_threads()
+    if model.shape.width <= _ONE_THREAD_WIDTH and n_rows <= _ONE_THREAD_ROWS:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Decoder:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stavemill.common import StavemillError
-from stavemill.generate.decoder import Decoder
+from stavemill.generate.decoder import Decoder, threads_for
 from stavemill.generate.piece import Piece
 from stavemill.generate.planning.drawing import Sketchbook
 from stavemill.generate.planning.options import VOICES
@@ -193,7 +193,8 @@ class Generator:
 
         while waiting:
             batch = waiting[:capacity]
-            sampler.extend(batch, on_step)
+            with threads_for(self.model, len(batch) * sampling.copies):
+                sampler.extend(batch, on_step)
             waiting = [piece for piece in batch if not piece.is_finished] + waiting[capacity:]
 
 
