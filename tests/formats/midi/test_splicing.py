@@ -176,6 +176,11 @@ def test_notes_that_had_faded_to_nothing_stay_unheard_around_a_continuation():
     assert read_midi(edited(data, [(768, 96, 72)])).pitch.tolist() == [60] * 5 + [72]
 
 
+def test_a_faded_note_that_is_never_released_stays_unheard_in_a_continuation():
+    data = midi_file(f"{NOTE} " * 4 + "00 903c40 20 803c00 00 b00700 20 903e40 10 ff0100")
+    assert read_midi(edited(data, [(768, 96, 72)])).pitch.tolist() == [60] * 5 + [72]
+
+
 def test_long_ticks_are_divided_to_hold_the_new_notes_and_short_ones_are_kept():
     for division, expected in ((4, 12), (100, 100)):
         result = edited(midi_file(NOTE, division=division), [(100, 100, 72)], None, resolution=300)

@@ -51,7 +51,7 @@ def make_room(song: Song, start: int, stop: int) -> None:
         song.release(note, int(notes.end[note]))
 
     # A note that has faded to nothing would be heard once the volume is back.
-    is_faded = (song.part < 0) & (notes.end > start) & ~song.is_unended
+    is_faded = (song.part < 0) & np.where(song.is_unended, notes.onset < start, notes.end > start)
     for note in np.flatnonzero(is_faded & (notes.onset < start)).tolist():
         song.release(note, start)
     is_late[notes.strike[is_faded & (notes.onset == start)]] = True
