@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from stavemill.common import StavemillError
 from stavemill.dataset import open_dataset
 from stavemill.evaluate import (
     Options,
@@ -168,6 +169,8 @@ def test_the_frechet_distance_is_the_textbooks(n_vectors):
     expected = ((one.mean(0) - other.mean(0)) ** 2).sum() + np.trace(first + second) - 2 * roots.sum()
     assert frechet_distance(one, other) == pytest.approx(expected)
     assert frechet_distance(one, one) == pytest.approx(0, abs=1e-9)
+    with pytest.raises(StavemillError, match="two or more rows"):
+        frechet_distance(one[:1], other)
 
 
 def test_an_untrained_run_and_spoilt_music_lie_further_from_held_out_songs(builtin, tmp_path):
