@@ -1,16 +1,16 @@
-"""Every command's time and peak memory on ten scores, on Lakh, and on a collection that nothing was tuned to.
+"""Every command's CPU time and peak memory on ten scores, on Lakh, and on a collection that nothing was tuned to.
 
-python -m benchmarks.commands --corpus DIR [--lakh DIR] [--genres DIR] [--files N]
+python -m benchmarks.commands --corpus DIR [--lakh DIR] [--genres DIR] [--files N] [--only TEXT...]
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 import psutil
 
@@ -30,6 +30,8 @@ COMMANDS = {
     "`pipeline export --to midi`": "pipeline export --to midi",
     "`pipeline export --to png --limit 10`": "pipeline export --to png --limit 10",
     "`pipeline export --to wav --limit 1`": "pipeline export --to wav --limit 1",
+    "`pipeline analyze`": "pipeline analyze {scores} --format csv",
+    "`pipeline convert --to midi`": "pipeline convert {scores} --to midi",
     "`pipeline convert --to muspy`": "pipeline convert {scores} --to muspy",
     "`train run --steps 10`": "train run --steps 10",
     "`train runs`": "train runs",
@@ -51,10 +53,15 @@ def own_bytes(process):
     return 0
 
 
+def cpu_seconds_of_children():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure(command, folder):
-    """Seconds, and the peak memory of the command and its workers together."""
+    """The CPU seconds and the peak memory of the command and its workers together."""
     program, *arguments = shlex.split(command)
-    began, peak = perf_counter(), 0
+    began, peak = cpu_seconds_of_children(), 0
     with (folder / "log").open("w") as log:
         process = psutil.Popen(
             [Path(sys.executable).with_name(program), *arguments], cwd=folder, stdout=log, stderr=log
@@ -64,13 +71,14 @@ def measure(command, folder):
                 peak = max(peak, sum(map(own_bytes, [process, *process.children(recursive=True)])))
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 process.wait(0.1)
-    # `convert` does all that it can, and then exits with 1 if a collection holds damaged files.
-    has_converted = arguments[0] == "convert" and any(folder.glob("converted/*"))
-    has_crashed = "Traceback" in (folder / "log").read_text()
-    if process.returncode and not (process.returncode == 1 and has_converted and not has_crashed):
-        print(command, (folder / "log").read_text()[-500:], file=sys.stderr)
+    # These do all that they can, and then exit with 1 if a collection holds damaged files.
+    printed = (folder / "log").read_text()
+    has_results = {"convert": any(folder.glob("converted/*")), "analyze": "melody_track" in printed}
+    is_partial = process.returncode == 1 and has_results.get(arguments[0]) and "Traceback" not in printed
+    if process.returncode and not is_partial:
+        print(command, printed[-500:], file=sys.stderr)
         return "failed"
-    return f"{perf_counter() - began:.1f} s, {peak / 1e6:,.0f} MB"
+    return f"{cpu_seconds_of_children() - began:.1f} s, {peak / 1e6:,.0f} MB"
 
 
 def main():
@@ -79,6 +87,7 @@ def main():
     parser.add_argument("--lakh", type=Path)
     parser.add_argument("--genres", type=Path, help="MIDI files in a folder for each genre.")
     parser.add_argument("--files", type=int, default=3000, help="The most to take of each of those.")
+    parser.add_argument("--only", nargs="+", default=[""], help="Run the commands that start with these.")
     parser.add_argument("--small", action="store_true", help="Only ten scores, to show that it works.")
     arguments = parser.parse_args()
     collections = {
@@ -95,7 +104,7 @@ def main():
                 inputs[f"{name}, {len(find_scores(sample)):,} files"] = sample, f"--labels-from {template}"
         print(f"| | {' | '.join(inputs)} |\n" + "|---" * (len(inputs) + 1) + "|")
         for label, command in COMMANDS.items():
-            if arguments.small and label in SMALL_SKIPS:
+            if (arguments.small and label in SMALL_SKIPS) or not command.startswith(tuple(arguments.only)):
                 continue
             cells = []
             for name, (folder, labels) in inputs.items():
