@@ -12,9 +12,9 @@ folder = $(if $(2),--$(1) "$(2)")
 demo: .venv/core
 	mkdir -p demo
 	cd demo && "$(BIN)/pipeline" build --subset genre
-	cd demo && "$(BIN)/train" run
-	cd demo && "$(BIN)/train" generate --genre folk --instrument violin -n 4 --temperature 0.8
-	cd demo && "$(BIN)/train" generate --accompany ../docs/ode-to-joy.abc --instrument voices,voices,voices
+	cd demo && "$(BIN)/train" run --init builtin --steps 40 --set valid_every=20
+	cd demo && "$(BIN)/train" generate --genre folk --instrument violin -n 4
+	cd demo && "$(BIN)/train" generate --accompany ../docs/ode-to-joy.abc --instrument alto,tenor,bass
 
 test: .venv/dev
 	"$(BIN)/pytest" -q -n auto --maxprocesses 8 --dist loadfile

@@ -14,30 +14,24 @@ from benchmarks.turns import hardware
 from stavemill.train import open_run, run_training
 from stavemill.train.options import read_assignments
 
+# Windows grow sooner than by default, so that these short runs reach their full length.
 STUDIES = {
     "parts": [
-        "",
-        "recall=off share=1.2",
-        "state=off lanes=off",
-        "clock=off fill=0 lanes=off",
-        "smear=off",
-        "growth_steps=0 share=0.2",
-        "fill=0",
-        "gated_mlp=on",
-        "length_weight=0.5",
+        "growth_steps=120",
+        "order=time growth_steps=120",
+        "lanes=off growth_steps=120",
+        "lanes=off state=off share=1.1 growth_steps=132",
+        "recall=off share=1.2 growth_steps=144",
+        "smear=off growth_steps=120",
+        "growth_steps=0 share=0.45",
     ],
-    "tuning": [
-        "learning_rate=5e-3",
-        "learning_rate=2e-2",
-        "batch_size=4 share=1.35 growth_steps=405",
-        "batch_size=10 share=0.65 growth_steps=195",
-        "layers=3 width=96 share=0.95",
-        "layers=1 width=192 share=1.1",
+    "context": [
+        "context=512 growth_steps=100 share=1.5",
+        "growth_steps=100",
+        "context=2048 growth_steps=66 share=0.67",
     ],
-    "order": ["order=part", "order=time", "lanes=off"],
-    "context": ["context=512 share=1.3", "", "context=2048 growth_steps=200 share=0.72"],
 }
-STEPS = {"parts": 300, "tuning": 300, "order": 400, "context": 900}
+STEPS = {"parts": 300, "context": 360}
 
 
 def measure(arguments, variant, seed):
@@ -67,7 +61,7 @@ def main():
     parser.add_argument("--variants", nargs="+", help="Others to try, each such as 'width=192 share=0.6'.")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--windows", type=int, default=128)
+    parser.add_argument("--windows", type=int, default=64)
     parser.add_argument("--small", action="store_true", help="Only show that it works.")
     add_clock_option(parser)
     arguments = parser.parse_args()

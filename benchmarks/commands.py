@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from benchmarks.inputs import sample_of, ten_scores
+from benchmarks.without_bf16 import add_bf16_option, launcher
 from stavemill.formats.finding import find_scores
 
 TUNE = Path(__file__).resolve().parents[1] / "docs/ode-to-joy.abc"
@@ -36,13 +37,17 @@ COMMANDS = {
     "`train run --steps 10`": "train run --steps 10",
     "`train runs`": "train runs",
     "`train generate -n 4`": "train generate -n 4 --seed 0 --format midi",
+    "`train generate --like`": "train generate --like {tune} --seed 0 --format midi",
     "`train generate --accompany`": "train generate --accompany {tune} --seed 0 --format midi",
     "`train generate --rewrite`": "train generate --rewrite {tune} --bars 2-3 --seed 0 --format midi",
     "`train evaluate -n 8`": "train evaluate -n 8 --per-genre 1",
     "`train evaluate --scores`": "train evaluate --scores {scores}",
+    "`train publish`": "train publish --out published",
+    "`train score`": "train score {scores} --run published --format csv",
+    "`train embed`": "train embed {scores} --run published --out vectors.parquet",
 }
 # Each would load torch again, for work that other benchmarks do too.
-SMALL_SKIPS = ("`train generate --accompany`", "`train generate --rewrite`", "`train evaluate -n 8`")
+SMALL_SKIPS = ("`train generate --", "`train evaluate -n", "`train publish", "`train score", "`train embed")
 
 
 def own_bytes(process):
@@ -58,14 +63,12 @@ def cpu_seconds_of_children():
     return times.children_user + times.children_system
 
 
-def measure(command, folder):
+def measure(command, folder, no_bf16):
     """The CPU seconds and the peak memory of the command and its workers together."""
     program, *arguments = shlex.split(command)
     began, peak = cpu_seconds_of_children(), 0
     with (folder / "log").open("w") as log:
-        process = psutil.Popen(
-            [Path(sys.executable).with_name(program), *arguments], cwd=folder, stdout=log, stderr=log
-        )
+        process = psutil.Popen([*launcher(program, no_bf16), *arguments], cwd=folder, stdout=log, stderr=log)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(map(own_bytes, [process, *process.children(recursive=True)])))
@@ -73,7 +76,12 @@ def measure(command, folder):
                 process.wait(0.1)
     # These do all that they can, and then exit with 1 if a collection holds damaged files.
     printed = (folder / "log").read_text()
-    has_results = {"convert": any(folder.glob("converted/*")), "analyze": "melody_track" in printed}
+    has_results = {
+        "convert": any(folder.glob("converted/*")),
+        "analyze": "melody_track" in printed,
+        "score": "bits_per_note" in printed,
+        "embed": (folder / "vectors.parquet").exists(),
+    }
     is_partial = process.returncode == 1 and has_results.get(arguments[0]) and "Traceback" not in printed
     if process.returncode and not is_partial:
         print(command, printed[-500:], file=sys.stderr)
@@ -89,6 +97,7 @@ def main():
     parser.add_argument("--files", type=int, default=3000, help="The most to take of each of those.")
     parser.add_argument("--only", nargs="+", default=[""], help="Run the commands that start with these.")
     parser.add_argument("--small", action="store_true", help="Only ten scores, to show that it works.")
+    add_bf16_option(parser)
     arguments = parser.parse_args()
     collections = {
         "Lakh": (arguments.lakh, "{artist}/{title}"),
@@ -104,14 +113,16 @@ def main():
                 inputs[f"{name}, {len(find_scores(sample)):,} files"] = sample, f"--labels-from {template}"
         print(f"| | {' | '.join(inputs)} |\n" + "|---" * (len(inputs) + 1) + "|")
         for label, command in COMMANDS.items():
-            if (arguments.small and label in SMALL_SKIPS) or not command.startswith(tuple(arguments.only)):
+            if (arguments.small and label.startswith(SMALL_SKIPS)) or not command.startswith(
+                tuple(arguments.only)
+            ):
                 continue
             cells = []
             for name, (folder, labels) in inputs.items():
                 (work := Path(scratch, "work", name)).mkdir(parents=True, exist_ok=True)
                 paths = {"scores": folder, "ten": ten, "tune": TUNE}
                 quoted = {key: shlex.quote(str(path)) for key, path in paths.items()}
-                cells.append(measure(command.format(labels=labels, **quoted), work))
+                cells.append(measure(command.format(labels=labels, **quoted), work, arguments.no_bf16))
             has_failed |= "failed" in cells
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
     if has_failed:

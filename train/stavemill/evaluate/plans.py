@@ -73,9 +73,9 @@ def _measures(generator: Generator, request: Request, score: Score) -> Iterator[
     """All are read off the finished score. The last bars, which hold the cadence, count only as the ending."""
     assert request.like is not None and generator.sketchbook and isinstance(request.density, dict)
     yield from check({"instrument": tuple(request.like.instruments)}, score)
-    edges = bar_edges(request.like)
-    n_bars = int(edges.searchsorted(request.like.onset.max(), "right"))
-    edges = edges[: max(n_bars - _CADENCE_BARS, 0) + 1] / request.like.resolution
+    ticks = bar_edges(request.like)
+    n_bars = int(ticks.searchsorted(request.like.onset.max(), "right"))
+    edges = ticks[: max(n_bars - _CADENCE_BARS, 0) + 1] / request.like.resolution
     tones_heard, named_alike = chord_agreement(request.like, score, float(edges[-1]))
     yield "root_and_third_heard", tones_heard
     yield "chord_found_again", named_alike

@@ -63,7 +63,7 @@ def the_best(choices: Sequence[Choice], merit: Callable[[Choice], tuple], fewest
 
 
 def pick(choices: Sequence[Choice], random: np.random.Generator) -> Choice:
-    return choices[random.integers(len(choices))]
+    return choices[int(random.integers(len(choices)))]
 
 
 class Sketchbook:

@@ -23,7 +23,8 @@ _VARIETY = 0.15
 
 def chords_for_tune(arrangement: Arrangement, tune: NoteTable, random: np.random.Generator) -> Records:
     """One chord for each beat of the new bars, with repeats left out. `tune` has only pitched notes."""
-    starts, roots, tones, totals, steps_back = [], [], [], np.zeros(_TRIADS.shape[1]), []
+    starts: list[int] = []
+    roots, tones, totals, steps_back = [], [], np.zeros(_TRIADS.shape[1]), []
     for bar in arrangement.new_bars:
         key = int(arrangement.bars["key"][bar])
         degree, third, rarity = _TRIADS[key // 12].T
