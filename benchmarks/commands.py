@@ -34,7 +34,7 @@ COMMANDS = {
     "`pipeline analyze`": "pipeline analyze {scores} --format csv",
     "`pipeline convert --to midi`": "pipeline convert {scores} --to midi",
     "`pipeline convert --to muspy`": "pipeline convert {scores} --to muspy",
-    "`train run --steps 10`": "train run --steps 10",
+    "`train run --steps 10`": "train run --steps 10 --out runs/ten",
     "`train runs`": "train runs",
     "`train generate -n 4`": "train generate -n 4 --seed 0 --format midi",
     "`train generate --like`": "train generate --like {tune} --seed 0 --format midi",
@@ -42,9 +42,9 @@ COMMANDS = {
     "`train generate --rewrite`": "train generate --rewrite {tune} --bars 2-3 --seed 0 --format midi",
     "`train evaluate -n 8`": "train evaluate -n 8 --per-genre 1",
     "`train evaluate --scores`": "train evaluate --scores {scores}",
-    "`train publish`": "train publish --out published",
-    "`train score`": "train score {scores} --run published --format csv",
-    "`train embed`": "train embed {scores} --run published --out vectors.parquet",
+    "`train publish`": "train publish runs/ten --out published",
+    "`train score`": "train score {scores} --run builtin --format csv",
+    "`train embed`": "train embed {scores} --run builtin --out vectors.parquet",
 }
 # Each would load torch again, for work that other benchmarks do too.
 SMALL_SKIPS = ("`train generate --", "`train evaluate -n", "`train publish", "`train score", "`train embed")

@@ -52,6 +52,18 @@ def test_typed_chords_are_played_over_their_bass_and_written_above_the_bars(plan
             assert sounding(score, beat).pitch.min() % 12 == chord.bass
 
 
+def test_a_tune_alone_turns_to_the_root_or_third_that_its_chord_still_lacks(ensemble):
+    request = Request(n=20, seed=0, chords="Db | F#m | B | Eb", like=tune([72] * 16), ending=False)
+    supplied = []
+    for sample in ensemble.generate(request):
+        for bar, lacking in enumerate([{1, 5}, {6, 9}, {11, 3}, {3, 7}]):
+            for onset, _, pitch, *_ in sorted(bar_of(sample.score, bar)):
+                if lacking and onset in (2, 3):
+                    supplied.append(pitch % 12 in lacking)
+                lacking -= {pitch % 12}
+    assert len(supplied) >= 6 and all(supplied)
+
+
 def test_a_lead_sheets_chords_are_played_unless_they_are_passed_over(ensemble):
     symbols = tuple(
         ChordSymbol(4 * bar, parse_chord(name)) for bar, name in enumerate(["Db", "F#m", "B", "Eb"])

@@ -254,7 +254,7 @@ class PlanConstraints:
         index = bisect_right(self.starts, self._heard_at()) - 1
         if index == NONE or self.plan.chords["is_enforced"][index] != 1:
             return
-        start, root, bass, tones, _ = self.plan.chords[index].tolist()
+        start, _, bass, tones, _ = self.plan.chords[index].tolist()
         if part == self.bass and self.last_onset[part] < max(start, self.bar_start):
             _prefer(pitches, _in_classes(1 << bass))
             self._keep_between(pitches, span, [], [each for each in self.lowest if each != part])
@@ -270,16 +270,21 @@ class PlanConstraints:
         if is_passing and now != start:
             return
         _prefer(pitches, _in_classes(tones))
-        # The last part to be written supplies the third, if nobody has.
-        third = tones & (1 << (root + 3) % 12 | 1 << (root + 4) % 12)
-        stop = self.starts[index + 1] if index + 1 < len(self.starts) else self.bar_end
-        has_third = (
-            np.bitwise_or.reduce(self.heard[max(start, self.bar_start) : min(stop, self.bar_end)]) & third
-        )
+        _prefer(pitches, _in_classes(self._tones_owed(part, index)))
+
+    def _tones_owed(self, part: int, index: int) -> int:
+        """The last part to be written supplies a chord's third, and without a bass its root, if nobody has."""
         others = [each for each in self.pitched if each in self.planned and each != self.bass]
-        if not has_third and self.bass != NONE and part == (others[-1] if others else self.bass):
-            is_lone_line = not others and not self._plays_chords(part)
-            _prefer(pitches, _in_classes(0 if is_lone_line else third))
+        if part != (others[-1] if others else self.bass) or not (others or self._plays_chords(part)):
+            return 0
+        start, root, _, tones, _ = self.plan.chords[index].tolist()
+        stop = self.starts[index + 1] if index + 1 < len(self.starts) else self.bar_end
+        start, stop = max(start, self.bar_start), min(stop, self.bar_end)
+        owed = tones & (1 << (root + 3) % 12 | 1 << (root + 4) % 12)
+        if self.bass == NONE:
+            # A tune with no bass under it keeps its freedom until the chord is half over.
+            owed = owed | 1 << root if 2 * self.grammar.now >= start + stop else 0
+        return owed & ~int(np.bitwise_or.reduce(self.heard[start:stop]))
 
     def _keep_between(self, pitches: Mask, span: slice, below: list[int], above: list[int]) -> None:
         under = np.concatenate([[0], *(self.lowest[part][span] for part in below)])
