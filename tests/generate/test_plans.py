@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stavemill.common import StavemillError
-from stavemill.generate import Request
+from stavemill.generate import Generator, Request
 from stavemill.generate.planning.options import VOICES, parse_progression, parse_ranges
 from stavemill.score import Meter, Score, Tempo, Track, regular_barlines
 from stavemill.score.chords import ChordSymbol, parse_chord
@@ -52,10 +52,11 @@ def test_typed_chords_are_played_over_their_bass_and_written_above_the_bars(plan
             assert sounding(score, beat).pitch.min() % 12 == chord.bass
 
 
-def test_a_tune_alone_turns_to_the_root_or_third_that_its_chord_still_lacks(ensemble):
-    request = Request(n=20, seed=0, chords="Db | F#m | B | Eb", like=tune([72] * 16), ending=False)
+def test_a_tune_alone_turns_to_the_root_or_third_that_its_chord_still_lacks(builtin):
+    """It takes a model that has learnt to play on the beat."""
+    request = Request(n=8, seed=0, chords="Db | F#m | B | Eb", like=tune([72] * 16), ending=False)
     supplied = []
-    for sample in ensemble.generate(request):
+    for sample in Generator(builtin).generate(request):
         for bar, lacking in enumerate([{1, 5}, {6, 9}, {11, 3}, {3, 7}]):
             for onset, _, pitch, *_ in sorted(bar_of(sample.score, bar)):
                 if lacking and onset in (2, 3):
