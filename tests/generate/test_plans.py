@@ -7,6 +7,7 @@ import pytest
 
 from stavemill.common import StavemillError
 from stavemill.generate import Generator, Request
+from stavemill.generate.constraints import limits_by_sound
 from stavemill.generate.planning.options import VOICES, parse_progression, parse_ranges
 from stavemill.score import Meter, Score, Tempo, Track, regular_barlines
 from stavemill.score.chords import ChordSymbol, parse_chord
@@ -87,6 +88,12 @@ def test_a_new_piece_is_whole_bars_that_close_in_its_key_and_every_part_keeps_pl
         assert sounding(score, 16).pitch.min() % 12 == triad[2]
         assert score.onset.max() == 20 * score.resolution and score.end_tick == 24 * score.resolution
         assert all({note[-1] for note in bar_of(score, bar)} == {0, 1} for bar in range(6))
+
+
+def test_one_player_holds_only_what_a_player_can_whatever_the_training_files_did():
+    sections = {name: {"lowest": 55, "highest": 90, "at_once": 6} for name in ("flute", "violin", "strings")}
+    limits = limits_by_sound(sections)
+    assert [limits[program].at_once for program in (73, 40, 48)] == [1, 2, 6]
 
 
 def test_a_pickup_comes_only_when_asked_for(ensemble):

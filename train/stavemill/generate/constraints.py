@@ -18,8 +18,10 @@ CHORD_SIZE = 4
 """A part that can hold this many notes plays chords."""
 _LOWEST_ENGRAVED = 12
 """Notation has no octave below C0."""
-_WINDS = {*range(56, 61), *range(64, 80)}
-"""The programs of one player who blows. Files often give them a whole section's chords."""
+_PLAYABLE_AT_ONCE = dict.fromkeys((*range(56, 61), *range(64, 80)), 1) | dict.fromkeys(
+    (*range(40, 44), 110), 2
+)
+"""By program, for one player who blows or bows. Files often give them a whole section's chords."""
 _NEVER = 2**62
 
 
@@ -39,7 +41,8 @@ def limits_by_sound(stored: Mapping[str, Mapping[str, Any]]) -> list[Limits]:
         lowest, highest, at_once, *_ = usual._replace(**stored.get(INSTRUMENTS[instrument], {}))
         lowest = lowest if sound == DRUMS else max(lowest, _LOWEST_ENGRAVED)
         highest = max(highest, lowest)
-        found.append(Limits(lowest, highest, 1 if sound in _WINDS else min(at_once, highest - lowest + 1)))
+        at_once = min(at_once, _PLAYABLE_AT_ONCE.get(sound, at_once), highest - lowest + 1)
+        found.append(Limits(lowest, highest, at_once))
     return found
 
 
