@@ -118,6 +118,18 @@ def test_a_form_brings_its_sections_back(planned):
     assert bars[0:3] == bars[3:6] != bars[6:9] and bars[9] == bars[0] and bars[11] != bars[2]
 
 
+def test_a_new_section_avoids_the_notes_that_the_first_had_on_its_beats(builtin):
+    controls = {"instrument": "violin", "time_signature": "4/4"}
+    request = Request(controls, n=32, seed=0, beats=8, form="AB", ending=False, ranges="C5-D5")
+    beats = [
+        (struck(sample.score, beat).pitch, struck(sample.score, beat + 8).pitch)
+        for sample in Generator(builtin).generate(request)
+        for beat in range(8)
+    ]
+    alike = [first.min() in second for first, second in beats if len(first) and len(second)]
+    assert len(alike) >= 20 and not any(alike)
+
+
 def test_a_piece_like_another_has_its_bars_band_and_chords_and_other_notes(ensemble):
     model = choir(1).select(choir(1).track >= 4)
     score = ensemble.generate(Request(seed=0, like=model))[0].score

@@ -150,6 +150,7 @@ class PlanConstraints:
             self._narrow_durations(mask)
         if (pitches := mask[self.tokens[Kind.PITCH]]).any():
             self._narrow_pitches(pitches)
+            self._contrast(pitches)
 
     def _narrow_players(self, mask: Mask) -> None:
         """Who plays next and when, and whether the bar may close."""
@@ -285,6 +286,13 @@ class PlanConstraints:
             # A tune with no bass under it keeps its freedom until the chord is half over.
             owed = owed | 1 << root if 2 * self.grammar.now >= start + stop else 0
         return owed & ~int(np.bitwise_or.reduce(self.heard[start:stop]))
+
+    def _contrast(self, pitches: Mask) -> None:
+        """On its beats, a new section avoids the earlier ones' notes. A model would often play those again."""
+        part, offset = self.grammar.state.part, self.grammar.now - self.bar_start
+        if part != self.bass and offset % self.encoding.steps_per_beat == 0:
+            for bar in self.arrangement.contrasts.get(self.bar, ()):
+                _prefer(pitches, self.lowest[part][self.arrangement.edges[bar] + offset] != _PITCHES)
 
     def _keep_between(self, pitches: Mask, span: slice, below: list[int], above: list[int]) -> None:
         under = np.concatenate([[0], *(self.lowest[part][span] for part in below)])

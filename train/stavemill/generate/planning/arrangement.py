@@ -51,6 +51,7 @@ class Arrangement:
         voices: The names of the parts that must not cross, from the highest down.
         symbols: The chords that were typed, with steps for ticks.
         copies: By bar: the earlier bar that it repeats.
+        contrasts: By bar of a section that is new: the bars in its place in the earlier sections.
         last_chord: The step at which every part strikes the chord that closes the piece, if one does.
         given: The user's notes that sound with the new ones.
     """
@@ -73,6 +74,7 @@ class Arrangement:
         self.limits: dict[int, Limits] = {}
         self.voices: dict[int, str] = {}
         self.copies: dict[int, int] = {}
+        self.contrasts: dict[int, list[int]] = {}
         self.last_chord: int | None = None
         self.given: NoteTable | None = None
 

@@ -49,6 +49,9 @@ def plan_new_piece(planner: Planner, random: np.random.Generator) -> Arrangement
         _lead_in(arrangement)
     planner.finish(arrangement, closes, keeps_chords=bool(asked.progression))
     _bring_back(arrangement, form, sections)
+    for index in map(form.index, set(form)):
+        for *earlier, bar in zip(*sections[: index + 1], strict=True):
+            arrangement.contrasts[bar] = earlier
     return arrangement
 
 
