@@ -66,4 +66,4 @@ def publish(
     if release.leaks:
         print(f"Leaks between the splits, which the card lists: {len(release.leaks):,}")
     if not (url and creator):
-        print("Before you upload it, add --url and --creator, which say where it lies and who made it.")
+        print("Before you upload it, give both --url and --creator, which say where it lies and who made it.")
