@@ -112,6 +112,14 @@ def test_a_parts_density_and_range_are_its_own(planned):
     assert narrow.pitch.min() >= 72 and narrow.pitch.max() <= 79 and bass.pitch.max() < 60
 
 
+def test_an_instrument_answers_to_its_everyday_name(ensemble):
+    request = Request({"instrument": "Fiddle"}, seed=0, beats=8, ranges="fiddle=C5-G5")
+    score = ensemble.generate(request)[0].score
+    assert list(score.instruments) == ["violin"] and set(score.pitch) <= set(range(72, 80))
+    again = ensemble.generate(Request({"instrument": "fiddle"}, seed=0, rewrite=score, bars=(1, 1)))[0].score
+    assert exact_notes(again) != exact_notes(score)
+
+
 def test_a_form_brings_its_sections_back(planned):
     score = planned.generate(Request(BAND, seed=0, beats=12, form="a-a-b-a"))[0].score
     bars = [bar_of(score, bar) for bar in range(12)]

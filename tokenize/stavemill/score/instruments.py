@@ -51,3 +51,16 @@ SOUND_OF_INSTRUMENT = np.array([sounds[0] for sounds in _SOUNDS.values()])
 INSTRUMENT_OF_SOUND = np.empty(DRUMS + 1, np.int64)
 for _index, _sounds in enumerate(_SOUNDS.values()):
     INSTRUMENT_OF_SOUND[list(_sounds)] = _index
+
+_EVERYDAY_NAMES = {
+    "guitar": "steel-string-guitar", "acoustic guitar": "steel-string-guitar", "bass guitar": "electric-bass",
+    "classical guitar": "nylon-string-guitar", "acoustic bass": "bass", "double bass": "contrabass",
+    "sax": "alto-saxophone", "saxophone": "alto-saxophone", "alto sax": "alto-saxophone",
+    "tenor sax": "tenor-saxophone", "fiddle": "violin", "french horn": "horn", "brass": "brasses",
+    "voice": "voices", "choir": "voices", "drum kit": "drums",
+}  # fmt: skip
+
+
+def canonical_instrument(typed: str) -> str:
+    """Our name for what musicians call by another. Any other text comes back as it is."""
+    return _EVERYDAY_NAMES.get(typed.casefold().replace("-", " "), typed)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stavemill.score import Score, canonical_genre
+from stavemill.score.instruments import canonical_instrument
 from stavemill.score.scales import pitch_counts
 from stavemill.tokenize.encoding import Encoding, Kind
 from stavemill.tokenize.grid import METER_NAMES, TEMPOS, UNKNOWN, nearest
@@ -180,6 +181,7 @@ CONTROLS = {
         "program",
         "instruments",
         of_window=_window_instruments,
+        spell=canonical_instrument,
         opener="start-of-program",
         takes_several=True,
     ),

@@ -10,7 +10,7 @@ from stavemill.generate.planning.arrangement import Arrangement
 from stavemill.generate.planning.drawing import Role, Sketchbook
 from stavemill.generate.planning.options import ALL_PARTS, DENSITY_FACTORS, VOICES, Voice
 from stavemill.inputs.plan import SOME_NOTES
-from stavemill.score.instruments import INSTRUMENT_OF_SOUND
+from stavemill.score.instruments import INSTRUMENT_OF_SOUND, canonical_instrument
 from stavemill.tokenize.state import NONE
 from stavemill.tokenize.vocabulary import loosely
 
@@ -57,6 +57,7 @@ def sing(arrangement: Arrangement, part: int, voice: Voice) -> None:
 def parts_named(name: str, titles: Mapping[int, Sequence[str]], option: str) -> list[int]:
     """The parts that have a name among their `titles`."""
     found = [part for part, its in titles.items() if name == ALL_PARTS or loosely(name) in map(loosely, its)]
+    found = found or [part for part, its in titles.items() if canonical_instrument(name) in its]
     if not found:
         known = "; ".join(dict.fromkeys(title for its in titles.values() for title in its if title))
         raise StavemillError(

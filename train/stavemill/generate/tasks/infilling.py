@@ -18,6 +18,7 @@ from stavemill.generate.tasks.merging import within
 from stavemill.generate.tasks.task import Task
 from stavemill.model.runs import Run
 from stavemill.score import Score
+from stavemill.score.instruments import canonical_instrument
 from stavemill.score.parts import part_of_track
 from stavemill.score.ticks import delayed
 from stavemill.tokenize.barred import BarredEncoding
@@ -138,8 +139,8 @@ def _named_tracks(score: Score, request: Request, asked: ParsedControls) -> list
     instruments = [track.instrument for track in score.tracks]
     for name in asked.instruments:
         by_title, by_instrument = (
-            [track for track, each in enumerate(names) if loosely(each) == loosely(name)]
-            for names in (titles, instruments)
+            [track for track, each in enumerate(names) if loosely(each) == loosely(wanted)]
+            for names, wanted in ((titles, name), (instruments, canonical_instrument(name)))
         )
         if not (by_title or by_instrument):
             known = "; ".join(dict.fromkeys(filter(None, titles + instruments)))
