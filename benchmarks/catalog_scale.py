@@ -74,6 +74,7 @@ def synthetic_inputs(rng: np.random.Generator, n_rows: int) -> pl.DataFrame:
         path=pl.format("data/{}.mscz", pl.col("sha256").str.head(46)),
         format=pl.lit("mscz"),
         tune=pl.lit(None, pl.Int64),
+        bar_lines=pl.lit(None, pl.String),
         root=pl.lit(b"/synthetic"),
         file=pl.format("data/{}.mscz", pl.col("sha256").str.head(46)).cast(pl.Binary),
         start=pl.lit(0, pl.Int64),

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from stavemill.dataset import open_dataset
 from stavemill.generate import Generator, Request, first_bar_number
-from stavemill.inputs.layout import Infill
+from stavemill.inputs.layout import ANSWER_CUE, Infill
 from stavemill.inputs.masking import mask
 from stavemill.score import DRUMS, Score
 from stavemill.tokenize.barred import Bars
@@ -71,18 +71,18 @@ def examples(run, case, task):
     missing = encoding.instruments_of(masked.parts)
     controls = {"instrument": encoding.instruments_of(np.unique(part))}
 
-    def scoring_notes(example, n_given=0):
+    def scoring_notes(example):
         # Bar lines and their heads are dictated, and only those that close a bar with notes say anything.
         music = example.music
         is_note = (music >= encoding.first[encoding.note_kinds[0]]) & (music < len(encoding.vocabulary))
         closes = np.append(False, encoding.ends_note[np.where(is_note, music, 0)][:-1])
+        last_given = np.flatnonzero(music == layout.vocabulary.ids[ANSWER_CUE]).max(initial=-1)
         return example._replace(
-            unscored=np.flatnonzero(~(is_note | closes) | (np.arange(len(music)) < n_given))
+            unscored=np.flatnonzero(~(is_note | closes) | (np.arange(len(music)) <= last_given))
         )
 
     def after(given):
-        example = layout.window(controls, masked.missing, Infill(given, gap, missing))
-        return scoring_notes(example, len(given) + len(gap) + 1)
+        return scoring_notes(layout.window(controls, masked.missing, Infill(given, gap, missing)))
 
     plain = encoding.excerpt(masked.missing, encoding.cuts(masked.missing)[0][gap.start], len(masked.missing))
     return after(masked.given), after(early), scoring_notes(layout.window({"instrument": missing}, plain))

@@ -85,7 +85,7 @@ def decoding_error(run, device, examples, n_tokens):
     for example in examples:
         inputs = pack(exact.reader, [example]).inputs.map(lambda tensor: tensor[:length].to(device))
         expected.append(exact(inputs, window_by_window([length]), torch.float32))
-    decoder, rows = Decoder(model, len(examples)), [model.reader.open(length) for _ in examples]
+    decoder, rows = Decoder(model, len(examples)), [model.reader.open(length, each.plan) for each in examples]
     for row, example in zip(rows, examples, strict=True):
         row.read(example.tokens[:8])
     decoder.prefill(rows)
