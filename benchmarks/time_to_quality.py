@@ -3,6 +3,7 @@
 The peer is Transformers' GPT-2 of our depth and width, compiled and in our precision, on MidiTok's REMI tokens. Its
 rate is halved or doubled, in runs of a fifteenth of its time, until both neighbours are worse on the validation split.
 Only its last run's steps are timed. Our time is the whole of `train run --steps N`. Neither is told any control.
+After our first run that matches, the ladder's last is measured too, since an equal loss may still be a poor one.
 """
 
 import argparse
@@ -30,8 +31,9 @@ from stavemill.train import open_run
 from stavemill.train.batches import Windows
 from stavemill.train.setup import set_up_run
 
-LADDER = (100, 200, 350, 600, 1000, 1500)
+LADDER = (50, 100, 200, 350, 600, 1000, 1500)
 SAMPLE_BEATS = 16
+_SPARE_TIME = 1.15
 
 
 class Peer:
@@ -80,17 +82,26 @@ class Peer:
 
     def best_run(self):
         self.train(self.arguments.rate, 1)  # This compiles it.
-        steps = max(round(60 * self.arguments.minutes * 20 / self.train(self.arguments.rate, 20)[0]), 1)
+
+        def steps_in(seconds, trial_steps, trial_seconds):
+            return int(seconds * trial_steps / trial_seconds) + 1
+
+        short_steps = steps_in(4 * self.arguments.minutes, 20, self.train(self.arguments.rate, 20)[0])
 
         @cache
-        def short_bits(rate):
-            bits = self.bits(self.train(rate, steps // 15 + 1)[1], "valid")
-            print(f"The peer at rate {rate:g}: {bits:.2f} bits a note.", flush=True)
-            return bits
+        def trial(rate):
+            seconds, trainer = self.train(rate, short_steps)
+            print(
+                f"The peer at rate {rate:g}: {(bits := self.bits(trainer, 'valid')):.2f} bits a note.",
+                flush=True,
+            )
+            return bits, seconds
 
         rate = self.arguments.rate
-        while not self.arguments.small and (best := min((rate, rate / 2, rate * 2), key=short_bits)) != rate:
+        while not self.arguments.small and (best := min((rate, rate / 2, rate * 2), key=trial)) != rate:
             rate = best
+        # Its speed varies, and it must not get less than its time.
+        steps = steps_in(60 * self.arguments.minutes * _SPARE_TIME, short_steps, trial(rate)[1])
         return steps, *self.train(rate, steps)
 
     def samples(self, trainer):
@@ -116,7 +127,7 @@ def main():
     parser.add_argument(
         "--batch", type=int, default=32 if torch.cuda.is_available() else 4, help="The peer's."
     )
-    parser.add_argument("--rate", type=float, default=4e-3, help="The peer's first rate.")
+    parser.add_argument("--rate", type=float, default=2e-3, help="The peer's first rate.")
     parser.add_argument("--ladder", type=int, nargs="+", default=LADDER, help="Our steps to try.")
     parser.add_argument(
         "--songs", type=int, default=150, help="Of each held-out split, with a passage from each."
@@ -157,20 +168,21 @@ def main():
     cells = f"{peer_seconds:.0f} | {targets['valid']:.2f} | {targets['test']:.2f} | {told_apart(peer.samples(trainer))}"
     print(f"| GPT-2 | {steps} | {cells} | |", flush=True)
     with TemporaryDirectory() as scratch:
+        has_matched = False
         for steps in arguments.ladder:
+            if has_matched and steps != arguments.ladder[-1]:
+                continue
             out = Path(scratch, str(steps))
             cost = timed_run(out, "--data", arguments.dataset, "--controls", "none", "--steps", steps)
             run, seconds = open_run(out), getattr(cost, arguments.clock)
             bits, ending = {split: own_bits(run, split) for split in targets}, " | "
-            if matches := all(bits[split] <= targets[split] for split in targets):
+            if has_matched := all(bits[split] <= targets[split] for split in targets):
                 request = Request(n=arguments.samples, seed=0, beats=SAMPLE_BEATS, ending=False)
                 scores = [sample.score for sample in Generator(run).generate(request)]
                 ending = f"{told_apart(scores)} | {peer_seconds / seconds:.1f}"
             print(
                 f"| stavemill | {steps} | {seconds:.0f} | {bits['valid']:.2f} | {bits['test']:.2f} | {ending} |"
             )
-            if matches:
-                break
 
 
 if __name__ == "__main__":
