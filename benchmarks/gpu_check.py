@@ -109,7 +109,7 @@ def sampling_figures(run, n_tokens):
 
     def sample(batch):
         with suppress(Stop):
-            generator.generate(Request(n=batch, seed=0, beats=100_000), stop_at(n_tokens))
+            generator.generate(Request(n=batch, seed=0, beats=4 * n_tokens), stop_at(n_tokens))
 
     sample(1)
     for batch in (1, 50):

@@ -37,7 +37,7 @@ def ours(run, batch, arguments, turn):
                 raise Enough
 
         with suppress(Enough):
-            generator.generate(Request(n=batch, seed=0, beats=100_000), stop_in_time)
+            generator.generate(Request(n=batch, seed=0, beats=4 * arguments.tokens), stop_in_time)
         assert len(shares) == count
 
     return _rate(sample, batch, arguments, turn)

@@ -19,6 +19,8 @@ from stavemill.model.transformer import Transformer
 from stavemill.tokenize.grid import Ints
 
 _PREFILL_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 32_768}
+_OPENING_TOKENS = 8
+"""A new piece has no more to read than this, so it is not padded to a whole span."""
 _ONE_THREAD_WIDTH, _ONE_THREAD_ROWS = 256, 8
 
 
@@ -69,7 +71,9 @@ class Decoder:
         self.positions = [row.length - 1 for row in rows]
         if not any(self.positions):
             return
-        length = min(round_up(max(self.positions), self.kv_cache.span_multiple), self.model.shape.context)
+        longest = max(self.positions)
+        multiple = _OPENING_TOKENS if longest <= _OPENING_TOKENS else self.kv_cache.span_multiple
+        length = min(round_up(longest, multiple), self.model.shape.context)
         at_once = max(_PREFILL_TOKENS[self.kind] // length, 1)
         for first in range(0, len(rows), at_once):
             self._prefill(range(first, min(first + at_once, len(rows))), length)

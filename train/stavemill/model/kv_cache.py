@@ -22,7 +22,10 @@ class KVCache:
     def __init__(self, shape: Shape, rows: int, like: Tensor) -> None:
         length = round_up(shape.context, self.span_multiple)
         size = (shape.layers, rows, shape.heads, length, shape.head_width)
-        self.keys, self.values = like.new_zeros(size), like.new_zeros(size)
+        self.keys, self.values = self._zeros(size, like), self._zeros(size, like)
+
+    def _zeros(self, size: tuple[int, ...], like: Tensor) -> Tensor:
+        return like.new_zeros(size)
 
     def writer(self, rows: Tensor, positions: Tensor) -> Write:
         """Stores each token's key and value at its row and position. Both arguments are [tokens]."""

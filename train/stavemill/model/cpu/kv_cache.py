@@ -6,6 +6,7 @@ the speed of memory: eight times as fast as torch's CPU attention in bf16, and t
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,10 @@ class CpuKVCache(KVCache):
         self.key_tables, self.value_tables = (
             each.flatten(1, -2).unbind() for each in (self.keys, self.values)
         )
+
+    def _zeros(self, size: tuple[int, ...], like: Tensor) -> Tensor:
+        """NumPy's zeros take memory and time only once they are used, and a short piece uses few."""
+        return torch.from_numpy(np.zeros(size, f"i{like.element_size()}")).view(like.dtype)
 
     def writer(self, rows: Tensor, positions: Tensor) -> Write:
         _, _, heads, n_blocks, width, block = self.keys.shape
