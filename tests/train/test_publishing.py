@@ -157,7 +157,6 @@ def test_an_installation_without_builtin_says_so(tmp_path, monkeypatch):
             open_run(path)
 
 
-@pytest.mark.skipif(not runs.has_builtin(), reason="the weights are not in this checkout")
 def test_the_shipped_run_is_small_whole_and_plays():
     run = runs.open_builtin()
     assert sum(file.stat().st_size for file in run.path.rglob("*")) <= 15e6
