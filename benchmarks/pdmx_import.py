@@ -21,6 +21,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from benchmarks.without_bf16 import launcher
 from stavemill.scraper.defaults import PDMX_RECORD
 
 PDMX_ROWS = 254_077
@@ -139,7 +140,7 @@ def main() -> None:
         url = f"http://127.0.0.1:{server.server_port}"
         write_mock(Path(scratch), url, scores, options.rows)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        scraper = [str(Path(sys.executable).with_name("scraper")), "pdmx", "--base-url", url]
+        scraper = [*map(str, launcher("scraper")), "pdmx", "--base-url", url]
         commands = {"`scraper pdmx`": scraper, "`--limit 1000`": [*scraper, "--limit", "1000"]}
         if not options.no_peer:
             script = f"from benchmarks.pdmx_import import plain_script; plain_script({url!r})"

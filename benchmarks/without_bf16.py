@@ -11,7 +11,7 @@ def add_bf16_option(parser):
     parser.add_argument("--no-bf16", action="store_true", help="Train and sample in fp32, with AVX2 only.")
 
 
-def launcher(program, no_bf16):
+def launcher(program, no_bf16=False):
     """The start of a command line for one of our programs."""
     if no_bf16 and program == "train":
         # -P keeps the other benchmarks from shadowing modules of the same name.

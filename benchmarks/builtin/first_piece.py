@@ -9,17 +9,17 @@ import argparse
 import os
 import subprocess
 import sys
-from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.turns import hardware
+from benchmarks.without_bf16 import launcher
 from stavemill.common.tables import markdown_table
 
 
 def seconds(folder, seed):
     """By the clock, and of CPU."""
-    command = [Path(sys.executable).with_name("train"), "generate", "--seed", str(seed)]
+    command = [*launcher("train"), "generate", "--seed", str(seed)]
     environment, before = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/numba"}, os.times()
     subprocess.run(command, cwd=folder, env=environment, check=True, stdout=sys.stderr)
     after = os.times()

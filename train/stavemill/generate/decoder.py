@@ -20,7 +20,7 @@ from stavemill.tokenize.grid import Ints
 
 _PREFILL_TOKENS = {"cpu": 4096, "mps": 8192, "cuda": 32_768}
 _OPENING_TOKENS = 8
-"""A new piece has no more to read than this, so it is not padded to a whole span."""
+"""An opening this short, such as a new piece's first bar head, is not padded to a whole span."""
 _ONE_THREAD_WIDTH, _ONE_THREAD_ROWS = 256, 8
 
 
@@ -69,9 +69,9 @@ class Decoder:
         """Start again with these rows. The model reads all their tokens but the last, which is the first step's."""
         self.rows, self.slots = list(rows), list(range(len(rows)))
         self.positions = [row.length - 1 for row in rows]
-        if not any(self.positions):
+        longest = max(self.positions, default=0)
+        if not longest:
             return
-        longest = max(self.positions)
         multiple = _OPENING_TOKENS if longest <= _OPENING_TOKENS else self.kv_cache.span_multiple
         length = min(round_up(longest, multiple), self.model.shape.context)
         at_once = max(_PREFILL_TOKENS[self.kind] // length, 1)

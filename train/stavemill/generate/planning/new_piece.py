@@ -49,9 +49,7 @@ def plan_new_piece(planner: Planner, random: np.random.Generator) -> Arrangement
         _lead_in(arrangement)
     planner.finish(arrangement, closes, keeps_chords=bool(asked.progression))
     _bring_back(arrangement, form, sections)
-    for index in map(form.index, set(form)):
-        for *earlier, bar in zip(*sections[: index + 1], strict=True):
-            arrangement.contrasts[bar] = earlier
+    _set_apart(arrangement, form, sections)
     return arrangement
 
 
@@ -131,6 +129,13 @@ def _bring_back(arrangement: Arrangement, form: str, sections: list[range]) -> N
                 arrangement.copies[bar] = source
                 for cells in arrangement.playing.values():
                     cells[bar] = cells[source]
+
+
+def _set_apart(arrangement: Arrangement, form: str, sections: list[range]) -> None:
+    """A letter's first section contrasts with all that came before it."""
+    for letter in set(form) - {form[0]}:
+        for *earlier, bar in zip(*sections[: form.index(letter) + 1], strict=True):
+            arrangement.contrasts[bar] = earlier
 
 
 def plan_like(planner: Planner, model: Score, random: np.random.Generator) -> Arrangement:
