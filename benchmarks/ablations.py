@@ -26,9 +26,9 @@ STUDIES = {
         "growth_steps=0 share=0.45",
     ],
     "context": [
-        "context=512 growth_steps=100 share=1.5",
-        "growth_steps=100",
-        "context=2048 growth_steps=66 share=0.67",
+        "lanes=off context=512 growth_steps=100 share=1.5",
+        "lanes=off growth_steps=100",
+        "lanes=off context=2048 growth_steps=66 share=0.67",
     ],
 }
 STEPS = {"parts": 300, "context": 360}
